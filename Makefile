@@ -1,0 +1,97 @@
+# make         builds build/skald, and installs nothing
+# make demo    three payments, one of them through a crash
+# make test    the specs; SPEC=spec/x_spec.lua runs one file
+# make bench   see docs/performance.md
+# make lint, make sanitize, make format
+#
+# All but the first install the Debian packages that they lack.
+
+BUILD ?= build
+CFLAGS ?= -O2 -g -flto=auto
+SPEC ?= spec
+
+LIBRARIES := lua5.4 sqlite3 libcurl libevent_core libevent_extra json-c libcrypto
+WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes -Wvla \
+  -Wno-unused-parameter -Wno-missing-field-initializers
+COMPILE_FLAGS = -std=c11 -D_GNU_SOURCE -iquote interp -iquote bindings $(WARNINGS) \
+  $(patsubst -I%,-isystem %,$(shell pkg-config --cflags $(LIBRARIES)))
+LINK_FLAGS = -pthread $(shell pkg-config --libs $(LIBRARIES)) -lunistring -lm
+
+C_FILES := $(sort $(shell find interp bindings spec -name '*.[ch]'))
+SPEC_ONLY := $(filter interp/sim/%.c spec/support/runner.c,$(C_FILES))
+CORE := $(filter-out interp/cli/main.c interp/sim/% spec/%,$(filter %.c,$(C_FILES)))
+STDLIB := $(sort $(shell find stdlib -name '*.lua' -not -path 'stdlib/types/*'))
+objects = $(patsubst %.c,$(BUILD)/objects/%.o,$(1))
+CORE_OBJECTS := $(call objects,$(CORE)) $(BUILD)/objects/stdlib.o
+
+PACKAGES := sh interp/packages.sh
+SUBMAKE := $(MAKE) --no-print-directory -j$(shell nproc)
+
+.PHONY: all programs demo test sanitize bench lint format clean check-packages
+.DELETE_ON_ERROR:
+
+all: $(BUILD)/skald
+
+programs: $(BUILD)/skald $(BUILD)/spec-runner $(BUILD)/disk-faults.so
+
+check-packages:
+	@$(PACKAGES) check build
+
+$(BUILD)/skald: $(CORE_OBJECTS) $(call objects,interp/cli/main.c)
+$(BUILD)/spec-runner: $(CORE_OBJECTS) $(call objects,$(SPEC_ONLY))
+$(BUILD)/skald $(BUILD)/spec-runner:
+	@echo "link $@"
+	@$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LINK_FLAGS)
+
+$(BUILD)/disk-faults.so: spec/support/disk_faults.c | check-packages
+	@mkdir -p $(@D)
+	@$(CC) $(COMPILE_FLAGS) -O2 -shared -fPIC -o $@ $<
+
+$(BUILD)/objects/%.o: %.c Makefile | check-packages
+	@echo "cc $<"
+	@mkdir -p $(@D)
+	@$(CC) $(COMPILE_FLAGS) $(CPPFLAGS) $(CFLAGS) -MMD -MP -c -o $@ $<
+
+# The folders too, so that removing a module rebuilds it.
+$(BUILD)/objects/stdlib.o: interp/script/embed.sh $(STDLIB) $(sort $(dir $(STDLIB))) | check-packages
+	@echo "embed stdlib"
+	@mkdir -p $(@D)
+	@sh interp/script/embed.sh $(STDLIB) >$(@:.o=.c)
+	@$(CC) $(COMPILE_FLAGS) $(CFLAGS) -c -o $@ $(@:.o=.c)
+
+demo:
+	@$(PACKAGES) install build demo
+	@$(SUBMAKE) -s all
+	@bash sagas/demo.sh $(BUILD)/skald
+
+test:
+	@$(PACKAGES) install build demo test
+	@$(SUBMAKE) programs
+	SKALD_BUILD=$(abspath $(BUILD)) $(BUILD)/spec-runner $(SPEC)
+
+sanitize:
+	@$(MAKE) --no-print-directory test BUILD=$(BUILD)/sanitize \
+	  CFLAGS='-O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all'
+
+bench:
+	@$(PACKAGES) install build demo bench
+	@$(SUBMAKE) -s all
+	@bash bench/run.sh $(BUILD)/skald
+
+lint:
+	@$(PACKAGES) install build lint
+	clang-format --dry-run --Werror $(C_FILES)
+	lua5.1 /usr/bin/luacheck --quiet .
+	shellcheck $$(find . -name '*.sh' -not -path './build/*') .ci/run
+	@$(SUBMAKE) -s programs BUILD=$(BUILD)/strict CFLAGS='-O2 -Werror'
+	@echo clang-tidy
+	@printf '%s\n' $(filter %.c,$(C_FILES)) | \
+	  xargs -P $$(nproc) -I{} clang-tidy --quiet {} -- $(COMPILE_FLAGS) -fno-caret-diagnostics
+
+format:
+	clang-format -i $(C_FILES)
+
+clean:
+	rm -rf $(BUILD)
+
+-include $(patsubst %.o,%.d,$(call objects,$(filter %.c,$(C_FILES))))

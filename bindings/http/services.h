@@ -1,0 +1,22 @@
+// The real transport: named services, reached over HTTP with libcurl.
+//
+// Each service has its own connections and its own bounded queue, so a slow one delays only its
+// own calls. A call that leaves the queue unsent is reported as never sent.
+#pragma once
+
+#include "base/loop.h"
+#include "http/transfer.h"
+
+typedef struct {
+  Slice name;
+  Endpoint endpoint;
+  int64_t timeout_ms; // for one call; 0 leaves it to the step
+  size_t concurrency, queue_limit;
+} ServiceSettings;
+
+// `secrets` are NUL-terminated entries, blanked out of every reply that is not a success, since
+// those are journaled. All that the arguments point to outlives the transport.
+Transport *services_new(Loop *loop, const ServiceSettings *settings, size_t count, Slice secrets);
+
+// Only once every call is done or cancelled.
+void services_free(Transport *transport);

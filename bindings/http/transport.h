@@ -1,0 +1,43 @@
+// The contract between scripts and whatever carries their calls to participants.
+// Calls name a service; its address and its secrets stay inside the transport.
+#pragma once
+
+#include "base/clock.h"
+
+typedef struct HttpCall {
+  Slice service;
+  const char *method;
+  Slice target;   // path and query, escaped, to follow the service's base URL
+  Buffer headers; // NUL-terminated "Name: value" entries
+  Slice body;
+  int64_t timeout_ms; // time in the queue counts
+  void (*done)(struct HttpCall *);
+
+  // The answer:
+  int sends;       // 0 proves that it never left; above 1, a connection died under it
+  int status;      // 0 if there is no whole reply
+  bool unreadable; // without a status: something came, but not a reply that can be used
+  Buffer error;    // without a status: why
+  Buffer reply_headers, reply_body;
+  int64_t retry_after_ms;
+
+  // The transport's:
+  void *carrier;
+  Timer timer;
+  int64_t deadline;
+  struct HttpCall *prev, *next;
+} HttpCall;
+
+static inline void http_call_free(HttpCall *call) {
+  buffer_free(&call->headers);
+  buffer_free(&call->error);
+  buffer_free(&call->reply_headers);
+  buffer_free(&call->reply_body);
+}
+
+typedef struct Transport Transport;
+struct Transport {
+  bool (*knows)(Transport *, Slice service);
+  void (*send)(Transport *, HttpCall *);   // `done` comes later, never from inside this
+  void (*cancel)(Transport *, HttpCall *); // `done` never comes
+};

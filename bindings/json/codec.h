@@ -1,0 +1,47 @@
+// Private to skald.json: exact JSON, to and from Lua values.
+//
+// Nothing changes on a round trip but spacing, key order and the spelling of a number or string.
+// An array has a marking metatable, null is the NULL light userdata, and a number that no Lua
+// number holds exactly is a userdata with its text.
+#pragma once
+
+#include "bindings.h"
+
+#include <json-c/json.h>
+
+#define EXACT_NUMBER_CLASS "JSON number"
+
+// json-c clamps a long integer but keeps the text of a decimal, so the scan appends this to one.
+#define LONG_INTEGER_MARK "E-00"
+
+// The module's working memory, and the first upvalue of its functions.
+typedef struct {
+  int max_depth;
+  size_t max_bytes;
+  json_tokener *tokener;
+  json_object *tree;
+  Buffer mended; // the text for json-c, where it differs from the input
+  Buffer out;
+  Buffer keys; // Slices: those of each object being written, outermost first
+} Codec;
+
+typedef struct {
+  const char *problem; // NULL if there is none
+  size_t offset;
+} ScanResult;
+
+extern const char TOO_DEEP[]; // one such problem
+
+// Refuses what json-c would let through or alter. Leaves a text for json-c in `mended` if the
+// input needs help. `text` is followed by a NUL.
+ScanResult json_scan(Slice text, int max_depth, Buffer *mended);
+
+typedef struct {
+  char text[32];
+} FloatText;
+
+// The fewest digits that read back as `value`.
+FloatText json_format_float(double value);
+
+int json_decode(lua_State *L);
+int json_encode(lua_State *L);

@@ -1,0 +1,118 @@
+// JSON text to Lua values. See codec.h.
+#include "json/codec.h"
+
+#include <math.h>
+
+// The digits of a decimal without its exponent and its leading and trailing zeros. False if there
+// are more than a double can have.
+static bool significant_digits(const char *number, FloatText *digits) {
+  size_t count = 0, zeros = 0;
+  for (; *number && *number != 'e' && *number != 'E'; number++) {
+    if (*number == '0') zeros += count > 0;
+    if (*number < '1' || *number > '9') continue;
+    if (count + zeros >= 17) return false;
+    for (; zeros > 0; zeros--) digits->text[count++] = '0';
+    digits->text[count++] = *number;
+  }
+  digits->text[count] = '\0';
+  return true;
+}
+
+// Whether `value` would be written back as the number that `text` is.
+static bool float_is_exact(double value, const char *text) {
+  FloatText given, written;
+  if (!isfinite(value) || !significant_digits(text, &given)) return false;
+  if (isnormal(value) && strlen(given.text) <= 15) return true;
+  return significant_digits(json_format_float(value).text, &written) &&
+         strcmp(given.text, written.text) == 0;
+}
+
+static void push_decimal(lua_State *L, json_object *number) {
+  const char *text = json_object_get_userdata(number);
+  size_t size = strlen(text), integer_size = strspn(text, "-0123456789");
+  if (strcmp(text + integer_size, LONG_INTEGER_MARK) == 0) {
+    size = integer_size;
+  } else if (float_is_exact(json_object_get_double(number), text)) {
+    lua_pushnumber(L, json_object_get_double(number));
+    return;
+  }
+  memcpy(push_object(L, EXACT_NUMBER_CLASS, size), text, size);
+}
+
+static void push_value(lua_State *L, json_object *value);
+
+static void push_array(lua_State *L, json_object *array) {
+  int count = (int)json_object_array_length(array);
+  luaL_checkstack(L, 4, NULL);
+  lua_createtable(L, count, 0);
+  luaL_setmetatable(L, ARRAY_CLASS);
+  for (int i = 0; i < count; i++) {
+    push_value(L, json_object_array_get_idx(array, (size_t)i));
+    lua_rawseti(L, -2, i + 1);
+  }
+}
+
+static void push_members(lua_State *L, json_object *object) {
+  luaL_checkstack(L, 4, NULL);
+  lua_createtable(L, 0, json_object_object_length(object));
+  json_object_iter member;
+  json_object_object_foreachC(object, member) {
+    push_slice(L, slice_of(member.key));
+    push_value(L, member.val);
+    lua_rawset(L, -3);
+  }
+}
+
+static void push_value(lua_State *L, json_object *value) {
+  switch (json_object_get_type(value)) {
+  case json_type_null: lua_pushlightuserdata(L, NULL); break;
+  case json_type_boolean: lua_pushboolean(L, json_object_get_boolean(value)); break;
+  case json_type_int: lua_pushinteger(L, json_object_get_int64(value)); break;
+  case json_type_double: push_decimal(L, value); break;
+  case json_type_array: push_array(L, value); break;
+  case json_type_object: push_members(L, value); break;
+  case json_type_string:
+    lua_pushlstring(L, json_object_get_string(value), (size_t)json_object_get_string_len(value));
+    break;
+  }
+}
+
+static int refuse(lua_State *L, const Codec *codec, Slice text, ScanResult result) {
+  int line = 1, column = 1;
+  for (size_t i = 0; i < result.offset && i < text.size; i++) {
+    column += (text.data[i] & 0xc0) != 0x80;
+    if (text.data[i] == '\n') line++, column = 1;
+  }
+  lua_pushnil(L);
+  if (result.problem == TOO_DEEP)
+    lua_pushfstring(L, "%s of %d", TOO_DEEP, codec->max_depth);
+  else
+    lua_pushfstring(L, "%s at line %d, column %d", result.problem, line, column);
+  return 2;
+}
+
+static void drop_tree(Codec *codec) {
+  json_object_put(codec->tree);
+  codec->tree = NULL;
+  buffer_free(&codec->mended);
+}
+
+int json_decode(lua_State *L) {
+  Codec *codec = lua_touserdata(L, lua_upvalueindex(1));
+  Slice text = check_slice(L, 1);
+  if (strncmp(text.data, "\xef\xbb\xbf", 3) == 0) text = (Slice){text.data + 3, text.size - 3};
+  drop_tree(codec); // an error may have cut the last call short
+  ScanResult scan = json_scan(text, codec->max_depth, &codec->mended);
+  if (scan.problem) return refuse(L, codec, text, scan);
+  if (codec->mended.size) text = buffer_slice(&codec->mended);
+
+  json_tokener_reset(codec->tokener);
+  // With its NUL, so that a bare number is seen to end.
+  codec->tree = json_tokener_parse_ex(codec->tokener, text.data, (int)text.size + 1);
+  enum json_tokener_error error = json_tokener_get_error(codec->tokener);
+  ScanResult parse = {json_tokener_error_desc(error), json_tokener_get_parse_end(codec->tokener)};
+  if (error != json_tokener_success) return refuse(L, codec, text, parse);
+  push_value(L, codec->tree);
+  drop_tree(codec);
+  return 1;
+}

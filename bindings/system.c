@@ -1,0 +1,164 @@
+// The Lua module skald.system: what the command line needs from the operating system.
+// It is never given to a sandbox. Failures are returned as nil and a message.
+#include "base/clock.h"
+#include "base/version.h"
+#include "bindings.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <limits.h>
+#include <netdb.h>
+#include <netinet/tcp.h>
+#include <semaphore.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/ioctl.h>
+#include <sys/stat.h>
+#include <time.h>
+#include <unistd.h>
+
+// A signal handler can reach nothing but globals.
+static sem_t signal_arrived;
+static volatile sig_atomic_t stop_signal;
+
+static int fail_with(lua_State *L, const char *message) {
+  lua_pushnil(L);
+  lua_pushstring(L, message);
+  return 2;
+}
+
+static int system_terminal_width(lua_State *L) {
+  struct winsize size;
+  if (ioctl((int)luaL_checkinteger(L, 1), TIOCGWINSZ, &size) != 0) return 0;
+  lua_pushinteger(L, size.ws_col ? size.ws_col : 80);
+  return 1;
+}
+
+static int system_real_path(lua_State *L) {
+  char path[PATH_MAX];
+  if (!realpath(luaL_checkstring(L, 1), path)) return fail_with(L, strerror(errno));
+  lua_pushstring(L, path);
+  return 1;
+}
+
+static int system_file_kind(lua_State *L) {
+  struct stat status;
+  if (stat(luaL_checkstring(L, 1), &status) != 0) return fail_with(L, strerror(errno));
+  lua_pushstring(L, S_ISDIR(status.st_mode) ? "directory" : "file");
+  return 1;
+}
+
+static int system_list(lua_State *L) {
+  struct dirent **entries;
+  int count = scandir(luaL_checkstring(L, 1), &entries, NULL, alphasort);
+  if (count < 0) return fail_with(L, strerror(errno));
+  lua_createtable(L, count, 0);
+  for (int i = 0; i < count; i++) {
+    lua_pushstring(L, entries[i]->d_name);
+    lua_rawseti(L, -2, i + 1);
+    free(entries[i]);
+  }
+  free(entries);
+  return 1;
+}
+
+static int system_make_directory(lua_State *L) {
+  if (mkdir(luaL_checkstring(L, 1), 0700) != 0 && errno != EEXIST)
+    return fail_with(L, strerror(errno));
+  lua_pushboolean(L, true);
+  return 1;
+}
+
+static int system_now(lua_State *L) {
+  lua_pushinteger(L, wall_clock_ms());
+  return 1;
+}
+
+static bool is_loopback(const struct sockaddr_storage *address) {
+  if (address->ss_family == AF_INET6)
+    return IN6_IS_ADDR_LOOPBACK(&((const struct sockaddr_in6 *)address)->sin6_addr);
+  return ntohl(((const struct sockaddr_in *)address)->sin_addr.s_addr) >> 24 == IN_LOOPBACKNET;
+}
+
+static int bind_to(const struct addrinfo *address) {
+  int listener = socket(address->ai_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0), on = 1;
+  if (listener < 0) return -1;
+  setsockopt(listener, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
+  setsockopt(listener, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on); // connections inherit it
+  if (bind(listener, address->ai_addr, address->ai_addrlen) == 0 && !listen(listener, SOMAXCONN))
+    return listener;
+  int problem = errno;
+  close(listener);
+  errno = problem;
+  return -1;
+}
+
+static int system_listen(lua_State *L) {
+  struct addrinfo hints = {.ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICSERV}, *found;
+  int code = getaddrinfo(luaL_checkstring(L, 1), luaL_checkstring(L, 2), &hints, &found);
+  if (code) return fail_with(L, gai_strerror(code));
+  int listener = bind_to(found), problem = errno;
+  freeaddrinfo(found);
+  if (listener < 0) return fail_with(L, strerror(problem));
+
+  struct sockaddr_storage address = {0};
+  socklen_t size = sizeof address;
+  char host[NI_MAXHOST] = "", port[NI_MAXSERV] = "";
+  getsockname(listener, (struct sockaddr *)&address, &size);
+  getnameinfo((struct sockaddr *)&address, size, host, sizeof host, port, sizeof port,
+              NI_NUMERICHOST | NI_NUMERICSERV);
+  lua_newtable(L);
+  lua_pushinteger(L, listener);
+  lua_setfield(L, -2, "socket");
+  lua_pushfstring(L, address.ss_family == AF_INET6 ? "http://[%s]:%s" : "http://%s:%s", host, port);
+  lua_setfield(L, -2, "url");
+  lua_pushboolean(L, is_loopback(&address));
+  lua_setfield(L, -2, "loopback");
+  return 1;
+}
+
+static int system_close(lua_State *L) {
+  close((int)luaL_checkinteger(L, 1));
+  return 0;
+}
+
+static void on_stop_signal(int number) {
+  if (stop_signal) _exit(128 + number); // the second one does not wait for a drain
+  stop_signal = number;
+  sem_post(&signal_arrived);
+}
+
+static int system_catch_signals(lua_State *L) {
+  struct sigaction action = {.sa_handler = on_stop_signal, .sa_flags = SA_RESTART};
+  sigaction(SIGINT, &action, NULL);
+  sigaction(SIGTERM, &action, NULL);
+  return 0;
+}
+
+static int system_await_signal(lua_State *L) {
+  int64_t until = steady_clock_ms() + luaL_checkinteger(L, 1);
+  struct timespec deadline = {until / 1000, until % 1000 * 1000000};
+  if (!stop_signal) sem_clockwait(&signal_arrived, CLOCK_MONOTONIC, &deadline);
+  if (!stop_signal) return 0;
+  lua_pushinteger(L, stop_signal);
+  return 1;
+}
+
+void bind_system(lua_State *L) {
+  static const luaL_Reg FUNCTIONS[] = {{"terminal_width", system_terminal_width},
+                                       {"real_path", system_real_path},
+                                       {"file_kind", system_file_kind},
+                                       {"list", system_list},
+                                       {"make_directory", system_make_directory},
+                                       {"now", system_now},
+                                       {"listen", system_listen},
+                                       {"close", system_close},
+                                       {"catch_signals", system_catch_signals},
+                                       {"await_signal", system_await_signal},
+                                       {0}};
+  sem_init(&signal_arrived, 0, 0);
+  luaL_newlib(L, FUNCTIONS);
+  lua_pushliteral(L, SKALD_VERSION);
+  lua_setfield(L, -2, "version");
+  provide_module(L, "skald.system");
+}

@@ -1,0 +1,153 @@
+// The operations that only read.
+#include "api/operation.h"
+#include "api/view.h"
+#include "base/text.h"
+
+enum { DEFAULT_PAGE = 50, LARGEST_PAGE = 1000 };
+
+static void on_run_seen(Watch *watch, WatchResult result, const RunState *state,
+                        const char *error) {
+  Operation *operation = CONTAINER_OF(watch, Operation, watch);
+  if (result != WATCH_OK) {
+    operation_refuse_watch(operation, result, state, error);
+    return;
+  }
+  view_add_run(&operation->out, state);
+  operation_reply(operation, 200);
+}
+
+void look_at_run(Operation *operation) {
+  if (!operation_read_wait(operation) || !operation_read_id(operation)) return;
+  operation->watch.done = on_run_seen;
+  engine_watch(operation->api->engine, operation->id, &operation->watch);
+}
+
+// The operation of a store request that succeeded. Refuses it otherwise.
+static Operation *answered_operation(StoreRequest *request) {
+  Operation *operation = CONTAINER_OF(request, Operation, store_request);
+  if (request->result == STORE_OK) return operation;
+  operation_refuse_watch(operation, WATCH_FAILED, NULL, request->error.data);
+  return NULL;
+}
+
+static void submit(Operation *operation, StoreRequest request) {
+  operation->store_request = request;
+  operation->api->store->submit(operation->api->store, &operation->store_request);
+}
+
+static void on_journal_read(StoreRequest *request) {
+  Operation *operation = answered_operation(request);
+  if (!operation) return;
+  Buffer *out = &operation->out;
+  Slice journal = buffer_slice(&request->load.run.events);
+  json_add_raw_member(out, "events", SLICE("["));
+  Event event;
+  // It stops where the run was seen, so that the status and the events agree.
+  for (int64_t seq = request->load.run.from_seq + 1;
+       seq <= operation->last_seq && event_decode(&journal, &event); seq++) {
+    if (seq <= operation->after_seq) continue;
+    json_separate(out);
+    buffer_add_char(out, '{');
+    json_add_integer_member(out, "seq", seq);
+    event_add_json(out, &event);
+    buffer_add_char(out, '}');
+  }
+  buffer_add_text(out, "]}");
+  operation_reply(operation, 200);
+}
+
+static void on_journal_grown(Watch *watch, WatchResult result, const RunState *state,
+                             const char *error) {
+  Operation *operation = CONTAINER_OF(watch, Operation, watch);
+  if (result != WATCH_OK) {
+    operation_refuse_watch(operation, result, state, error);
+    return;
+  }
+  Buffer *out = &operation->out;
+  buffer_add_char(out, '{');
+  json_add_string_member(out, "status", slice_of(STATUS_NAMES[state_status(state)]));
+  json_add_raw_member(out, "settled", slice_of(state_is_settled(state) ? "true" : "false"));
+  operation->last_seq = state->seq;
+  submit(operation, (StoreRequest){STORE_LOAD, .load = {operation->id, operation->after_seq},
+                                   .done = on_journal_read});
+}
+
+void look_at_journal(Operation *operation) {
+  if (!operation_read_wait(operation) || !operation_read_id(operation) ||
+      !operation_read_count(operation, "after", 0, INT32_MAX, &operation->after_seq))
+    return;
+  // Without `after`, a wait is for the run to settle, as on the other routes.
+  if (operation_parameter(operation, "after").data)
+    operation->watch.until_seq = operation->after_seq + 1;
+  operation->watch.done = on_journal_grown;
+  engine_watch(operation->api->engine, operation->id, &operation->watch);
+}
+
+static void on_runs_listed(StoreRequest *request) {
+  Operation *operation = answered_operation(request);
+  if (!operation) return;
+  const StoreList *list = &request->list;
+  Buffer *out = &operation->out;
+  buffer_add_text(out, "{\"runs\":[");
+  for (size_t i = 0; i < list->count; i++) {
+    RunState state;
+    state_init(&state, list->runs[i].id);
+    state_replay(&state, buffer_slice(&list->runs[i].events));
+    json_separate(out);
+    view_add_run(out, &state);
+    state_free(&state);
+  }
+  buffer_add_char(out, ']');
+  json_add_string_member(out, "next",
+                         list->more ? slice_of(uuid_format(list->runs[list->count - 1].id).text)
+                                    : ABSENT);
+  buffer_add_char(out, '}');
+  operation_reply(operation, 200);
+}
+
+void list_runs(Operation *operation) {
+  int64_t limit = DEFAULT_PAGE;
+  if (!operation_read_count(operation, "limit", 1, LARGEST_PAGE, &limit)) return;
+  Slice after = operation_parameter(operation, "after");
+  StoreList list = {operation_parameter(operation, "saga"),
+                    operation_parameter(operation, "status"), operation_parameter(operation, "key"),
+                    after.data ? &operation->id : NULL, (size_t)limit};
+  if (after.data && !uuid_parse(after, &operation->id))
+    operation_refuse(operation, 400, "bad_parameter", "after must be a run's id, not '%s'",
+                     after.data);
+  else if (list.status.data && !number_of_name(STATUS_NAMES, list.status))
+    operation_refuse(operation, 400, "bad_parameter",
+                     "there is no status '%s'; it is running, waiting, compensating, stuck,"
+                     " completed or compensated",
+                     list.status.data);
+  else
+    submit(operation, (StoreRequest){STORE_LIST, .list = list, .done = on_runs_listed});
+}
+
+void list_sagas(Operation *operation) {
+  Buffer *out = &operation->out;
+  buffer_add_text(out, "{\"sagas\":[");
+  for (const Version *each = operation->api->library->current; each; each = each->by_saga.next) {
+    json_separate(out);
+    buffer_add_char(out, '{');
+    json_add_string_member(out, "name", each->program.saga);
+    json_add_string_member(out, "version", each->program.version);
+    buffer_add_char(out, '}');
+  }
+  buffer_add_text(out, "]}");
+  operation_reply(operation, 200);
+}
+
+void look_at_server(Operation *operation) {
+  buffer_add_slice(&operation->out, operation->api->facts);
+  operation_reply(operation, 200);
+}
+
+void look_at_health(Operation *operation) {
+  if (operation->api->draining) {
+    operation_refuse_watch(operation, WATCH_DRAINING, NULL, NULL);
+    return;
+  }
+  buffer_add_text(&operation->out, "{\"status\":\"ok\"}");
+  operation_reply(operation, 200);
+}

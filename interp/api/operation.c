@@ -1,0 +1,83 @@
+// See operation.h.
+#include "api/operation.h"
+
+#include "api/problem.h"
+
+#include <event2/http.h>
+#include <stdlib.h>
+
+enum { LONGEST_WAIT_MS = 3600 * 1000 };
+
+void operation_reply(Operation *operation, int status) {
+  buffer_add_char(&operation->out, '\n');
+  operation->request->reply(operation->request, status, buffer_slice(&operation->out));
+  evhttp_clear_headers(&operation->query);
+  store_request_clear(&operation->store_request);
+  buffer_free(&operation->argument);
+  buffer_free(&operation->out);
+  free(operation);
+}
+
+void operation_refuse(Operation *operation, int status, const char *code, const char *format, ...) {
+  Buffer detail = {0};
+  va_list arguments;
+  va_start(arguments, format);
+  buffer_vprintf(&detail, format, arguments);
+  va_end(arguments);
+  buffer_truncate(&operation->out, 0);
+  problem_write(&operation->out, status, code, detail.data);
+  buffer_free(&detail);
+  operation_reply(operation, status);
+}
+
+void operation_refuse_watch(Operation *operation, WatchResult result, const RunState *state,
+                            const char *error) {
+  if (result == WATCH_NOT_FOUND)
+    operation_refuse(operation, 404, "unknown_run", "there is no run %s",
+                     uuid_format(operation->id).text);
+  else if (result == WATCH_KEY_REUSED)
+    operation_refuse(operation, 422, "key_reused",
+                     "the key '%s' belongs to run %s, which has a different input", state->key.data,
+                     uuid_format(state->id).text);
+  else if (result == WATCH_FULL)
+    operation_refuse(operation, 429, "too_many_runs", "the limit of %zu active runs is reached",
+                     operation->api->library->limits.active_runs);
+  else if (result == WATCH_DRAINING)
+    operation_refuse(operation, 503, "draining", "the server is shutting down");
+  else
+    operation_refuse(operation, 503, "engine_failure", "%s", error);
+}
+
+Slice operation_parameter(const Operation *operation, const char *name) {
+  Slice value = slice_of(evhttp_find_header(&operation->query, name));
+  return value.size ? value : ABSENT;
+}
+
+bool operation_read_count(Operation *operation, const char *name, int64_t low, int64_t high,
+                          int64_t *value) {
+  const char *text = operation_parameter(operation, name).data;
+  if (!text) return true;
+  char *end;
+  *value = strtoll(text, &end, 10);
+  if (!*end && *value >= low && *value <= high) return true;
+  operation_refuse(operation, 400, "bad_parameter",
+                   "%s must be a whole number from %lld to %lld, not '%s'", name, (long long)low,
+                   (long long)high, text);
+  return false;
+}
+
+bool operation_read_wait(Operation *operation) {
+  const char *text = operation_parameter(operation, "wait").data;
+  int64_t *wait_ms = &operation->watch.wait_ms;
+  if (!text || (duration_parse(text, wait_ms) && *wait_ms <= LONGEST_WAIT_MS)) return true;
+  operation_refuse(operation, 400, "bad_parameter",
+                   "wait must be a duration such as 500ms or 30s, up to 1h, not '%s'", text);
+  return false;
+}
+
+bool operation_read_id(Operation *operation) {
+  if (uuid_parse(buffer_slice(&operation->argument), &operation->id)) return true;
+  operation_refuse(operation, 404, "unknown_run", "there is no run '%s': an id is a UUID",
+                   operation->argument.data);
+  return false;
+}

@@ -1,0 +1,102 @@
+// The table of operations, and how a request finds its row. See api.h.
+#include "api/operation.h"
+
+#include <event2/http.h>
+#include <stdlib.h>
+#include <sys/queue.h>
+
+typedef struct {
+  const char *method, *pattern; // "*" stands for one segment
+  void (*handle)(Operation *);
+  const char *parameters[6];
+  bool deploys; // it runs code that the caller sends, or tells how the server is set up
+} Route;
+
+static const Route ROUTES[] = {
+    {"POST", "/v1/sagas/*/runs", start_deployed, {"wait"}},
+    {"GET", "/v1/runs/*", look_at_run, {"wait"}},
+    {"GET", "/v1/runs/*/journal", look_at_journal, {"after", "wait"}},
+    {"GET", "/v1/runs", list_runs, {"saga", "status", "key", "after", "limit"}},
+    {"POST", "/v1/runs", start_from_source, {"wait"}, .deploys = true},
+    {"GET", "/v1/sagas", list_sagas},
+    {"GET", "/v1/server", look_at_server, .deploys = true},
+    {"GET", "/healthz", look_at_health},
+};
+
+static bool matches(const char *pattern, const char *target, Slice *argument) {
+  for (; *pattern; pattern++) {
+    if (*pattern == '*') {
+      *argument = (Slice){target, strcspn(target, "/?")};
+      target += argument->size;
+    } else if (*pattern != *target++) {
+      return false;
+    }
+  }
+  return *target == '\0' || *target == '?';
+}
+
+static void decode_argument(Operation *operation, Slice escaped) {
+  buffer_add_slice(&operation->argument, escaped);
+  Slice decoded;
+  char *text = must(evhttp_uridecode(operation->argument.data, 0, &decoded.size));
+  decoded.data = text;
+  buffer_truncate(&operation->argument, 0);
+  buffer_add_slice(&operation->argument, decoded);
+  free(text);
+}
+
+static bool takes_parameter(const Route *route, const char *name) {
+  for (const char *const *known = route->parameters; *known; known++)
+    if (strcmp(*known, name) == 0) return true;
+  return false;
+}
+
+// A misspelt filter is refused, because ignoring it would answer a different question.
+static bool read_query(Operation *operation, const Route *route) {
+  const char *query = strchr(operation->request->target, '?');
+  if (query && (strstr(query, "%00") || evhttp_parse_query_str(query + 1, &operation->query))) {
+    operation_refuse(operation, 400, "bad_parameter", "the query is not a list of name=value");
+    return false;
+  }
+  const struct evkeyval *parameter;
+  TAILQ_FOREACH (parameter, &operation->query, next) {
+    if (takes_parameter(route, parameter->key)) continue;
+    operation_refuse(operation, 400, "bad_parameter", "this route has no parameter '%s'",
+                     parameter->key);
+    return false;
+  }
+  return true;
+}
+
+static void follow(Operation *operation, const Route *route, Slice argument) {
+  if (route->deploys && !operation->request->may_deploy) {
+    operation_refuse(operation, 403, "forbidden",
+                     "this needs the server's token (SKALD_TOKEN) or its Unix socket");
+    return;
+  }
+  decode_argument(operation, argument);
+  if (read_query(operation, route)) route->handle(operation);
+}
+
+void api_handle(Api *api, ApiRequest *request) {
+  Operation *operation = NEW(Operation);
+  operation->api = api;
+  operation->request = request;
+  TAILQ_INIT(&operation->query);
+  const char *other_method = NULL;
+  for (const Route *route = ROUTES; route < ROUTES + COUNT_OF(ROUTES); route++) {
+    Slice argument = ABSENT;
+    if (!matches(route->pattern, request->target, &argument)) continue;
+    if (strcmp(route->method, request->method) == 0) {
+      follow(operation, route, argument);
+      return;
+    }
+    other_method = route->method;
+  }
+  Slice path = {request->target, strcspn(request->target, "?")};
+  if (other_method)
+    operation_refuse(operation, 405, "wrong_method", "%.*s takes %s, not %s", SLICE_ARGS(path),
+                     other_method, request->method);
+  else
+    operation_refuse(operation, 404, "unknown_route", "there is no route %.*s", SLICE_ARGS(path));
+}

@@ -1,0 +1,159 @@
+// See server.h.
+#include "api/server.h"
+
+#include "api/farewell.h"
+#include "api/problem.h"
+
+#include <arpa/inet.h>
+#include <event2/buffer.h>
+#include <event2/bufferevent.h>
+#include <openssl/crypto.h>
+#include <stdlib.h>
+#include <strings.h>
+#include <uthash.h>
+
+enum { MAX_HEADER_BYTES = 64 << 10, IDLE_SECONDS = 120 };
+
+typedef struct {
+  struct evhttp_connection *handle;
+  Server *server;
+  UT_hash_handle hh;
+} Connection;
+
+struct Server {
+  ServerOptions options;
+  struct evhttp *http;
+  struct evhttp_bound_socket *listening;
+  Connection *connections; // those that have made a request
+};
+
+const char *request_method(const struct evhttp_request *request) {
+  switch (evhttp_request_get_command(request)) {
+  case EVHTTP_REQ_GET:
+  case EVHTTP_REQ_HEAD: return "GET";
+  case EVHTTP_REQ_POST: return "POST";
+  case EVHTTP_REQ_PUT: return "PUT";
+  case EVHTTP_REQ_PATCH: return "PATCH";
+  case EVHTTP_REQ_DELETE: return "DELETE";
+  default: return "OPTIONS";
+  }
+}
+
+const char *request_header(struct evhttp_request *request, const char *name) {
+  return evhttp_find_header(evhttp_request_get_input_headers(request), name);
+}
+
+Slice request_body(struct evhttp_request *request) {
+  struct evbuffer *body = evhttp_request_get_input_buffer(request);
+  size_t size = evbuffer_get_length(body);
+  return (Slice){size ? (const char *)evbuffer_pullup(body, -1) : "", size};
+}
+
+void server_reply(Server *server, struct evhttp_request *request, int status, Slice body) {
+  struct evkeyvalq *headers = evhttp_request_get_output_headers(request);
+  if (status >= 400) evhttp_add_header(headers, "Content-Type", "application/problem+json");
+  if (status == 401) evhttp_add_header(headers, "WWW-Authenticate", "Bearer");
+  if (status == 429 || status == 503) evhttp_add_header(headers, "Retry-After", "1");
+  if (!server->listening) evhttp_add_header(headers, "Connection", "close");
+  if (evhttp_request_get_command(request) != EVHTTP_REQ_HEAD)
+    evbuffer_add(evhttp_request_get_output_buffer(request), body.data, body.size);
+  evhttp_send_reply(request, status, status_title(status), NULL);
+}
+
+static void refuse(Server *server, struct evhttp_request *request, int status, const char *code,
+                   const char *detail) {
+  Buffer problem = {0};
+  problem_write(&problem, status, code, detail);
+  server_reply(server, request, status, buffer_slice(&problem));
+  buffer_free(&problem);
+}
+
+// A page on another site can reach loopback under a name of its own that resolves there.
+static bool names_loopback(const char *host) {
+  struct in_addr address;
+  if (inet_pton(AF_INET, host, &address) == 1) return ntohl(address.s_addr) >> 24 == IN_LOOPBACKNET;
+  return strcasecmp(host, "localhost") == 0 || strcmp(host, "[::1]") == 0;
+}
+
+static bool is_local(struct evhttp_request *request) {
+  const char *host = request_header(request, "Host"), *origin = request_header(request, "Origin");
+  if (!host) return !origin;
+  if (!names_loopback(evhttp_request_get_host(request))) return false;
+  return !origin || (strncmp(origin, "http://", 7) == 0 && strcasecmp(origin + 7, host) == 0);
+}
+
+static bool has_token(struct evhttp_request *request, const char *token) {
+  const char *given = request_header(request, "Authorization");
+  if (!given || strncasecmp(given, "Bearer ", 7) != 0) return false;
+  return strlen(given + 7) == strlen(token) && !CRYPTO_memcmp(given + 7, token, strlen(token));
+}
+
+static void on_connection_closed(struct evhttp_connection *handle, void *argument) {
+  Connection *connection = argument;
+  HASH_DEL(connection->server->connections, connection);
+  free(connection);
+}
+
+static void note_connection(Server *server, struct evhttp_connection *handle) {
+  Connection *connection;
+  HASH_FIND_PTR(server->connections, &handle, connection);
+  if (connection) return;
+  connection = NEW(Connection);
+  *connection = (Connection){handle, server};
+  HASH_ADD_PTR(server->connections, handle, connection);
+  evhttp_connection_set_closecb(handle, on_connection_closed, connection);
+}
+
+static void on_request(struct evhttp_request *request, void *argument) {
+  Server *server = argument;
+  const char *token = server->options.token;
+  note_connection(server, evhttp_request_get_connection(request));
+  bool is_probe = strcmp(evhttp_request_get_uri(request), "/healthz") == 0;
+  if (token && !is_probe && !has_token(request, token))
+    refuse(server, request, 401, "unauthorized",
+           "this server needs its token, as 'Authorization: Bearer TOKEN'");
+  else if (!token && !is_local(request))
+    refuse(server, request, 403, "foreign_origin",
+           "the Host or Origin header is not this machine's; to be reached under another name,"
+           " the server needs SKALD_TOKEN");
+  else
+    server->options.handle(server->options.context, server, request);
+}
+
+static struct bufferevent *new_stream(struct event_base *base, void *unused) {
+  struct bufferevent *stream = must(bufferevent_socket_new(base, -1, 0));
+  farewells_watch(stream);
+  return stream;
+}
+
+Server *server_new(struct event_base *base, ServerOptions options) {
+  Server *server = NEW(Server);
+  struct evhttp *http = must(evhttp_new(base));
+  *server = (Server){options, http};
+  evhttp_set_allowed_methods(http, EVHTTP_REQ_GET | EVHTTP_REQ_HEAD | EVHTTP_REQ_POST |
+                                       EVHTTP_REQ_PUT | EVHTTP_REQ_PATCH | EVHTTP_REQ_DELETE |
+                                       EVHTTP_REQ_OPTIONS);
+  evhttp_set_default_content_type(http, "application/json");
+  evhttp_set_max_headers_size(http, MAX_HEADER_BYTES);
+  evhttp_set_max_body_size(http, (ev_ssize_t)options.max_body_bytes);
+  evhttp_set_timeout(http, IDLE_SECONDS);
+  evhttp_set_bevcb(http, new_stream, server);
+  evhttp_set_gencb(http, on_request, server);
+  server->listening = must(evhttp_accept_socket_with_handle(http, options.socket));
+  return server;
+}
+
+void server_stop_listening(Server *server) {
+  if (server->listening) evhttp_del_accept_socket(server->http, server->listening);
+  server->listening = NULL;
+}
+
+bool server_has_connections(const Server *server) {
+  return server->connections != NULL;
+}
+
+void server_free(Server *server) {
+  if (!server) return;
+  evhttp_free(server->http);
+  free(server);
+}

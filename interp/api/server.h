@@ -1,0 +1,34 @@
+// An HTTP server on libevent, with the rules on who may call it. The API and hosted participants
+// both stand behind one.
+//
+// With a token, a request must carry it. Without one the socket is on loopback or a Unix socket,
+// and a request must not look like one that a web page has made a browser send.
+#pragma once
+
+#include "base/bytes.h"
+
+#include <event2/http.h>
+
+typedef struct Server Server;
+
+typedef struct {
+  int socket; // listening and non-blocking; the server closes it
+  const char *token;
+  size_t max_body_bytes;
+  // Must lead to one server_reply, now or later.
+  void (*handle)(void *context, Server *, struct evhttp_request *);
+  void *context;
+} ServerOptions;
+
+Server *server_new(struct event_base *base, ServerOptions options);
+void server_free(Server *server);
+
+void server_reply(Server *server, struct evhttp_request *request, int status, Slice body);
+
+// Takes no new connection, and closes each of the others after its next reply.
+void server_stop_listening(Server *server);
+bool server_has_connections(const Server *server);
+
+const char *request_method(const struct evhttp_request *request);
+const char *request_header(struct evhttp_request *request, const char *name);
+Slice request_body(struct evhttp_request *request);

@@ -1,0 +1,88 @@
+// Memory and byte strings: borrowed slices, growing buffers and arenas.
+// Allocation never returns NULL. Out of memory ends the process, which the journal makes safe.
+#pragma once
+
+#include <obstack.h>
+#include <stdarg.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+
+#define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
+#define CONTAINER_OF(pointer, type, member) ((type *)((char *)(pointer)-offsetof(type, member)))
+#define PRINTF_LIKE(format_at, first_at) __attribute__((format(printf, format_at, first_at)))
+
+// Ends the process if an allocation, ours or a library's, has failed.
+void *must(void *allocated) __attribute__((returns_nonnull));
+void *allocate(size_t size) __attribute__((returns_nonnull)); // zeroed
+#define NEW(type) ((type *)allocate(sizeof(type)))
+
+// Borrowed bytes. NULL data means "absent", which is not the same as empty.
+typedef struct {
+  const char *data;
+  size_t size;
+} Slice;
+
+#define SLICE(literal) ((Slice){literal, sizeof(literal) - 1})
+#define ABSENT ((Slice){NULL, 0})
+#define SLICE_ARGS(slice) (int)(slice).size, (slice).data ? (slice).data : "" // for "%.*s"
+
+static inline Slice slice_of(const char *text) {
+  return (Slice){text, text ? strlen(text) : 0};
+}
+
+static inline bool slice_equal(Slice a, Slice b) {
+  return a.size == b.size && (a.size == 0 || memcmp(a.data, b.data, a.size) == 0);
+}
+
+// Takes the next NUL-terminated entry off a list of them. False at the end.
+bool slice_next_entry(Slice *list, Slice *entry);
+
+// Owned bytes, followed by a NUL. A zeroed buffer is absent until something is added, even nothing.
+typedef struct {
+  char *data;
+  size_t size, capacity;
+} Buffer;
+
+void buffer_grow(Buffer *buffer, size_t extra);
+void buffer_printf(Buffer *buffer, const char *format, ...) PRINTF_LIKE(2, 3);
+void buffer_vprintf(Buffer *buffer, const char *format, va_list arguments) PRINTF_LIKE(2, 0);
+void buffer_add_integer(Buffer *buffer, int64_t value);
+void buffer_free(Buffer *buffer);
+
+static inline void buffer_add(Buffer *buffer, const void *bytes, size_t size) {
+  if (!buffer->data || buffer->capacity - buffer->size <= size) buffer_grow(buffer, size);
+  if (size) memcpy(buffer->data + buffer->size, bytes, size);
+  buffer->size += size;
+  buffer->data[buffer->size] = '\0';
+}
+
+static inline void buffer_add_slice(Buffer *buffer, Slice slice) {
+  buffer_add(buffer, slice.data, slice.size);
+}
+
+static inline void buffer_add_text(Buffer *buffer, const char *text) {
+  buffer_add(buffer, text, strlen(text));
+}
+
+static inline void buffer_add_char(Buffer *buffer, char c) {
+  buffer_add(buffer, &c, 1);
+}
+
+static inline void buffer_truncate(Buffer *buffer, size_t size) {
+  buffer->size = size;
+  if (buffer->data) buffer->data[size] = '\0';
+}
+
+static inline Slice buffer_slice(const Buffer *buffer) {
+  return (Slice){buffer->data, buffer->size};
+}
+
+// Many small allocations that are freed together.
+typedef struct obstack Arena;
+
+void arena_init(Arena *arena);
+void *arena_allocate(Arena *arena, size_t size); // zeroed
+Slice arena_copy(Arena *arena, Slice slice);     // NUL-terminated; absent stays absent
+void arena_free(Arena *arena);

@@ -1,0 +1,60 @@
+// The written forms of times and durations, and the system's two clocks.
+#include "base/clock.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <time.h>
+
+#define LONGEST_DURATION_MS (100 * 365 * 86400e3)
+
+bool duration_parse(const char *text, int64_t *milliseconds) {
+  static const struct {
+    const char *name;
+    double milliseconds;
+  } UNITS[] = {{"ms", 1}, {"s", 1e3}, {"", 1e3}, {"m", 60e3}, {"h", 3600e3}, {"d", 86400e3}};
+  char *unit;
+  double amount = strtod(text, &unit);
+  // strtod also takes signs, exponents, hex and "inf".
+  if (unit == text || unit != text + strspn(text, "0123456789.")) return false;
+  for (size_t i = 0; i < COUNT_OF(UNITS); i++) {
+    double total = amount * UNITS[i].milliseconds;
+    if (strcmp(unit, UNITS[i].name) != 0 || total > LONGEST_DURATION_MS) continue;
+    *milliseconds = llround(total);
+    return true;
+  }
+  return false;
+}
+
+TimeText time_format(int64_t unix_ms) {
+  time_t seconds = unix_ms / 1000;
+  struct tm parts = {0};
+  gmtime_r(&seconds, &parts);
+  TimeText result;
+  size_t size = strftime(result.text, sizeof result.text, "%FT%T", &parts);
+  snprintf(result.text + size, sizeof result.text - size, ".%03dZ", (int)(unix_ms % 1000));
+  return result;
+}
+
+bool time_parse(const char *text, int64_t *unix_ms) {
+  struct tm parts = {0};
+  const char *rest = strptime(text, "%FT%T.", &parts);
+  if (!rest) return false;
+  char *zone;
+  *unix_ms = timegm(&parts) * 1000 + strtol(rest, &zone, 10);
+  return zone == rest + 3 && strcmp(zone, "Z") == 0;
+}
+
+static int64_t read_ms(clockid_t which) {
+  struct timespec now;
+  clock_gettime(which, &now);
+  return now.tv_sec * 1000 + now.tv_nsec / 1000000;
+}
+
+int64_t wall_clock_ms(void) {
+  return read_ms(CLOCK_REALTIME);
+}
+
+int64_t steady_clock_ms(void) {
+  return read_ms(CLOCK_MONOTONIC);
+}

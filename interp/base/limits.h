@@ -1,0 +1,13 @@
+// The limits that `limits` in skald.conf can change. docs/settings.md explains each.
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+typedef struct {
+  size_t body_bytes;   // an input, request, reply, result or output
+  int depth;           // nesting in JSON
+  int64_t cpu_ms;      // one call of a script's function
+  size_t memory_bytes; // what such a function may add to its Lua heap
+  size_t active_runs;  // runs held in memory
+} Limits;

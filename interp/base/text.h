@@ -1,0 +1,26 @@
+// Writing untrusted text so that it stays text: into JSON, onto a terminal, into the log.
+// Bytes that are not UTF-8 come out as U+FFFD.
+#pragma once
+
+#include "base/bytes.h"
+
+bool text_is_utf8(Slice text);
+void text_add_mended(Buffer *out, Slice text);
+
+// Adds `text` with its control characters spelled out (\n, \x1b), so that it is one inert line.
+void text_add_printable(Buffer *out, Slice text);
+
+void json_add_string(Buffer *out, Slice text); // null when absent
+
+// These add one member to the object that is open at the end of `out`, with its comma.
+void json_add_name(Buffer *out, const char *name);
+void json_add_string_member(Buffer *out, const char *name, Slice text);
+void json_add_raw_member(Buffer *out, const char *name, Slice json); // null when absent
+void json_add_integer_member(Buffer *out, const char *name, int64_t value);
+void json_add_time_member(Buffer *out, const char *name, int64_t unix_ms); // null when 0
+
+// Adds a comma unless an array or object has just been opened.
+void json_separate(Buffer *out);
+
+// Writes one line to standard error, behind the time and the level.
+void log_line(const char *level, const char *format, ...) PRINTF_LIKE(2, 3);

@@ -1,0 +1,150 @@
+// The Lua module skald.host: opens hosts and participants for a command.
+// Each keeps the table that it was opened with as its user value, and points into its strings.
+#include "cli/tools.h"
+#include "host/host.h"
+#include "host/participants.h"
+
+#define HOST_CLASS "host"
+#define PARTICIPANTS_CLASS "participants"
+
+typedef struct {
+  Host *host;
+  ServiceSettings services[];
+} HostBox;
+
+static int fail_with(lua_State *L, Buffer *error) {
+  lua_pushnil(L);
+  push_and_free(L, error);
+  return 2;
+}
+
+static ServiceSettings read_service(lua_State *L, int at, const Limits *limits) {
+  Endpoint endpoint = {.url = slice_field(L, at, "url").data,
+                       .headers = slice_field(L, at, "headers"),
+                       .ca_file = slice_field(L, at, "ca").data,
+                       .certificate_file = slice_field(L, at, "certificate").data,
+                       .key_file = slice_field(L, at, "key").data,
+                       .max_reply_bytes = limits->body_bytes};
+  return (ServiceSettings){slice_field(L, at, "name"), endpoint, integer_field(L, at, "timeout"),
+                           (size_t)integer_field(L, at, "concurrency"),
+                           (size_t)integer_field(L, at, "queue")};
+}
+
+static int open_host(lua_State *L) {
+  enum { OPTIONS = 1, LIMITS, SERVICES };
+  lua_settop(L, OPTIONS);
+  lua_getfield(L, OPTIONS, "limits");
+  lua_getfield(L, OPTIONS, "services");
+  size_t count = lua_rawlen(L, SERVICES);
+  HostBox *box = push_object(L, HOST_CLASS, sizeof(HostBox) + count * sizeof(ServiceSettings));
+  lua_pushvalue(L, OPTIONS);
+  lua_setiuservalue(L, -2, 1);
+  int listener = (int)integer_field(L, OPTIONS, "listener");
+  HostSettings settings = {.database = slice_field(L, OPTIONS, "database").data,
+                           .may_create = boolean_field(L, OPTIONS, "may_create"),
+                           .serves = boolean_field(L, OPTIONS, "serves"),
+                           .takes_guests = boolean_field(L, OPTIONS, "takes_guests"),
+                           .listener = boolean_field(L, OPTIONS, "listener") ? listener : -1,
+                           .token = slice_field(L, OPTIONS, "token").data,
+                           .limits = check_limits(L, LIMITS),
+                           .services = box->services,
+                           .service_count = count,
+                           .secrets = slice_field(L, OPTIONS, "secrets"),
+                           .facts = slice_field(L, OPTIONS, "facts")};
+  for (size_t i = 0; i < count; i++) {
+    lua_rawgeti(L, SERVICES, (lua_Integer)i + 1);
+    box->services[i] = read_service(L, lua_gettop(L), &settings.limits);
+    lua_pop(L, 1);
+  }
+  bool busy = false;
+  Buffer error = {0};
+  box->host = host_open(&settings, &busy, &error);
+  if (box->host) return 1;
+  int results = fail_with(L, &error);
+  lua_pushboolean(L, busy);
+  return results + 1;
+}
+
+static Host *check_host(lua_State *L) {
+  HostBox *box = luaL_checkudata(L, 1, HOST_CLASS);
+  luaL_argcheck(L, box->host, 1, "it is closed");
+  return box->host;
+}
+
+static int host_method_deploy(lua_State *L) {
+  Buffer error = {0};
+  return host_deploy(check_host(L), check_slice(L, 2), &error) ? 1 : fail_with(L, &error);
+}
+
+static int host_method_start(lua_State *L) {
+  host_start(check_host(L));
+  return 0;
+}
+
+static int host_method_request(lua_State *L) {
+  Buffer body = {0};
+  lua_pushinteger(L, host_request(check_host(L), check_request(L, 2), &body));
+  push_and_free(L, &body);
+  return 2;
+}
+
+static int host_method_close(lua_State *L) {
+  HostBox *box = luaL_checkudata(L, 1, HOST_CLASS);
+  Buffer failure = {0};
+  if (box->host) host_close(box->host, &failure);
+  box->host = NULL;
+  push_and_free(L, &failure);
+  return 1;
+}
+
+static int open_participants(lua_State *L) {
+  Limits limits = check_limits(L, 1);
+  Participants **box = push_object(L, PARTICIPANTS_CLASS, sizeof(Participants *));
+  *box = participants_new(&limits);
+  return 1;
+}
+
+static Participants *check_participants(lua_State *L) {
+  Participants **box = luaL_checkudata(L, 1, PARTICIPANTS_CLASS);
+  luaL_argcheck(L, *box, 1, "it is closed");
+  return *box;
+}
+
+static int participants_method_add(lua_State *L) {
+  Buffer error = {0};
+  bool added =
+      participants_add(check_participants(L), check_slice(L, 2), luaL_checkstring(L, 3), &error);
+  return added ? 1 : fail_with(L, &error);
+}
+
+static int participants_method_start(lua_State *L) {
+  participants_start(check_participants(L), (int)luaL_checkinteger(L, 2),
+                     optional_slice(L, 3).data);
+  lua_settop(L, 3);
+  lua_setiuservalue(L, 1, 1);
+  return 0;
+}
+
+static int participants_method_close(lua_State *L) {
+  Participants **box = luaL_checkudata(L, 1, PARTICIPANTS_CLASS);
+  if (*box) participants_close(*box);
+  *box = NULL;
+  return 0;
+}
+
+void bind_host(lua_State *L) {
+  static const luaL_Reg HOST[] = {{"deploy", host_method_deploy},   {"start", host_method_start},
+                                  {"request", host_method_request}, {"close", host_method_close},
+                                  {"__gc", host_method_close},      {0}};
+  static const luaL_Reg PARTICIPANTS[] = {{"add", participants_method_add},
+                                          {"start", participants_method_start},
+                                          {"close", participants_method_close},
+                                          {"__gc", participants_method_close},
+                                          {0}};
+  static const luaL_Reg FUNCTIONS[] = {
+      {"open", open_host}, {"participants", open_participants}, {0}};
+  define_class(L, HOST_CLASS, HOST);
+  define_class(L, PARTICIPANTS_CLASS, PARTICIPANTS);
+  luaL_newlib(L, FUNCTIONS);
+  provide_module(L, "skald.host");
+}

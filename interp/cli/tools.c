@@ -1,0 +1,80 @@
+// See tools.h.
+#include "cli/tools.h"
+
+#include "script/stdlib.h"
+
+#include <curl/curl.h>
+#include <lualib.h>
+#include <sqlite3.h>
+#include <sys/resource.h>
+
+// The API wraps users' JSON, which has its own limits, in a few more levels.
+enum { TOOL_JSON_DEPTH = 1100, INTERNAL_ERROR = 4 };
+
+static void prepare_process(void) {
+  signal(SIGPIPE, SIG_IGN);
+  signal(SIGXFSZ, SIG_IGN); // a file size limit is then a failed write, like a full disk
+  struct rlimit descriptors;
+  getrlimit(RLIMIT_NOFILE, &descriptors);
+  descriptors.rlim_cur = descriptors.rlim_max;
+  setrlimit(RLIMIT_NOFILE, &descriptors);
+  sqlite3_config(SQLITE_CONFIG_MEMSTATUS, 0); // it would take a lock for every allocation
+  curl_global_init(CURL_GLOBAL_DEFAULT);
+}
+
+lua_State *tools_open(void) {
+  prepare_process();
+  lua_State *L = must(luaL_newstate());
+  luaL_openlibs(L);
+  stdlib_install(L);
+  bind_json(L, TOOL_JSON_DEPTH, INT32_MAX);
+  bind_text(L);
+  bind_system(L);
+  bind_fetch(L);
+  bind_host(L);
+  bind_sandbox(L);
+  return L;
+}
+
+static int add_traceback(lua_State *L) {
+  luaL_traceback(L, L, luaL_tolstring(L, 1, NULL), 1);
+  return 1;
+}
+
+static int call_module(lua_State *L) {
+  lua_getglobal(L, "require");
+  lua_pushvalue(L, 1);
+  lua_call(L, 1, 1);
+  lua_pushvalue(L, 2);
+  lua_call(L, 1, 1);
+  return 1;
+}
+
+int tools_run(lua_State *L, const char *module, int argc, char **argv) {
+  lua_pushcfunction(L, add_traceback);
+  lua_pushcfunction(L, call_module);
+  lua_pushstring(L, module);
+  lua_newtable(L);
+  for (int i = 1; i < argc; i++) {
+    lua_pushstring(L, argv[i]);
+    lua_rawseti(L, -2, i);
+  }
+  bool ran = lua_pcall(L, 2, 1, 1) == LUA_OK;
+  if (!ran) fprintf(stderr, "skald: internal error: %s\n", lua_tostring(L, -1));
+  int status = ran ? (int)lua_tointeger(L, -1) : INTERNAL_ERROR;
+  lua_close(L);
+  return status;
+}
+
+Limits check_limits(lua_State *L, int index) {
+  luaL_checktype(L, index, LUA_TTABLE);
+  return (Limits){(size_t)integer_field(L, index, "body"), (int)integer_field(L, index, "depth"),
+                  integer_field(L, index, "cpu"), (size_t)integer_field(L, index, "memory"),
+                  (size_t)integer_field(L, index, "active_runs")};
+}
+
+ApiRequest check_request(lua_State *L, int index) {
+  luaL_checktype(L, index, LUA_TTABLE);
+  return (ApiRequest){slice_field(L, index, "method").data, slice_field(L, index, "target").data,
+                      slice_field(L, index, "key").data, slice_field(L, index, "body")};
+}

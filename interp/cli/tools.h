@@ -1,0 +1,19 @@
+// The unrestricted Lua state that the command line runs in, and the modules that give it hosts and
+// sandboxes. No script of a user's ever runs in it.
+#pragma once
+
+#include "api/api.h"
+#include "bindings.h"
+
+// Prepares the process too: signals, descriptor limit and libcurl.
+lua_State *tools_open(void);
+
+// Calls `module` with the command line's arguments, closes the state, and returns an exit status.
+int tools_run(lua_State *L, const char *module, int argc, char **argv);
+
+void bind_host(lua_State *L);    // skald.host
+void bind_sandbox(lua_State *L); // skald.sandbox
+
+// From tables as stdlib/types/ describes them.
+Limits check_limits(lua_State *L, int index);
+ApiRequest check_request(lua_State *L, int index);

@@ -1,0 +1,31 @@
+// The run's state machine. All policy is here, and nothing else: no I/O, clock or randomness.
+//
+// decide first records what has happened, then walks the plan to see what is due. The walk depends
+// on the state alone, so a start, an outcome, a timer and a recovery all take the same path.
+#pragma once
+
+#include "engine/runner.h"
+
+typedef struct {
+  int64_t now;
+  uint64_t random;
+  const Event *start;      // the first event of a new run
+  bool recovering;         // attempts that the state has as open are lost
+  bool halting;            // open no attempt
+  const Attempt *finished; // a list
+} DecisionInput;
+
+typedef struct {
+  const Node *node;
+  Phase phase;
+} Task;
+
+typedef struct {
+  Buffer events;    // encoded; already applied to the state
+  Buffer attempts;  // Tasks to start once the events are committed, and not before
+  Buffer questions; // Tasks to answer at once, before deciding again
+  int64_t wake_at;  // when to decide again though nothing has happened, or NEVER
+} Decision;
+
+// Adds to the buffers of `decision`, so that several decisions can share a commit.
+void decide(const Plan *plan, RunState *state, const DecisionInput *input, Decision *decision);

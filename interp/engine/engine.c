@@ -1,0 +1,63 @@
+// The engine's entry points. See engine.h.
+#include "engine/scheduler.h"
+
+#include <stdlib.h>
+
+Engine *engine_new(EngineOptions options) {
+  Engine *engine = NEW(Engine);
+  engine->options = options;
+  if (options.drives_all) waker_start(engine);
+  return engine;
+}
+
+void engine_free(Engine *engine) {
+  Clock *clock = engine->options.clock;
+  Run *run, *next;
+  HASH_ITER (hh, engine->runs, run, next) run_abandon(run);
+  clock->stop(clock, &engine->waker.timer);
+  store_request_clear(&engine->waker.request);
+  free(engine);
+}
+
+void engine_start(Engine *engine, Program *program, Slice key, Slice input, Watch *watch) {
+  bool draining = engine->mode != ENGINE_RUNNING;
+  if (draining || HASH_COUNT(engine->runs) >= engine->options.max_active_runs) {
+    engine->options.runner->release(engine->options.runner, program);
+    watch->done(watch, draining ? WATCH_DRAINING : WATCH_FULL, NULL, NULL);
+    return;
+  }
+  Clock *clock = engine->options.clock;
+  uint64_t random[2] = {clock->random(clock), clock->random(clock)};
+  engine->last_id = uuid_v7(clock->now(clock), random, engine->last_id);
+  Run *run = run_obtain(engine, engine->last_id);
+  run->program = program;
+  run->stage = RUN_READY;
+  run->driven = true;
+  run->start = &(Event){EVENT_RUN_STARTED, .saga = program->saga, .version = program->version,
+                        .key = key, .input = input};
+  watch_attach(watch, run);
+  run_pump(run);
+}
+
+void engine_watch(Engine *engine, Uuid id, Watch *watch) {
+  Run *run = run_obtain(engine, id);
+  watch_attach(watch, run);
+  run_pump(run);
+}
+
+void engine_rejoin(Engine *engine, Uuid id, Slice input, Watch *watch) {
+  buffer_add_slice(&watch->expected_input, input);
+  engine_watch(engine, id, watch);
+}
+
+void engine_set_mode(Engine *engine, EngineMode mode) {
+  engine->mode = mode;
+  Run *run, *next;
+  HASH_ITER (hh, engine->runs, run, next) run_pump(run);
+}
+
+bool engine_is_busy(const Engine *engine) {
+  for (const Run *run = engine->runs; run; run = run->hh.next)
+    if (run->open || run->stage == RUN_LOADING || run->stage == RUN_COMMITTING) return true;
+  return false;
+}

@@ -1,0 +1,161 @@
+// See event.h. One table of fields drives encoding, decoding and JSON.
+#include "engine/event.h"
+
+#include "base/clock.h"
+#include "base/text.h"
+
+static const char *const TYPE_NAMES[EVENT_TYPE_COUNT] = {
+    [EVENT_RUN_STARTED] = "run_started",
+    [EVENT_ATTEMPT_STARTED] = "attempt_started",
+    [EVENT_ATTEMPT_SUCCEEDED] = "attempt_succeeded",
+    [EVENT_ATTEMPT_FAILED] = "attempt_failed",
+    [EVENT_ATTEMPT_INTERRUPTED] = "attempt_interrupted",
+    [EVENT_LOGGED] = "logged",
+    [EVENT_SLEEP_STARTED] = "sleep_started",
+    [EVENT_SLEEP_ENDED] = "sleep_ended",
+    [EVENT_ROLLBACK_STARTED] = "rollback_started",
+    [EVENT_STEP_PARKED] = "step_parked",
+    [EVENT_RUN_COMPLETED] = "run_completed",
+    [EVENT_RUN_COMPENSATED] = "run_compensated",
+};
+
+// The forms up to NAME are numbers; the rest are slices.
+typedef enum { INTEGER, TIME, NAME, TEXT, JSON, CALLS } Form;
+
+typedef struct {
+  const char *name;
+  size_t offset;
+  Form form;
+  int name_count;
+  const char *const *names;
+} Field;
+
+// A field's tag is its position, from 1.
+static const Field FIELDS[] = {
+    {"at", offsetof(Event, at), TIME},
+    {"step", offsetof(Event, path), TEXT},
+    {"phase", offsetof(Event, phase), NAME, PHASE_COUNT, PHASE_NAMES},
+    {"attempt", offsetof(Event, attempt), INTEGER},
+    {"kind", offsetof(Event, failure.kind), NAME, FAILURE_KIND_COUNT, FAILURE_KIND_NAMES},
+    {"code", offsetof(Event, failure.code), TEXT},
+    {"message", offsetof(Event, failure.message), TEXT},
+    {"detail", offsetof(Event, failure.detail), JSON},
+    {"effect", offsetof(Event, effect), NAME, EFFECT_COUNT, EFFECT_NAMES},
+    {"calls", offsetof(Event, calls), CALLS},
+    {"wake_at", offsetof(Event, wake_at), TIME},
+    {"saga", offsetof(Event, saga), TEXT},
+    {"version", offsetof(Event, version), TEXT},
+    {"key", offsetof(Event, key), TEXT},
+    {"input", offsetof(Event, input), JSON},
+    {"result", offsetof(Event, result), JSON},
+    {"output", offsetof(Event, output), JSON},
+};
+
+static int64_t get_number(const Event *event, const Field *field) {
+  const void *place = (const char *)event + field->offset;
+  return field->form == NAME ? *(const int *)place : *(const int64_t *)place;
+}
+
+static Slice get_slice(const Event *event, const Field *field) {
+  return *(const Slice *)((const char *)event + field->offset);
+}
+
+static bool has_field(const Event *event, const Field *field) {
+  return field->form <= NAME ? get_number(event, field) != 0 : get_slice(event, field).data != NULL;
+}
+
+static void add_varint(Buffer *out, uint64_t value) {
+  uint8_t bytes[10];
+  size_t size = 0;
+  for (; value >= 0x80; value >>= 7) bytes[size++] = (uint8_t)(value | 0x80);
+  bytes[size++] = (uint8_t)value;
+  buffer_add(out, bytes, size);
+}
+
+static bool take_varint(Slice *in, uint64_t *value) {
+  *value = 0;
+  for (int shift = 0; shift < 64 && in->size; shift += 7) {
+    uint8_t byte = (uint8_t)*in->data++;
+    in->size--;
+    *value |= (uint64_t)(byte & 0x7f) << shift;
+    if (byte < 0x80) return true;
+  }
+  return false;
+}
+
+void event_encode(Buffer *journal, const Event *event) {
+  add_varint(journal, event->type);
+  for (size_t i = 0; i < COUNT_OF(FIELDS); i++) {
+    const Field *field = &FIELDS[i];
+    if (!has_field(event, field)) continue;
+    add_varint(journal, i + 1);
+    if (field->form <= NAME) {
+      add_varint(journal, (uint64_t)get_number(event, field));
+    } else {
+      add_varint(journal, get_slice(event, field).size);
+      buffer_add_slice(journal, get_slice(event, field));
+    }
+  }
+  add_varint(journal, 0);
+}
+
+static bool take_field(Slice *in, Event *event, const Field *field) {
+  void *place = (char *)event + field->offset;
+  uint64_t value;
+  if (!take_varint(in, &value)) return false;
+  if (field->form == NAME) {
+    *(int *)place = (int)value;
+    return value < (uint64_t)field->name_count;
+  }
+  if (field->form < NAME) {
+    *(int64_t *)place = (int64_t)value;
+    return true;
+  }
+  if (value > in->size || (field->form == CALLS && value % sizeof(CallNote))) return false;
+  *(Slice *)place = (Slice){in->data, value};
+  *in = (Slice){in->data + value, in->size - value};
+  return true;
+}
+
+bool event_decode(Slice *journal, Event *event) {
+  Slice in = *journal;
+  uint64_t type, tag;
+  if (!take_varint(&in, &type) || type == EVENT_NONE || type >= EVENT_TYPE_COUNT) return false;
+  *event = (Event){.type = (EventType)type};
+  while (take_varint(&in, &tag)) {
+    if (tag == 0) {
+      *journal = in;
+      return true;
+    }
+    if (tag > COUNT_OF(FIELDS) || !take_field(&in, event, &FIELDS[tag - 1])) break;
+  }
+  return false;
+}
+
+static void add_calls(Buffer *out, Slice calls) {
+  const CallNote *notes = (const CallNote *)calls.data;
+  buffer_add_char(out, '[');
+  for (size_t i = 0; i < calls.size / sizeof *notes; i++) {
+    json_separate(out);
+    buffer_printf(out, "{\"id\":\"%s\",\"effect\":\"%s\",\"new_key\":%s}",
+                  uuid_format(notes[i].id).text, EFFECT_NAMES[notes[i].effect % EFFECT_COUNT],
+                  notes[i].new_key ? "true" : "false");
+  }
+  buffer_add_char(out, ']');
+}
+
+void event_add_json(Buffer *out, const Event *event) {
+  json_add_string_member(out, "type", slice_of(TYPE_NAMES[event->type]));
+  for (const Field *field = FIELDS; field < FIELDS + COUNT_OF(FIELDS); field++) {
+    if (!has_field(event, field)) continue;
+    json_add_name(out, field->name);
+    switch (field->form) {
+    case INTEGER: buffer_add_integer(out, get_number(event, field)); break;
+    case TIME: json_add_string(out, slice_of(time_format(get_number(event, field)).text)); break;
+    case NAME: json_add_string(out, slice_of(field->names[get_number(event, field)])); break;
+    case TEXT: json_add_string(out, get_slice(event, field)); break;
+    case JSON: buffer_add_slice(out, get_slice(event, field)); break;
+    case CALLS: add_calls(out, get_slice(event, field)); break;
+    }
+  }
+}

@@ -1,0 +1,63 @@
+// Journal events, and their stored form.
+//
+// An event is its type, then the fields that it has as (tag, value), then a 0. Types, tags and
+// numbers are LEB128; text and JSON are a length and the bytes. Payloads are never parsed here.
+// Type numbers and tags are on disk: add at the end, never reorder.
+#pragma once
+
+#include "base/uuid.h"
+#include "engine/vocabulary.h"
+
+typedef enum {
+  EVENT_NONE,
+  EVENT_RUN_STARTED,         // saga, version, key, input
+  EVENT_ATTEMPT_STARTED,     // path, phase, attempt
+  EVENT_ATTEMPT_SUCCEEDED,   // path, phase, result
+  EVENT_ATTEMPT_FAILED,      // path, phase, the failure, effect, calls; wake_at if it is retried
+  EVENT_ATTEMPT_INTERRUPTED, // path, phase: it was open when its engine stopped
+  EVENT_LOGGED,              // path, phase, message
+  EVENT_SLEEP_STARTED,       // path, wake_at
+  EVENT_SLEEP_ENDED,         // path
+  EVENT_ROLLBACK_STARTED,    // path, the failure
+  EVENT_STEP_PARKED,         // path, phase: a dead letter
+  EVENT_RUN_COMPLETED,       // output
+  EVENT_RUN_COMPENSATED,
+  EVENT_TYPE_COUNT
+} EventType;
+
+typedef struct {
+  FailureKind kind;
+  Slice code, message;
+  Slice detail; // JSON: the request and reply, or a traceback
+} Failure;
+
+// What a failed attempt learned about one of its writing calls. `calls` is an array of these.
+typedef struct {
+  Uuid id;
+  uint8_t effect;  // an Effect
+  uint8_t new_key; // 1 if the call is to be sent under a new key from now on
+} CallNote;
+
+// A field that is 0 or absent is not stored.
+typedef struct {
+  EventType type;
+  int64_t at;
+  Slice path;
+  Phase phase;
+  int64_t attempt;
+  Failure failure;
+  Effect effect;
+  Slice calls;
+  int64_t wake_at;
+  Slice saga, version, key;
+  Slice input, result, output; // JSON
+} Event;
+
+void event_encode(Buffer *journal, const Event *event);
+
+// Takes the next event off `journal`; it points into the same bytes. False at the end, and also at
+// damaged bytes, which are left in `journal`.
+bool event_decode(Slice *journal, Event *event);
+
+// Adds the event's members to an open JSON object.
+void event_add_json(Buffer *out, const Event *event);

@@ -1,0 +1,87 @@
+// See ledger.h.
+#include "engine/ledger.h"
+
+#include <endian.h>
+
+static LedgerEntry *entry_at(const Ledger *ledger, size_t index) {
+  return (LedgerEntry *)ledger->entries.data + index;
+}
+
+size_t ledger_count(const Ledger *ledger) {
+  return ledger->entries.size / sizeof(LedgerEntry);
+}
+
+static LedgerEntry *last_entry(const Ledger *ledger) {
+  return entry_at(ledger, ledger_count(ledger) - 1);
+}
+
+// A fresh UUID for each `number` above 0.
+static Uuid variant_of(Uuid id, Slice purpose, uint32_t number) {
+  if (number == 0) return id;
+  uint32_t portable = htobe32(number);
+  Slice parts[] = {uuid_slice(&id), purpose, {(const char *)&portable, sizeof portable}};
+  return uuid_derive(parts, COUNT_OF(parts));
+}
+
+Uuid ledger_enter(Ledger *ledger, Slice service, Slice method, Slice resource, bool writes) {
+  Slice phase = slice_of(PHASE_NAMES[ledger->phase]);
+  Slice parts[] = {uuid_slice(&ledger->run), ledger->path, phase, service, method, resource};
+  LedgerEntry entry = {
+      .target = uuid_derive(parts, COUNT_OF(parts)), .effect = EFFECT_UNKNOWN, .writes = writes};
+  uint32_t repeats = 0;
+  for (size_t i = 0; i < ledger_count(ledger); i++)
+    repeats += uuid_equal(entry_at(ledger, i)->target, entry.target);
+  entry.id = variant_of(entry.target, SLICE("repeat"), repeats);
+  buffer_add(&ledger->entries, &entry, sizeof entry);
+  const CallHistory *history = track_find_call(ledger->track, entry.id);
+  return variant_of(entry.id, SLICE("key"), history ? history->key_number : 0);
+}
+
+void ledger_note_delivery(Ledger *ledger, int sends, bool answered) {
+  LedgerEntry *entry = last_entry(ledger);
+  entry->answered = answered;
+  entry->resent = sends > 1;
+  if (sends == 0) entry->effect = EFFECT_NONE;
+}
+
+static bool is_in_doubt(const Ledger *ledger, const LedgerEntry *entry) {
+  const CallHistory *history = track_find_call(ledger->track, entry->id);
+  return entry->writes &&
+         (entry->resent || ledger->track->interrupted || (history && history->was_unknown));
+}
+
+bool ledger_is_in_doubt(const Ledger *ledger) {
+  return is_in_doubt(ledger, last_entry(ledger));
+}
+
+void ledger_judge(Ledger *ledger, FailureKind verdict) {
+  if (ledger_count(ledger) == 0 || !last_entry(ledger)->answered) return;
+  LedgerEntry *entry = last_entry(ledger);
+  bool refused =
+      verdict == FAILURE_UNAVAILABLE || verdict == FAILURE_CONFLICT || verdict == FAILURE_REJECTED;
+  entry->conflicted = verdict == FAILURE_CONFLICT;
+  if (verdict == FAILURE_NONE)
+    entry->effect = EFFECT_APPLIED;
+  else
+    entry->effect = refused && !entry->resent ? EFFECT_NONE : EFFECT_UNKNOWN;
+}
+
+// A new key for a call that may have gone through would let it go through twice.
+static bool was_always_refused(const Ledger *ledger, const LedgerEntry *entry) {
+  const CallHistory *history = track_find_call(ledger->track, entry->id);
+  return entry->effect == EFFECT_NONE && !is_in_doubt(ledger, entry) &&
+         !(history && history->was_applied);
+}
+
+Effect ledger_close(const Ledger *ledger, FailureKind kind, Buffer *notes) {
+  Effect overall = EFFECT_NONE;
+  for (size_t i = 0; i < ledger_count(ledger); i++) {
+    const LedgerEntry *entry = entry_at(ledger, i);
+    if (!entry->writes) continue;
+    bool conflicted = kind == FAILURE_CONFLICT && entry->conflicted;
+    CallNote note = {entry->id, entry->effect, conflicted && was_always_refused(ledger, entry)};
+    if (note.new_key || note.effect != EFFECT_NONE) buffer_add(notes, &note, sizeof note);
+    if (entry->effect > overall) overall = entry->effect;
+  }
+  return overall;
+}

@@ -1,0 +1,42 @@
+// The writing calls of one attempt: their idempotency keys, and what each may have changed.
+//
+// This is where "is the failed step compensated?" is answered. A call counts as unknown from the
+// moment it is entered, and only evidence about that very call says otherwise. A failure that the
+// script catches changes nothing here.
+#pragma once
+
+#include "engine/state.h"
+
+typedef struct {
+  Uuid id;     // of what is called, and which time in this attempt
+  Uuid target; // the id of the first such call
+  Effect effect;
+  bool writes, answered, resent, conflicted;
+} LedgerEntry;
+
+typedef struct {
+  Uuid run;
+  Slice path;
+  Phase phase;
+  const Track *track; // what earlier attempts learned
+  Buffer entries;
+} Ledger;
+
+size_t ledger_count(const Ledger *ledger);
+
+// Enters a call and returns its key, which depends on neither the attempt nor the version.
+Uuid ledger_enter(Ledger *ledger, Slice service, Slice method, Slice resource, bool writes);
+
+// Notes how the last call travelled. `sends` above 1 means that the earlier ones got no answer.
+void ledger_note_delivery(Ledger *ledger, int sends, bool answered);
+
+// Whether an earlier send of the last call has an unknown outcome.
+bool ledger_is_in_doubt(const Ledger *ledger);
+
+// Gives the verdict on the last call: FAILURE_NONE if it succeeded. A call that was sent and never
+// answered stays unknown whatever the verdict.
+void ledger_judge(Ledger *ledger, FailureKind verdict);
+
+// For an attempt that failed with `kind`: adds a CallNote for each call that a later attempt must
+// know about, and returns the effect of the attempt as a whole.
+Effect ledger_close(const Ledger *ledger, FailureKind kind, Buffer *notes);

@@ -1,0 +1,15 @@
+// See vocabulary.h.
+#include "engine/vocabulary.h"
+
+const char *const PHASE_NAMES[PHASE_COUNT + 1] = {"", "action", "compensate"};
+
+const char *const FAILURE_KIND_NAMES[FAILURE_KIND_COUNT + 1] = {
+    "", "timeout", "error", "unavailable", "conflict", "rejected", "bug"};
+
+const char *const EFFECT_NAMES[EFFECT_COUNT + 1] = {"", "none", "applied", "unknown"};
+
+int number_of_name(const char *const names[], Slice name) {
+  for (int i = 0; names[i]; i++)
+    if (slice_equal(slice_of(names[i]), name)) return i;
+  return 0;
+}

@@ -1,0 +1,29 @@
+// The enumerations that journals store. Their numbers are on disk: add at the end, never reorder.
+#pragma once
+
+#include "base/bytes.h"
+
+// Which of a step's functions an attempt runs.
+typedef enum { PHASE_NONE, PHASE_ACTION, PHASE_COMPENSATE, PHASE_COUNT } Phase;
+
+typedef enum {
+  FAILURE_NONE,
+  FAILURE_TIMEOUT,
+  FAILURE_ERROR,
+  FAILURE_UNAVAILABLE,
+  FAILURE_CONFLICT,
+  FAILURE_REJECTED,
+  FAILURE_BUG,
+  FAILURE_KIND_COUNT
+} FailureKind;
+
+// What a call, or an attempt as a whole, may have changed at its participant.
+typedef enum { EFFECT_UNSTATED, EFFECT_NONE, EFFECT_APPLIED, EFFECT_UNKNOWN, EFFECT_COUNT } Effect;
+
+// The public names, by number. Each list has "" for 0 and ends with NULL.
+extern const char *const PHASE_NAMES[];
+extern const char *const FAILURE_KIND_NAMES[];
+extern const char *const EFFECT_NAMES[];
+
+// The position of `name` in such a list, or 0.
+int number_of_name(const char *const names[], Slice name);

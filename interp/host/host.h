@@ -1,0 +1,38 @@
+// A host is a whole running Skald: the store, the services, the engine and the API, on one event
+// loop with a thread of its own. `serve` and the commands that open a file themselves all use one.
+#pragma once
+
+#include "api/api.h"
+#include "http/services.h"
+
+typedef struct Host Host;
+
+// All that these point to outlives the host.
+typedef struct {
+  const char *database; // absolute
+  bool may_create;
+  bool serves;       // it drives every run, logs, and lets runs finish before it stops
+  bool takes_guests; // other commands reach it through the socket "<database>-socket"
+  int listener;      // a listening TCP socket for the API, which it takes over, or -1
+  const char *token;
+  Limits limits;
+  const ServiceSettings *services;
+  size_t service_count;
+  Slice secrets; // see services_new
+  Slice facts;   // see Api
+} HostSettings;
+
+// NULL on failure: `busy` says that another process owns the database, else `error` has the cause.
+Host *host_open(const HostSettings *settings, bool *busy, Buffer *error);
+
+// Only before host_start.
+bool host_deploy(Host *host, Slice bundle, Buffer *error);
+
+void host_start(Host *host);
+
+// Runs an operation, from any other thread, and waits for its status and body.
+int host_request(Host *host, ApiRequest request, Buffer *body);
+
+// Drains and frees it. If the store has failed for good, the host raises SIGTERM, and this puts the
+// cause in `failure`.
+void host_close(Host *host, Buffer *failure);

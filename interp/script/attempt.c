@@ -1,0 +1,125 @@
+// See attempt.h.
+#include "script/attempt.h"
+
+#include "script/library.h"
+
+#include <stdlib.h>
+
+static _Thread_local Execution *running;
+
+Execution *execution_running(void) {
+  return running;
+}
+
+static Version *version_of(const Execution *execution) {
+  return CONTAINER_OF(execution->attempt->program, Version, program);
+}
+
+static int64_t execution_time_left(const Execution *execution) {
+  Clock *clock = version_of(execution)->library->clock;
+  return execution->deadline - clock->steady(clock);
+}
+
+static void execution_free(Execution *execution) {
+  http_call_free(&execution->call);
+  free(execution);
+}
+
+static void finish(Execution *execution) {
+  Attempt *attempt = execution->attempt;
+  execution_free(execution);
+  attempt->finished(attempt);
+}
+
+static void take_outcome(Execution *execution, FiberResult how) {
+  Sandbox *sandbox = version_of(execution)->sandbox;
+  Outcome *outcome = &execution->attempt->outcome;
+  if (how == FIBER_RETURNED) {
+    sandbox_end(sandbox, &execution->fiber, how, &outcome->result, 1);
+    return;
+  }
+  enum { MESSAGE, KIND, CODE, DETAIL, RETRY_AFTER, PARTS };
+  Buffer parts[PARTS] = {0};
+  sandbox_end(sandbox, &execution->fiber, how, parts, PARTS);
+  FailureKind kind = (FailureKind)number_of_name(FAILURE_KIND_NAMES, buffer_slice(&parts[KIND]));
+  outcome->kind = kind ? kind : FAILURE_BUG;
+  outcome->message = parts[MESSAGE];
+  outcome->code = parts[CODE];
+  outcome->detail = parts[DETAIL];
+  if (parts[RETRY_AFTER].data) outcome->retry_after_ms = strtoll(parts[RETRY_AFTER].data, NULL, 10);
+  buffer_free(&parts[KIND]);
+  buffer_free(&parts[RETRY_AFTER]);
+}
+
+// The script caught a timeout and went on calling. Raising again could only be caught again.
+static void time_out(Execution *execution) {
+  Attempt *attempt = execution->attempt;
+  sandbox_discard(version_of(execution)->sandbox, &execution->fiber);
+  ledger_note_delivery(&attempt->ledger, 0, false);
+  attempt->outcome.kind = FAILURE_TIMEOUT;
+  buffer_add_text(&attempt->outcome.code, "out_of_time");
+  buffer_printf(&attempt->outcome.message, "the attempt used up its timeout of %lld ms",
+                (long long)attempt->node->policies[attempt->phase].timeout_ms);
+  finish(execution);
+}
+
+static void on_reply(HttpCall *call);
+
+static void send_call(Execution *execution) {
+  Transport *transport = version_of(execution)->library->transport;
+  execution->call.timeout_ms = execution_time_left(execution);
+  if (execution->call.timeout_ms <= 0) {
+    time_out(execution);
+    return;
+  }
+  execution->call.done = on_reply;
+  execution->call_is_out = true;
+  transport->send(transport, &execution->call);
+}
+
+static void resume(Execution *execution, int arguments) {
+  Clock *clock = version_of(execution)->library->clock;
+  int results;
+  running = execution;
+  FiberResult how = fiber_resume(&execution->fiber, arguments, &results);
+  bool suspended = how == FIBER_YIELDED || how == FIBER_PAUSED;
+  if (!suspended) take_outcome(execution, how);
+  running = NULL;
+  if (how == FIBER_YIELDED)
+    send_call(execution);
+  else if (how == FIBER_PAUSED)
+    clock->start(clock, &execution->next_turn, 0);
+  else
+    finish(execution);
+}
+
+static void on_reply(HttpCall *call) {
+  Execution *execution = CONTAINER_OF(call, Execution, call);
+  execution->call_is_out = false;
+  ledger_note_delivery(&execution->attempt->ledger, call->sends, call->status != 0);
+  resume(execution, 0);
+}
+
+static void on_next_turn(Timer *timer) {
+  resume(CONTAINER_OF(timer, Execution, next_turn), 0);
+}
+
+void attempt_start(Runner *runner, Attempt *attempt) {
+  Clock *clock = CONTAINER_OF(runner, Library, runner)->clock;
+  Execution *execution = attempt->runner_data = NEW(Execution);
+  execution->attempt = attempt;
+  execution->deadline = clock->steady(clock) + attempt->node->policies[attempt->phase].timeout_ms;
+  execution->next_turn.fire = on_next_turn;
+  sandbox_begin(version_of(execution)->sandbox, &execution->fiber, "attempt");
+  execution->fiber.preemptible = attempt->phase != PHASE_NONE;
+  resume(execution, 0);
+}
+
+void attempt_abandon(Runner *runner, Attempt *attempt) {
+  Library *library = CONTAINER_OF(runner, Library, runner);
+  Execution *execution = attempt->runner_data;
+  if (execution->call_is_out) library->transport->cancel(library->transport, &execution->call);
+  library->clock->stop(library->clock, &execution->next_turn);
+  sandbox_discard(version_of(execution)->sandbox, &execution->fiber);
+  execution_free(execution);
+}

@@ -1,0 +1,26 @@
+// Runs one attempt of a saga's function as a Lua coroutine, which sleeps while its calls are out.
+#pragma once
+
+#include "engine/runner.h"
+#include "http/transport.h"
+#include "script/fiber.h"
+
+// The Runner's `start` and `abandon`.
+void attempt_start(Runner *runner, Attempt *attempt);
+void attempt_abandon(Runner *runner, Attempt *attempt);
+
+// Registers skald.attempt, through which the stdlib reaches the attempt that is running.
+void bind_attempt(lua_State *L);
+
+// What attempt.c and attempt_module.c share.
+typedef struct {
+  Attempt *attempt;
+  Fiber fiber;
+  int64_t deadline; // on the steady clock
+  HttpCall call;    // the latest
+  bool call_is_out;
+  Timer next_turn;
+} Execution;
+
+// The execution whose Lua code is running on this thread, or NULL.
+Execution *execution_running(void);

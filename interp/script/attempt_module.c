@@ -1,0 +1,189 @@
+// The Lua module skald.attempt: what the running attempt can read, and its way to make a call.
+// stdlib/saga/context.lua and service.lua turn it into what scripts see.
+#include "script/attempt.h"
+
+#include "bindings.h"
+
+enum { MAX_CALLS = 10000, MAX_LOG_BYTES = 16 << 10 };
+
+static Execution *check_running(lua_State *L) {
+  Execution *execution = execution_running();
+  if (!execution) luaL_error(L, "this can only be done while a step is running");
+  return execution;
+}
+
+static const Track *track_of(const Attempt *attempt, const Node *node, Phase phase) {
+  return instance_track(state_find(attempt->state, node->path), phase);
+}
+
+static int attempt_position(lua_State *L) {
+  const Execution *execution = execution_running();
+  if (!execution) return 0;
+  lua_pushinteger(L, execution->attempt->node->index);
+  lua_pushstring(L, PHASE_NAMES[execution->attempt->phase]);
+  return 2;
+}
+
+static int attempt_fact(lua_State *L) {
+  enum { INPUT, ID, KEY, STARTED_AT, ATTEMPT };
+  static const char *const NAMES[] = {"input", "id", "key", "started_at", "attempt", NULL};
+  const Attempt *attempt = check_running(L)->attempt;
+  const RunState *state = attempt->state;
+  switch (luaL_checkoption(L, 1, NULL, NAMES)) {
+  case INPUT: push_slice(L, state->input); break;
+  case ID: lua_pushstring(L, uuid_format(state->id).text); break;
+  case KEY: push_slice(L, state->key); break;
+  case STARTED_AT: lua_pushstring(L, time_format(state->created_at).text); break;
+  default: lua_pushinteger(L, attempt->phase ? attempt->ledger.track->attempts : 1);
+  }
+  return 1;
+}
+
+// An action that is still open when a sibling fails must not notice: its retry after a crash could
+// not be the same.
+static int attempt_run_failure(lua_State *L) {
+  const Attempt *attempt = check_running(L)->attempt;
+  if (attempt->phase != PHASE_COMPENSATE) return 0;
+  const Failure *failure = &attempt->state->failure;
+  push_slice(L, attempt->state->failed_path);
+  lua_pushstring(L, FAILURE_KIND_NAMES[failure->kind]);
+  push_slice(L, failure->code);
+  push_slice(L, failure->message);
+  return 4;
+}
+
+static int attempt_result(lua_State *L) {
+  const Attempt *attempt = check_running(L)->attempt;
+  const Plan *plan = &attempt->program->plan;
+  lua_Integer index = luaL_checkinteger(L, 1);
+  luaL_argcheck(L, index >= 0 && (size_t)index < plan->node_count, 1, "no such node");
+  const Node *other = &plan->nodes[index];
+  if (!plan_precedes(other, attempt->node, attempt->phase)) return 0;
+  lua_pushboolean(L, state_find(attempt->state, other->path) != NULL);
+  push_slice(L, track_of(attempt, other, PHASE_ACTION)->result);
+  return 2;
+}
+
+static int attempt_uuid(lua_State *L) {
+  const Attempt *attempt = check_running(L)->attempt;
+  Slice parts[] = {uuid_slice(&attempt->state->id), attempt->node->path, check_slice(L, 1)};
+  lua_pushstring(L, uuid_format(uuid_derive(parts, COUNT_OF(parts))).text);
+  return 1;
+}
+
+static int attempt_log(lua_State *L) {
+  Buffer *logs = &check_running(L)->attempt->outcome.logs;
+  Slice line = slice_of(luaL_checkstring(L, 1));
+  if (logs->size > MAX_LOG_BYTES) return 0;
+  size_t room = MAX_LOG_BYTES - logs->size;
+  buffer_add(logs, line.data, line.size < room ? line.size : room);
+  if (line.size >= room) buffer_add_text(logs, " [the rest of this attempt's log is cut]");
+  buffer_add_char(logs, '\0');
+  return 0;
+}
+
+static void add_header(Buffer *headers, const char *name_and_colon, const char *value) {
+  buffer_add_text(headers, name_and_colon);
+  buffer_add(headers, value, strlen(value) + 1);
+}
+
+// Step names may be in any script, but a header is ASCII.
+static void add_step_header(Buffer *headers, Slice path) {
+  buffer_add_text(headers, "Saga-Step: ");
+  for (size_t i = 0; i < path.size; i++) {
+    unsigned char c = (unsigned char)path.data[i];
+    if (c <= ' ' || c > '~' || c == '%')
+      buffer_printf(headers, "%%%02X", c);
+    else
+      buffer_add_char(headers, (char)c);
+  }
+  buffer_add_char(headers, '\0');
+}
+
+static void add_saga_headers(Buffer *headers, const Attempt *attempt, Uuid key, bool has_own_key) {
+  add_header(headers, "Saga-Run: ", uuid_format(attempt->state->id).text);
+  add_step_header(headers, attempt->node->path);
+  add_header(headers, "Saga-Phase: ", PHASE_NAMES[attempt->phase]);
+  buffer_add_text(headers, "Saga-Attempt: ");
+  buffer_add_integer(headers, attempt->ledger.track->attempts);
+  buffer_add_char(headers, '\0');
+
+  // The run is the trace, and the call is the span.
+  char trace[] = "00-00000000000000000000000000000000-0000000000000000-01";
+  hex_encode(trace + 3, uuid_slice(&attempt->state->id));
+  hex_encode(trace + 36, (Slice){(const char *)key.bytes, 8});
+  add_header(headers, "traceparent: ", trace);
+  if (has_own_key) return;
+  buffer_add_text(headers, "Idempotency-Key: \"");
+  add_header(headers, uuid_format(key).text, "\"");
+}
+
+static int push_reply(lua_State *L, int status, lua_KContext unused) {
+  const HttpCall *call = &check_running(L)->call;
+  if (!call->status) {
+    lua_pushnil(L);
+    push_slice(L, buffer_slice(&call->error));
+    lua_pushstring(L, call->sends == 0 ? "unsent" : call->unreadable ? "unreadable" : "unanswered");
+    return 3;
+  }
+  lua_pushinteger(L, call->status);
+  lua_pushlstring(L, call->reply_body.data, call->reply_body.size);
+  lua_pushlstring(L, call->reply_headers.data, call->reply_headers.size);
+  lua_pushinteger(L, call->retry_after_ms);
+  return 4;
+}
+
+// The arguments stay on the coroutine's stack while it sleeps, so the call can point into them.
+static int attempt_send(lua_State *L) {
+  enum { SERVICE = 1, METHOD, TARGET, BODY, HEADERS, WRITES, HAS_OWN_KEY };
+  Execution *execution = execution_running();
+  if (!execution || execution->attempt->phase == PHASE_NONE)
+    return luaL_error(L, "only a step's action or compensator can call a service");
+  if (!lua_isyieldable(L))
+    return luaL_error(L, "a service cannot be called from inside sort, gsub or __tostring");
+  Attempt *attempt = execution->attempt;
+  if (ledger_count(&attempt->ledger) >= MAX_CALLS)
+    return luaL_error(L, "an attempt can make at most %d calls", MAX_CALLS);
+
+  HttpCall call = {.service = check_slice(L, SERVICE),
+                   .method = luaL_checkstring(L, METHOD),
+                   .target = check_slice(L, TARGET),
+                   .body = optional_slice(L, BODY)};
+  Slice headers = optional_slice(L, HEADERS);
+  Slice path = {call.target.data, strcspn(call.target.data, "?")};
+  Uuid key = ledger_enter(&attempt->ledger, call.service, slice_of(call.method), path,
+                          lua_toboolean(L, WRITES));
+  buffer_grow(&call.headers, 320 + headers.size);
+  add_saga_headers(&call.headers, attempt, key, lua_toboolean(L, HAS_OWN_KEY));
+  buffer_add_slice(&call.headers, headers);
+  http_call_free(&execution->call);
+  execution->call = call;
+  return lua_yieldk(L, 0, 0, push_reply);
+}
+
+static int attempt_judge(lua_State *L) {
+  const Execution *execution = execution_running();
+  FailureKind verdict = (FailureKind)number_of_name(FAILURE_KIND_NAMES, optional_slice(L, 1));
+  if (execution) ledger_judge(&execution->attempt->ledger, verdict);
+  return 0;
+}
+
+static int attempt_in_doubt(lua_State *L) {
+  lua_pushboolean(L, ledger_is_in_doubt(&check_running(L)->attempt->ledger));
+  return 1;
+}
+
+void bind_attempt(lua_State *L) {
+  static const luaL_Reg FUNCTIONS[] = {{"position", attempt_position},
+                                       {"fact", attempt_fact},
+                                       {"run_failure", attempt_run_failure},
+                                       {"result", attempt_result},
+                                       {"uuid", attempt_uuid},
+                                       {"log", attempt_log},
+                                       {"send", attempt_send},
+                                       {"judge", attempt_judge},
+                                       {"in_doubt", attempt_in_doubt},
+                                       {0}};
+  luaL_newlib(L, FUNCTIONS);
+  provide_module(L, "skald.attempt");
+}

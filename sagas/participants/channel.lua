@@ -1,0 +1,38 @@
+-- The payment channel, which holds the customers' money. Bob has too little for most things.
+
+local saga = require "saga"
+
+return saga.participant "channel" {
+  schema = [[
+    create table account (id text primary key, balance integer not null check (balance >= 0));
+    create table charge (
+      txn integer primary key, order_id text not null, account text not null references account,
+      amount integer not null, refunded integer not null default 0);
+    create unique index one_standing_charge on charge (order_id) where not refunded;
+    insert into account values ('alice', 100000000), ('bob', 500), ('李雷', 100000);
+  ]],
+  state = function(db) return db:rows "select * from account order by id" end,
+  undoes = { ["POST /charges/{order}/refund"] = "POST /charges" },
+
+  ["POST /charges"] = function(request, db)
+    local charge = request.body
+    local debited = db:run(
+      "update account set balance = balance - ?1 where id = ?2 and balance >= ?1",
+      charge.amount, charge.customer
+    )
+    if debited == 0 then saga.reject("insufficient_funds", charge.customer .. " cannot pay that much") end
+    return db:row(
+      "insert into charge (order_id, account, amount) values (?, ?, ?) returning 'txn-' || txn as txn",
+      charge.order, charge.customer, charge.amount
+    )
+  end,
+
+  ["POST /charges/{order}/refund"] = function(request, db)
+    local charge = db:row(
+      "update charge set refunded = 1 where order_id = ? and not refunded returning account, amount",
+      request.path.order
+    )
+    if not charge then return end
+    db:run("update account set balance = balance + ? where id = ?", charge.amount, charge.account)
+  end,
+}

@@ -1,0 +1,55 @@
+-- Failures: the errors that a script can expect. Anything else that it raises is a bug.
+
+local attempt = package.loaded["skald.attempt"] -- a participant has none
+local options = require "skald.options"
+
+local failure = {}
+
+---@class saga.Failure
+---@field kind "timeout"|"error"|"unavailable"|"conflict"|"rejected"
+---@field code string
+---@field message string
+---@field status integer?
+---@field body any
+local Failure = {}
+
+---@return string
+function Failure:__tostring() return ("%s (%s): %s"):format(self.kind, self.code, self.message) end
+
+---@type table<saga.Failure, { detail: table?, retry_after: integer? }> what only the engine needs
+local evidence = setmetatable({}, { __mode = "k" })
+
+---@param fields saga.Failure
+---@param found { detail: table?, retry_after: integer? }?
+function failure.raise(fields, found)
+  evidence[fields] = found or {}
+  error(setmetatable(fields, Failure))
+end
+
+---@param value any
+---@return { detail: table?, retry_after: integer? }? # nil unless it is a failure
+function failure.evidence(value) return evidence[value] end
+
+---@param kind string
+---@param code string
+---@param message any
+local function refuse(kind, code, message)
+  if attempt then attempt.judge(kind) end
+  failure.raise { kind = kind, code = code, message = tostring(message or code) }
+end
+
+---Fails for a business reason. It says that the last call, if it was answered, had no effect.
+---@param code string|integer
+---@param message string?
+function failure.reject(code, message)
+  if code ~= nil and type(code) ~= "string" and type(code) ~= "number" then
+    options.expected({ label = "the code of saga.reject" }, "a string", code)
+  end
+  refuse("rejected", tostring(code or "rejected"), message)
+end
+
+---Fails because someone else changed the thing first. The last call is tried under a new key.
+---@param message string?
+function failure.conflict(message) refuse("conflict", "conflict", message) end
+
+return failure

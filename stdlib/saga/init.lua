@@ -1,0 +1,32 @@
+-- The module that scripts require. It only gathers the public names; docs/sagas.md explains them.
+
+local failure = require "saga.failure"
+local json = require "skald.json"
+local nodes = require "saga.nodes"
+
+---@class saga
+---@overload fun(name: string): fun(options: table): saga.Node
+local saga = {
+  step = nodes.step,
+  sequence = nodes.sequence,
+  parallel = nodes.parallel,
+  sleep = nodes.sleep,
+  service = require("saga.service").declare,
+  reject = failure.reject,
+  conflict = failure.conflict,
+  array = json.array,
+  null = json.null,
+}
+
+---@param name string
+---@return fun(options: table): saga.Participant
+function saga.participant(name)
+  return require("saga.participant").declare(name)
+end
+
+return setmetatable(saga, {
+  __call = function(_, name) return nodes.saga(name) end,
+  __index = function(_, name)
+    error(("saga.%s does not exist%s"):format(name, require("skald.names").hint(name, saga)), 2)
+  end,
+})

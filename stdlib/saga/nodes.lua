@@ -1,0 +1,102 @@
+-- Declarations of a saga and its nodes. Each checks its own options as it is written, so that an
+-- error has the right line. saga.plan then checks the tree as a whole.
+
+local options = require "skald.options"
+local schema = require "saga.schema"
+
+local nodes = {}
+
+---@class saga.Node
+---@field kind "saga"|"step"|"sequence"|"parallel"|"sleep"
+---@field name string
+---@field site Site
+---@field options table
+---@field children saga.Node[]
+local Node = {}
+
+---@param value any
+---@return boolean
+function nodes.is_node(value) return getmetatable(value) == Node end
+
+local retry_count = options.integer(0, 1000000)
+local retries_by_kind = options.record {
+  timeout = retry_count,
+  error = retry_count,
+  unavailable = retry_count,
+  conflict = retry_count,
+  rejected = retry_count,
+  bug = retry_count,
+}
+
+---@type table<string, Checker>
+local POLICY = {
+  timeout = options.timeout,
+  retries = function(value, site)
+    return (type(value) == "table" and retries_by_kind or retry_count)(value, site)
+  end,
+  backoff = function(value, site)
+    if type(value) ~= "table" then return options.duration(value, site) end
+    if next(value) == nil then options.refuse(site, "must list at least one wait") end
+    return options.list_of(options.duration)(value, site)
+  end,
+}
+
+local DEFAULTS = options.merge(POLICY, { compensation = options.record(POLICY) })
+
+---@param site Site
+---@param position integer
+---@param child any
+local function check_child(site, position, child)
+  if nodes.is_node(child) and child.kind ~= "saga" then return end
+  local hint = type(child) == "function" and "; is the { ... } after its name missing?" or ""
+  local what = nodes.is_node(child) and "a saga" or options.show(child)
+  options.refuse(site, "has %s as entry %d, where a step should be%s", what, position, hint)
+end
+
+---@param kind string
+---@param fields table<string, Checker>
+---@param required string? the option that it cannot do without; a group has none
+---@return fun(name: string): fun(given: table): saga.Node
+local function declarer(kind, fields, required)
+  return function(name)
+    local site = options.declaration(kind, name, kind == "saga" and "/" or "[.%[%]]")
+    return function(given)
+      local children, last = {}, 0
+      local checked = options.record(fields, function(key, child)
+        if required or math.type(key) ~= "integer" or key < 1 then return false end
+        children[key], last = child, key
+        return true
+      end)(given, site)
+      for position = 1, last do
+        check_child(site, position, children[position])
+      end
+      if required and not checked[required] then options.refuse(site, "has no %s", required) end
+      if not required and last == 0 then options.refuse(site, "has no steps") end
+      local node = { kind = kind, name = name, site = site, options = checked, children = children }
+      return setmetatable(node, Node)
+    end
+  end
+end
+
+nodes.step = declarer(
+  "step",
+  options.merge(DEFAULTS, { action = options.fn, compensate = options.fn }),
+  "action"
+)
+
+nodes.sleep = declarer("sleep", {
+  duration = function(value, site)
+    return type(value) == "function" and value or options.duration(value, site)
+  end,
+}, "duration")
+
+nodes.sequence = declarer("sequence", {})
+nodes.parallel = declarer("parallel", {})
+
+nodes.saga = declarer("saga", {
+  input = schema.compile,
+  output = options.fn,
+  defaults = options.record(DEFAULTS),
+})
+
+return nodes

@@ -1,0 +1,127 @@
+-- The declaration of a participant: its schema, routes and what undoes what.
+
+local names = require "skald.names"
+local options = require "skald.options"
+local url = require "skald.url"
+
+local participant = {}
+
+---@class saga.Route
+---@field name string as declared: "POST /accounts/{id}/debit"
+---@field method string
+---@field segments string[]
+---@field handler fun(request: table, db: Database): any
+
+---@class saga.Participant
+---@field name string
+---@field site Site
+---@field schema string[] migrations
+---@field state? fun(db: Database): any
+---@field undoes table<string, string|false>
+---@field barrier boolean
+---@field routes saga.Route[]
+local Participant = {}
+Participant.__index = Participant
+
+---@param value any
+---@return boolean
+function participant.is_participant(value) return getmetatable(value) == Participant end
+
+local METHODS = { GET = true, POST = true, PUT = true, PATCH = true, DELETE = true }
+
+local FIELDS = {
+  schema = function(value, site)
+    return options.list_of(options.string)(type(value) == "string" and { value } or value, site)
+  end,
+  state = options.fn,
+  barrier = options.boolean,
+  undoes = options.map_of(function(value, site) return value ~= false and options.string(value, site) end),
+}
+
+---@param path string
+---@return string[]
+local function split(path)
+  local segments = {}
+  for segment in path:gmatch "/([^/]*)" do
+    segments[#segments + 1] = segment
+  end
+  return segments
+end
+
+---@param name string
+---@param handler any
+---@param site Site
+---@return saga.Route
+local function declare_route(name, handler, site)
+  local method, path = name:match "^(%S+) (/%S*)$"
+  if not METHODS[method] then options.refuse(site, "is not a route such as 'POST /orders/{id}'") end
+  return { name = name, method = method, segments = split(path), handler = options.fn(handler, site) }
+end
+
+---@param declared saga.Participant
+---@param by_name table<string, saga.Route>
+local function check_undoes(declared, by_name)
+  local site = options.inside(declared.site, "undoes")
+  for _, route in ipairs(names.sorted(declared.undoes)) do
+    for _, name in ipairs { route, declared.undoes[route] or nil } do
+      if not by_name[name] then
+        options.refuse(site, "names the unknown route '%s'%s", name, names.hint(name, by_name))
+      end
+    end
+  end
+end
+
+---@param name string
+---@return fun(given: table): saga.Participant
+function participant.declare(name)
+  local site = options.declaration("participant", name, "[=/]")
+  return function(given)
+    local routes, by_name = {}, {}
+    local checked = options.record(FIELDS, function(key, handler)
+      if type(key) ~= "string" or not key:find "[ /]" then return false end
+      by_name[key] = declare_route(key, handler, options.inside(site, key))
+      routes[#routes + 1] = by_name[key]
+      return true
+    end)(given, site)
+    local defaults = { name = name, site = site, routes = routes, schema = {}, undoes = {}, barrier = true }
+    local declared = setmetatable(options.merge(defaults, checked), Participant)
+    check_undoes(declared, by_name)
+    return declared
+  end
+end
+
+---@param route saga.Route
+---@param segments string[]
+---@return table<string, string>? values
+---@return integer? count
+local function match(route, segments)
+  if #segments ~= #route.segments then return nil end
+  local values, count = {}, 0
+  for i, expected in ipairs(route.segments) do
+    local name, given = expected:match "^{(.+)}$", url.unescape(segments[i])
+    if name and given ~= "" then
+      values[name], count = given, count + 1
+    elseif given ~= expected then
+      return nil
+    end
+  end
+  return values, count
+end
+
+---The matching route with the fewest placeholders, and their values.
+---@param method string
+---@param path string
+---@return saga.Route?
+---@return table<string, string>?
+function Participant:find_route(method, path)
+  local segments, best, best_values, fewest = split(path), nil, nil, math.huge
+  for _, route in ipairs(self.routes) do
+    local values, count = match(route, segments)
+    if values and route.method == method and count < fewest then
+      best, best_values, fewest = route, values, count
+    end
+  end
+  return best, best_values
+end
+
+return participant

@@ -1,0 +1,197 @@
+-- A script's handle on a participant: makes calls, and sorts what comes back into the failure kinds.
+-- Every answered call gets a verdict in the attempt's ledger before the script can catch anything.
+
+local attempt = package.loaded["skald.attempt"] -- a participant has none
+local failure = require "saga.failure"
+local json = require "skald.json"
+local options = require "skald.options"
+local request = require "saga.request"
+local text = require "skald.text"
+local url = require "skald.url"
+
+local service = {}
+
+---@type table<string, boolean> the names of the services that scripts have declared
+service.declared = {}
+
+local KEPT_BYTES = 2048 -- of a request or reply, in the journal
+local NO_OPTIONS = {}
+
+---@class saga.Service
+---@field name string
+---@field accepted string?
+local Service = {}
+Service.__index = Service
+
+---@class saga.Response
+---@field status integer
+---@field body any decoded, if it is JSON
+---@field text string
+---@field headers table<string, string>
+---@field package head string
+local Response = {}
+
+---@param name string
+---@return any
+function Response:__index(name)
+  if name ~= "headers" then return nil end
+  self.headers = url.parse_headers(self.head)
+  return self.headers
+end
+
+---@class saga.Call
+---@field service saga.Service
+---@field method string
+---@field target string
+---@field body string?
+
+---@param bytes string?
+---@param most integer?
+---@return string?
+local function kept(bytes, most)
+  most = most or KEPT_BYTES
+  return bytes and text.mend(#bytes > most and bytes:sub(1, most) .. "..." or bytes)
+end
+
+---@param call saga.Call
+---@param fields saga.Failure
+---@param response saga.Response?
+---@param retry_after integer?
+local function fail(call, fields, response, retry_after)
+  local detail = {
+    request = { service = call.service.name, method = call.method, path = kept(call.target), body = kept(call.body) },
+    reply = response and { status = response.status, body = kept(response.text) },
+  }
+  if response then
+    fields.status, fields.body = response.status, response.body
+  end
+  failure.raise(fields, { detail = detail, retry_after = retry_after })
+end
+
+---@param call saga.Call
+---@param what string
+---@return string
+local function about(call, what)
+  return ("%s %s %s: %s"):format(call.service.name, call.method, kept(call.target:match "^[^?]*", 200), what)
+end
+
+local KIND_OF_SILENCE = { unsent = "unavailable", unanswered = "timeout", unreadable = "error" }
+local KIND_OF_STATUS = { [408] = "timeout", [425] = "timeout", [412] = "conflict", [429] = "unavailable" }
+
+---@param status integer
+---@return string
+local function kind_of(status)
+  -- These may only mean that the participant is still busy with our own earlier send.
+  if (status == 409 or status == 412) and attempt.in_doubt() then return "timeout" end
+  return KIND_OF_STATUS[status] or status // 100 == 4 and "rejected" or "error"
+end
+
+---The first of the named members that holds text, as participants commonly explain a refusal.
+---@param body any
+---@param ... string
+---@return string?
+local function stated(body, ...)
+  if json.type(body) ~= "object" then return nil end
+  for _, name in ipairs { ... } do
+    local kind = json.type(body[name])
+    if kind == "string" or kind == "integer" then return kept(tostring(body[name]), 500) end
+  end
+  return stated(body.error, ...)
+end
+
+---@param call saga.Call
+---@param response saga.Response
+---@return saga.Failure
+local function refusal(call, response)
+  return {
+    kind = kind_of(response.status),
+    code = stated(response.body, "code", "error", "reason") or "http_" .. response.status,
+    message = stated(response.body, "message", "detail") or about(call, "answered " .. response.status),
+  }
+end
+
+---Decodes the body. One that is not JSON is text, and also a failure unless it says what it is.
+---@param call saga.Call
+---@param response saga.Response
+---@return saga.Failure?
+local function read_body(call, response)
+  if response.text == "" then return nil end
+  local body, problem = json.decode(response.text)
+  if not problem then
+    response.body = body
+    return nil
+  end
+  response.body = response.text
+  if not (response.headers["content-type"] or "json"):lower():find "json" then return nil end
+  return { kind = "error", code = "unreadable", message = about(call, "its reply has " .. problem) }
+end
+
+---@param call saga.Call
+---@param response saga.Response
+---@param checked table
+---@return saga.Failure?
+local function judge(call, response, checked)
+  local unreadable = read_body(call, response)
+  if response.status // 100 ~= 2 then return refusal(call, response) end
+  if response.status == 202 and not (checked.accepted or call.service.accepted) then
+    local what = 'answered 202, which does not say that the work was done; see `accepted = "done"`'
+    return { kind = "timeout", code = "accepted", message = about(call, what) }
+  end
+  return unreadable
+end
+
+---@param self saga.Service
+---@param method string
+---@param path string
+---@param body any
+---@param given table?
+---@return any body
+---@return saga.Response
+local function send(self, method, path, body, given)
+  if getmetatable(self) ~= Service then
+    error(("call a service with a colon, as in service:%s(...)"):format(method:lower()), 0)
+  end
+  local checked = given == nil and NO_OPTIONS or request.check_options(given)
+  local target, payload = request.target(path, checked), request.body(body, checked)
+  local headers = given and request.headers(checked)
+  local writes = method ~= "GET" and not checked.readonly
+  local status, reply, head, retry_after =
+    attempt.send(self.name, method, target, payload, headers, writes, checked.key)
+
+  local call = { service = self, method = method, target = target, body = payload }
+  if not status then fail(call, { kind = KIND_OF_SILENCE[head], code = head, message = about(call, reply) }) end
+  local response = setmetatable({ status = status, text = reply, head = head }, Response)
+  local failed = judge(call, response, checked)
+  attempt.judge(failed and failed.kind)
+  if failed and not (checked.accept and checked.accept[status]) then
+    fail(call, failed, response, retry_after)
+  end
+  return response.body, response
+end
+
+---@param path string
+---@param given table?
+---@return any body
+---@return saga.Response
+function Service:get(path, given) return send(self, "GET", path, nil, given) end
+
+for _, method in ipairs { "POST", "PUT", "PATCH", "DELETE" } do
+  Service[method:lower()] = function(self, path, body, given) return send(self, method, path, body, given) end
+end
+
+local check_settings = options.record { accepted = request.check_accepted }
+
+---@param name string
+---@param settings table?
+---@return saga.Service
+function service.declare(name, settings)
+  local site = options.declaration("service", name, "[=/]")
+  if not attempt then options.refuse(site, "cannot be used by a participant") end
+  if attempt.position() and not service.declared[name] then
+    options.refuse(site, "must be declared when the script loads, outside any step")
+  end
+  service.declared[name] = true
+  return setmetatable(options.merge(check_settings(settings or {}, site), { name = name }), Service)
+end
+
+return service

@@ -1,0 +1,63 @@
+-- skald check: loads scripts and settings as `serve` would, runs nothing, and reports every error.
+
+local exit = require "skald.cli.exit"
+local json = require "skald.json"
+local scripts = require "skald.cli.scripts"
+local settings = require "skald.cli.settings"
+local style = require "skald.cli.style"
+local system = require "skald.system"
+
+local command = {}
+
+-- For secrets that are not set where the check runs. It passes as a header and as a URL.
+local STAND_IN = "http://unset.invalid"
+
+---@param path string
+---@param limits Limits
+---@return Script
+local function load_either(path, limits)
+  local script = scripts.load("saga", path, limits)
+  local file <close> = script.problem and io.open(path) or nil
+  if file and (file:read "a" or ""):find "saga%.participant" then return scripts.load("participant", path, limits) end
+  return script
+end
+
+---@param flags Flags
+---@param path string
+---@param is_folder boolean
+---@return Script[]
+local function load_all(flags, path, is_folder)
+  local folder = is_folder and path:gsub("(.)/+$", "%1") or scripts.split_path(path)
+  local conf, problem = settings.read_conf(folder, STAND_IN)
+  local chosen = settings.combine(flags, conf or {})
+  local found = is_folder and scripts.load_folder("saga", folder, chosen.limits) or { load_either(path, chosen.limits) }
+  if not found[1] then exit.usage("there is no saga in %s: it has no *.lua file", path) end
+  if problem then table.insert(found, 1, { path = folder .. "/skald.conf", problem = problem }) end
+  if chosen.participants and (is_folder or flags.participants) then
+    local participants = scripts.load_folder("participant", chosen.participants, chosen.limits)
+    table.move(participants, 1, #participants, #found + 1, found)
+  end
+  return found
+end
+
+---@param flags Flags
+---@param path string
+---@return integer
+function command.check(flags, path)
+  local kind, problem = system.file_kind(path)
+  if not kind then exit.usage("cannot check %s: %s", path, problem) end
+  local report = { ok = true, files = json.array() }
+  for i, script in ipairs(load_all(flags, path, kind == "directory")) do
+    report.files[i] = { path = script.path, name = script.name, error = script.problem }
+    report.ok = report.ok and not script.problem
+    if not flags.json and script.problem then
+      print(style.paint("red", "error") .. "  " .. style.lines(script.problem))
+    elseif not flags.json then
+      print(style.paint("green", "ok") .. "     " .. style.plain(("%s (%s)"):format(script.path, script.name)))
+    end
+  end
+  if flags.json then print(json.encode(report)) end
+  return report.ok and 0 or exit.FINDING
+end
+
+return command

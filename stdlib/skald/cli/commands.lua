@@ -1,0 +1,102 @@
+-- Every command and flag, as data for the parser and for --help.
+
+local commands = {}
+
+---@class Flag
+---@field value string? what it takes; a flag without one is a switch
+---@field repeats boolean?
+---@field about string
+
+---@type table<string, Flag>
+commands.flags = {
+  db = { value = "PATH", about = "the database (default: skald.db)" },
+  server = { value = "URL", about = "talk to this server instead; its token is in SKALD_TOKEN" },
+  service = { value = "NAME=URL", repeats = true, about = "where a service is; may be repeated" },
+  participants = { value = "DIR", about = "host the Lua participants in DIR as services" },
+  listen = { value = "HOST:PORT", about = "the address; any but loopback needs SKALD_TOKEN" },
+  input = { value = "JSON|@FILE|-", about = "the run's input (default: {})" },
+  key = { value = "KEY", about = "the business key; a saga has one run for each" },
+  saga = { value = "NAME", about = "only runs of this saga" },
+  status = { value = "STATUS", about = "running, waiting, compensating, stuck, completed or compensated" },
+  limit = { value = "COUNT", about = "how many, at most (default: 50)" },
+  after = { value = "ID", about = "continue a list after this run" },
+  json = { about = "print JSON" },
+  help = { about = "explain the command" },
+  version = { about = "print the version" },
+}
+
+---@class Command
+---@field name string
+---@field operands string an optional one is in brackets
+---@field module string in skald.cli; it has a function of the command's name
+---@field about string
+---@field flags string
+---@field notes string?
+---@field examples string[]
+
+---@type Command[]
+commands.all = {
+  {
+    name = "run",
+    operands = "FILE",
+    module = "run",
+    about = "run a saga once, with a live trace",
+    flags = "input key service participants db server json",
+    notes = "Exits with 0 if completed, 1 if compensated, 2 for bad usage, script or input, 3 if stuck.",
+    examples = {
+      "skald run sagas/payment.lua --input @sagas/inputs/payment.json",
+      [[skald run refund.lua --input '{"order":"A-17"}' --key A-17 --service bank=https://bank.test]],
+    },
+  },
+  {
+    name = "serve",
+    operands = "DIR",
+    module = "serve",
+    about = "serve the sagas in a folder over HTTP, and finish interrupted runs",
+    flags = "listen service participants db",
+    notes = "Listens on 127.0.0.1:7242 by default. SIGTERM or Ctrl-C drains; a second one stops at once.",
+    examples = { "skald serve sagas", "SKALD_TOKEN=... skald serve sagas --listen 0.0.0.0:7242" },
+  },
+  {
+    name = "runs",
+    operands = "",
+    module = "look",
+    about = "list runs, newest first",
+    flags = "saga status key limit after service participants db server json",
+    examples = { "skald runs --status stuck", "skald runs --saga payment --key A-17 --json" },
+  },
+  {
+    name = "show",
+    operands = "ID",
+    module = "look",
+    about = "show one run and its history, by id or business key",
+    flags = "saga service participants db server json",
+    examples = { "skald show 019b7d3e-52a1-7c04-9f3b-6d1e0a47c2b8", "skald show A-17" },
+  },
+  {
+    name = "check",
+    operands = "PATH",
+    module = "check",
+    about = "load a script, or a folder with its settings and participants, and report errors",
+    flags = "service participants db json",
+    notes = "Exits with 0 if clean, 1 with a finding, 2 for bad usage.",
+    examples = { "skald check sagas", "skald check sagas/payment.lua" },
+  },
+  {
+    name = "participants",
+    operands = "DIR",
+    module = "serve",
+    about = "host the Lua participants in a folder, each under /NAME",
+    flags = "listen db",
+    notes = "Listens on 127.0.0.1:7243 by default. Their databases are in the folder <db>-participants.",
+    examples = { "skald participants sagas/participants --listen 127.0.0.1:9000" },
+  },
+}
+
+---@type table<string, Command>
+commands.by_name = {}
+for _, command in ipairs(commands.all) do
+  commands.by_name[command.name] = command
+end
+
+return commands

@@ -1,0 +1,173 @@
+-- Sets up an engine in this process, with its services and the participants that it hosts.
+-- `prepare` does all that can fail on bad input, so that nothing is stored when it does.
+
+local exit = require "skald.cli.exit"
+local host = require "skald.host"
+local json = require "skald.json"
+local names = require "skald.names"
+local options = require "skald.options"
+local scripts = require "skald.cli.scripts"
+local settings = require "skald.cli.settings"
+local system = require "skald.system"
+local text = require "skald.text"
+local url = require "skald.url"
+
+local hosting = {}
+
+local SERVICE_DEFAULTS = { concurrency = 256, queue = 10000 }
+
+---@class Hosting
+---@field settings Settings
+---@field database string
+---@field participants Script[]
+---@field participants_listener Listener?
+---@field services table<string, table>
+---@field host Host?
+---@field running_participants Participants?
+local Hosting = {}
+Hosting.__index = Hosting
+
+---@param address string
+---@return Listener
+function hosting.listen(address)
+  local name, port = address:match "^%[?(.-)%]?:?(%d+)$"
+  if not name or tonumber(port) > 65535 or not (name == "" or address:find ":%d+$") then
+    exit.usage("'%s' is not an address to listen on, such as 127.0.0.1:7242", address)
+  end
+  local listener, problem = system.listen(name ~= "" and name or "127.0.0.1", port)
+  if not listener then exit.usage("cannot listen on %s: %s", address, problem) end
+  if not listener.loopback and not settings.token() then
+    exit.usage("%s is not a loopback address, so it needs a bearer token: set SKALD_TOKEN", address)
+  end
+  return listener
+end
+
+---Opens the participants' databases, in a folder beside the engine's, and serves them.
+---@param found Script[]
+---@param limits Limits
+---@param database string
+---@param listener Listener
+---@param token string?
+---@return Participants
+function hosting.start_participants(found, limits, database, listener, token)
+  local folder = database .. "-participants"
+  local made, problem = system.make_directory(folder)
+  if not made then exit.usage("cannot create %s: %s", folder, problem) end
+  local participants = host.participants(limits)
+  for _, script in ipairs(found) do
+    local added, cause = participants:add(script.bundle, ("%s/%s.db"):format(folder, script.name))
+    if not added then exit.usage("%s", cause) end
+  end
+  participants:start(listener.socket, token)
+  return participants
+end
+
+---A hosted participant overrides skald.conf, and --service overrides both.
+---@param self Hosting
+local function resolve_services(self)
+  local urls = {}
+  for _, script in ipairs(self.participants) do
+    urls[script.name] = self.participants_listener.url .. "/" .. url.escape(script.name)
+  end
+  for name, address in pairs(options.merge(urls, self.settings.flagged)) do
+    self.services[name] = options.merge(self.services[name], { url = address })
+  end
+  for name, service in pairs(self.services) do
+    self.services[name] = service.url and options.merge(SERVICE_DEFAULTS, service, { name = name })
+    for _, file in ipairs { "ca", "certificate", "key" } do
+      if service[file] and not system.file_kind(service[file]) then
+        exit.usage("service '%s': its tls.%s, %s, does not exist", name, file, service[file])
+      end
+    end
+  end
+end
+
+---@param chosen Settings
+---@param database string
+---@return Hosting
+function hosting.prepare(chosen, database)
+  local self = { settings = chosen, database = database, participants = {}, services = options.merge(chosen.services) }
+  if chosen.participants then
+    self.participants = scripts.require_sound(scripts.load_folder("participant", chosen.participants, chosen.limits))
+    self.participants_listener = hosting.listen "127.0.0.1:0"
+  end
+  resolve_services(self)
+  return setmetatable(self, Hosting)
+end
+
+---@param script Script
+---@return string? # what is wrong, if the saga uses a service that has no address
+function Hosting:find_unknown_service(script)
+  for _, name in ipairs(script.services) do
+    if not self.services[name] then
+      local hint = names.hint(name, self.services):match "^; did.*"
+      return ("%s uses the unknown service '%s'%s"):format(
+        script.path,
+        name,
+        hint or ("; give its address with --service %s=URL or in skald.conf"):format(name)
+      )
+    end
+  end
+end
+
+---What a guest compares its flags with. A URL may hold a password, so it is only a digest.
+---@param self Hosting
+---@param serves boolean?
+---@return string
+local function facts(self, serves)
+  local digests = {}
+  for name, service in pairs(self.services) do
+    digests[name] = text.digest(service.url)
+  end
+  local folder = self.settings.participants
+  return json.encode {
+    version = system.version,
+    serves = serves or false,
+    services = digests,
+    participants = folder and system.real_path(folder),
+  }
+end
+
+---@param role { may_create: boolean?, serves: boolean?, takes_guests: boolean?, listener: integer?, token: string? }
+---@return boolean opened false if another process owns the database
+function Hosting:open(role)
+  local services = {}
+  for _, service in pairs(self.services) do
+    services[#services + 1] = service
+  end
+  local problem, busy
+  self.host, problem, busy = host.open(options.merge(role, {
+    database = self.database,
+    limits = self.settings.limits,
+    services = services,
+    secrets = table.concat(self.settings.secrets, "\0") .. (self.settings.secrets[1] and "\0" or ""),
+    facts = facts(self, role.serves),
+  }))
+  if not self.host and not busy then exit.usage("cannot open %s: %s", self.database, problem) end
+  return not busy
+end
+
+---@param sagas Script[]
+function Hosting:start(sagas)
+  for _, script in ipairs(sagas) do
+    local deployed, problem = self.host:deploy(script.bundle)
+    if not deployed then exit.usage("%s", problem) end
+  end
+  if self.participants[1] then
+    self.running_participants =
+      hosting.start_participants(self.participants, self.settings.limits, self.database, self.participants_listener)
+  end
+  self.host:start()
+end
+
+---Drains the engine before it stops the participants, which its open attempts may be calling.
+function Hosting:__close()
+  local failure = self.host and self.host:close()
+  if self.running_participants then self.running_participants:close() end
+  if failure then
+    local advice = "whatever was acknowledged is safe; start Skald again to recover"
+    exit.with(exit.TROUBLE, "stopped, because %s cannot be trusted: %s; %s", self.database, failure, advice)
+  end
+end
+
+return hosting

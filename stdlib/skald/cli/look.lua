@@ -1,0 +1,137 @@
+-- skald runs and skald show: the commands that only look.
+
+local exit = require "skald.cli.exit"
+local json = require "skald.json"
+local session = require "skald.cli.session"
+local story = require "skald.cli.story"
+local style = require "skald.cli.style"
+
+local command = {}
+
+local LARGEST_PAGE = 1000
+
+---@param status string
+---@return Cell
+local function status_cell(status) return { style.STATUS_COLOURS[status], status } end
+
+---@param client Session
+---@param flags Flags
+---@return table # as GET /v1/runs gives it, but of any length
+local function list(client, flags)
+  local wanted = math.tointeger(tonumber(flags.limit or "50"))
+  if not wanted or wanted < 1 then exit.usage("--limit takes a whole number from 1, not '%s'", flags.limit) end
+  local all = { runs = json.array(), next = flags.after }
+  repeat
+    local limit = tostring(math.min(wanted - #all.runs, LARGEST_PAGE))
+    local query = { saga = flags.saga, status = flags.status, key = flags.key, after = all.next, limit = limit }
+    local page = client:get("/v1/runs", query)
+    table.move(page.runs, 1, #page.runs, #all.runs + 1, all.runs)
+    all.next = page.next
+  until all.next == json.null or #all.runs == wanted
+  return all
+end
+
+---@param runs table[]
+local function print_runs(runs)
+  local rows = { {} }
+  for i, title in ipairs { "ID", "SAGA", "STATUS", "KEY", "STARTED", "FAILURE" } do
+    rows[1][i] = { "dim", title }
+  end
+  for i, run in ipairs(runs) do
+    local failure = story.present(run.failure)
+    rows[i + 1] = {
+      run.id,
+      run.saga,
+      status_cell(run.status),
+      style.plain(story.present(run.key) or "-", 40),
+      run.created_at:sub(1, 19) .. "Z",
+      failure and style.plain(failure.step .. ": " .. story.describe_failure(failure), 60),
+    }
+  end
+  style.print_table(rows)
+end
+
+---@param flags Flags
+function command.runs(flags)
+  local client <close> = session.open(flags)
+  local found = list(client, flags)
+  if flags.json then
+    print(json.encode(found))
+  elseif not found.runs[1] then
+    print "no runs"
+  else
+    print_runs(found.runs)
+    if found.next ~= json.null then print(style.paint("dim", "there are more: --after " .. found.next)) end
+  end
+end
+
+---@param client Session
+---@param name string a run's id or business key
+---@param saga string?
+---@return string id
+local function find_run(client, name, saga)
+  local holders = name ~= "" and client:get("/v1/runs", { key = name, saga = saga, limit = "2" }).runs or {}
+  if holders[2] then exit.usage("runs of several sagas have the key '%s'; choose one with --saga", name) end
+  if holders[1] then return holders[1].id end
+  if #name ~= 36 or name:find "[^%x-]" then exit.usage("no run has the id or key '%s'", name) end
+  return name
+end
+
+---@param run table
+local function print_summary(run)
+  print(("%s %s  %s"):format(style.paint("bold", run.saga), run.id, story.ending(run)))
+  local failure, rows = story.present(run.failure), {}
+  for _, row in ipairs {
+    { "key", story.present(run.key) },
+    { "version", run.version },
+    { "started", run.created_at },
+    { "input", json.encode(run.input) },
+    { "output", run.output ~= json.null and json.encode(run.output) },
+    { "failure", failure and failure.step .. ": " .. story.describe_failure(failure) },
+  } do
+    if row[2] then rows[#rows + 1] = { { "dim", row[1] }, style.plain(row[2], 2000) } end
+  end
+  style.print_table(rows, "  ")
+end
+
+---@param steps table[]
+local function print_steps(steps)
+  local rows = {}
+  for i, step in ipairs(steps) do
+    local notes = {}
+    if step.attempts > 1 then notes[1] = style.count(step.attempts, "attempt") end
+    notes[#notes + 1] = step.failure and story.describe_failure(step.failure)
+    notes[#notes + 1] = step.wake_at and "until " .. step.wake_at
+    rows[i] = { step.path, status_cell(step.status), table.concat(notes, "; ") }
+  end
+  print("\n" .. style.paint("bold", "steps"))
+  style.print_table(rows, "  ")
+end
+
+---@param events table[]
+local function print_history(events)
+  print("\n" .. style.paint("bold", "history"))
+  local told = story.new()
+  for _, event in ipairs(events) do
+    for _, line in ipairs(told:tell(event)) do
+      print(("  %s  %s"):format(style.paint("dim", event.at:sub(12, 23)), line))
+    end
+  end
+end
+
+---@param flags Flags
+---@param name string
+function command.show(flags, name)
+  local client <close> = session.open(flags)
+  local path = "/v1/runs/" .. find_run(client, name, flags.saga)
+  local run, as_json = client:get(path)
+  if flags.json then
+    io.write(as_json)
+    return
+  end
+  print_summary(run)
+  print_steps(run.steps)
+  print_history(client:get(path .. "/journal").events)
+end
+
+return command

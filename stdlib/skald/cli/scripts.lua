@@ -1,0 +1,94 @@
+-- Finds users' scripts on disk and gives each a trial load, so that a broken one is reported before
+-- anything is opened or stored.
+
+local exit = require "skald.cli.exit"
+local sandbox = require "skald.sandbox"
+local system = require "skald.system"
+
+local scripts = {}
+
+---@class Script
+---@field path string
+---@field problem string? set instead of the rest if it does not load
+---@field bundle string
+---@field name string
+---@field services string[]
+
+---@param path string
+---@return string folder
+---@return string file
+function scripts.split_path(path)
+  local folder, file = path:match "^(.*)/([^/]*)$"
+  return folder or ".", file or path
+end
+
+---Errors name files as the bundle does; the user needs them from where they stand.
+---@param problem string
+---@param folder string
+---@return string
+local function with_folder(problem, folder)
+  if folder == "." then return problem end
+  local function qualify(before, file)
+    return before .. (system.file_kind(folder .. "/" .. file) and folder .. "/" or "") .. file .. ":"
+  end
+  return (("\n" .. problem):gsub("(\n *)([^\n:]+):", qualify):sub(2))
+end
+
+---@param box Sandbox
+---@param path string
+---@return Script
+function scripts.load_into(box, path)
+  local folder, file = scripts.split_path(path)
+  local loaded, bundle, name, listed = box:call("gather", folder, file)
+  if not loaded then return { path = path, problem = with_folder(bundle, folder) } end
+  local services = {}
+  for service in (listed or ""):gmatch "[^\0]+" do
+    services[#services + 1] = service
+  end
+  return { path = path, bundle = bundle, name = name, services = services }
+end
+
+---@param kind "saga"|"participant"
+---@param path string
+---@param limits Limits
+---@return Script
+function scripts.load(kind, path, limits)
+  local box <close> = sandbox.open(kind, limits)
+  return scripts.load_into(box, path)
+end
+
+---Every *.lua directly in a folder. Editors' hidden files are passed over.
+---@param kind "saga"|"participant"
+---@param folder string
+---@param limits Limits
+---@return Script[]
+function scripts.load_folder(kind, folder, limits)
+  local files, problem = system.list(folder)
+  if not files then exit.usage("cannot read the folder %s: %s", folder, problem) end
+  local found, paths = {}, {}
+  for _, file in ipairs(files) do
+    if file:find "^[^.#].*%.lua$" then
+      local script = scripts.load(kind, folder:gsub("/+$", "") .. "/" .. file, limits)
+      if paths[script.name] then
+        script.problem = ("%s: %s '%s' is in %s already"):format(script.path, kind, script.name, paths[script.name])
+      elseif script.name then
+        paths[script.name] = script.path
+      end
+      found[#found + 1] = script
+    end
+  end
+  return found
+end
+
+---@param found Script[]
+---@return Script[] # the same, unless one is broken
+function scripts.require_sound(found)
+  local problems = {}
+  for _, script in ipairs(found) do
+    problems[#problems + 1] = script.problem
+  end
+  if problems[1] then exit.usage("%s", table.concat(problems, "\n")) end
+  return found
+end
+
+return scripts

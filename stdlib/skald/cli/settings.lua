@@ -1,0 +1,106 @@
+-- A command's settings: the defaults, then skald.conf, then its flags.
+
+local exit = require "skald.cli.exit"
+local json = require "skald.json"
+local options = require "skald.options"
+local sandbox = require "skald.sandbox"
+local system = require "skald.system"
+local url = require "skald.url"
+
+local settings = {}
+
+---@type Limits
+settings.DEFAULT_LIMITS = { body = 4 << 20, depth = 100, cpu = 1000, memory = 256 << 20, active_runs = 10000 }
+
+---@class Settings
+---@field limits Limits
+---@field listen string?
+---@field participants string? a folder
+---@field services table<string, table> from skald.conf
+---@field flagged table<string, string> the URLs from --service
+---@field secrets string[]
+
+---@param folder string
+---@param path string?
+---@return string?
+local function relative_to(folder, path)
+  return path and (path:find "^/" and path or folder .. "/" .. path)
+end
+
+---@param folder string
+---@param stand_in string? see skald.sandbox.conf
+---@return table? conf
+---@return string? problem
+function settings.read_conf(folder, stand_in)
+  local path = (folder .. "/skald.conf"):gsub("^%./", "")
+  if not system.file_kind(path) then return {} end
+  local reader <close> = sandbox.open("conf", settings.DEFAULT_LIMITS)
+  local read, result = reader:call("read", path, stand_in)
+  if not read then return nil, result end
+  local conf = json.decode(result)
+  conf.participants = relative_to(folder, conf.participants)
+  for _, service in pairs(conf.services or {}) do
+    for name, file in pairs(service.tls or {}) do
+      service[name] = relative_to(folder, file)
+    end
+  end
+  return conf
+end
+
+---@param flags Flags
+---@return table<string, string>
+function settings.flagged_services(flags)
+  local urls = {}
+  for _, given in ipairs(flags.service or {}) do
+    local name, address = given:match "^([^=]+)=(.*)$"
+    if not name then exit.usage "--service takes NAME=URL, as in --service bank=http://127.0.0.1:9000" end
+    if urls[name] then exit.usage("--service %s is given twice", name) end
+    urls[name] = url.base(address) or exit.usage("--service %s must be %s", name, url.BASE_RULE)
+  end
+  return urls
+end
+
+---@param flags Flags
+---@param conf table
+---@return Settings
+function settings.combine(flags, conf)
+  return {
+    limits = options.merge(settings.DEFAULT_LIMITS, conf.limits),
+    listen = flags.listen or conf.listen,
+    participants = flags.participants or conf.participants,
+    services = conf.services or {},
+    flagged = settings.flagged_services(flags),
+    secrets = conf.secrets or {},
+  }
+end
+
+---@param flags Flags
+---@param folder string? where skald.conf may be
+---@return Settings
+function settings.load(flags, folder)
+  if not folder then return settings.combine(flags, {}) end
+  local conf, problem = settings.read_conf(folder)
+  return settings.combine(flags, conf or exit.usage("%s", problem))
+end
+
+---@return string?
+function settings.token()
+  local token = os.getenv "SKALD_TOKEN"
+  if token and token:find "[^!-~]" then exit.usage "SKALD_TOKEN must be printable ASCII with no spaces" end
+  return token ~= "" and token or nil
+end
+
+---The database's real path, so that every name for the file finds the same lock and socket.
+---@param flags Flags
+---@return string
+function settings.database(flags)
+  local given = flags.db or "skald.db"
+  if given:find "^%a+://" then exit.usage "--db takes the path of a SQLite file, not a URL" end
+  if system.file_kind(given) == "directory" then exit.usage("--db %s is a folder, not a file", given) end
+  local folder, file = given:match "^(.*/)([^/]*)$"
+  local real_folder, problem = system.real_path(folder or ".")
+  if not real_folder then exit.usage("cannot use the database %s: %s: %s", given, folder, problem) end
+  return system.real_path(given) or real_folder:gsub("/$", "") .. "/" .. (file or given)
+end
+
+return settings

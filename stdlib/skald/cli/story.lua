@@ -1,0 +1,127 @@
+-- Tells a run's journal as lines that a person can follow. `run` prints them live, `show` afterwards.
+
+local json = require "skald.json"
+local style = require "skald.cli.style"
+local text = require "skald.text"
+
+local story = {}
+
+---@class Story
+---@field open table<string, table> by step: the event that began what it is now doing
+local Story = {}
+Story.__index = Story
+
+---@return Story
+function story.new() return setmetatable({ open = {} }, Story) end
+
+---@param value any
+---@return any
+function story.present(value)
+  if value ~= json.null then return value end
+end
+
+---@param failure table an event, or a run's or step's failure
+---@return string
+function story.describe_failure(failure)
+  local code, message = story.present(failure.code), story.present(failure.message)
+  local named = code and code ~= failure.kind and code ~= "lua_error"
+  local what = named and ("%s (%s)"):format(failure.kind, code) or failure.kind
+  return message and message ~= code and what .. ": " .. message or what
+end
+
+local MARKS = {
+  ok = { "green", "✓" },
+  undone = { "yellow", "↩" },
+  retry = { "yellow", "↻" },
+  failed = { "red", "✗" },
+  stuck = { "red", "!" },
+  unknown = { "magenta", "?" },
+  rollback = { "yellow", "«" },
+  sleep = { "cyan", "z" },
+  log = { "dim", "·" },
+}
+
+---@param word string
+---@param event table
+---@param note string?
+---@param quiet boolean? the note is a detail
+---@return string
+local function line(word, event, note, quiet)
+  local colour, symbol = table.unpack(MARKS[word])
+  local mark = style.paint(colour, (style.width and symbol .. " " or "") .. ("%-8s"):format(word))
+  local going_back = event.phase == "compensate" and word ~= "undone"
+  local step = style.paint("bold", event.step) .. (going_back and " (compensator)" or "")
+  return mark .. " " .. step .. (note and "  " .. style.paint(quiet and "dim" or nil, note) or "")
+end
+
+---@param from string
+---@param to string
+---@return string
+local function between(from, to) return style.duration(math.max(text.time(to) - text.time(from), 0)) end
+
+---@param event table
+---@return string ...
+local function traceback_lines(event)
+  local lines = {}
+  for i, frame in ipairs(event.detail and event.detail.traceback or {}) do
+    lines[i] = (" "):rep(11) .. style.paint("dim", frame)
+  end
+  return table.unpack(lines)
+end
+
+---Each gets an event and the one that began its attempt or sleep, and returns lines.
+---@type table<string, fun(event: table, began: table?): string?, ...>
+local TELLERS = {}
+
+function TELLERS.attempt_succeeded(event, began)
+  return line(event.phase == "compensate" and "undone" or "ok", event, between(began.at, event.at), true)
+end
+
+function TELLERS.attempt_failed(event)
+  local note = story.describe_failure(event)
+  if event.wake_at then note = ("%s; again in %s"):format(note, between(event.at, event.wake_at)) end
+  return line(event.wake_at and "retry" or "failed", event, note), traceback_lines(event)
+end
+
+function TELLERS.attempt_interrupted(event)
+  return line("unknown", event, "the engine stopped during this attempt")
+end
+
+function TELLERS.logged(event) return line("log", event, event.message) end
+
+function TELLERS.sleep_started(event) return line("sleep", event, between(event.at, event.wake_at), true) end
+
+function TELLERS.sleep_ended(event) return line("ok", event) end
+
+function TELLERS.step_parked(event) return line("stuck", event, "it has no retries left") end
+
+function TELLERS.rollback_started(event)
+  -- With a traceback the cause was no attempt, so no line has told it yet.
+  local note = event.detail and story.describe_failure(event) or "failed, so the run is taken back"
+  return line("rollback", event, note, not event.detail), traceback_lines(event)
+end
+
+---@param event table
+---@return string[]
+function Story:tell(event)
+  local teller, began = TELLERS[event.type], self.open[event.step]
+  if event.step and event.type ~= "logged" then
+    local goes_on = event.type == "attempt_started" or event.wake_at
+    self.open[event.step] = goes_on and event or nil
+  end
+  if event.type == "rollback_started" then
+    for step, latest in pairs(self.open) do
+      self.open[step] = latest.type == "attempt_started" and latest or nil
+    end
+  end
+  return teller and { teller(event, began) } or {}
+end
+
+---@param run table
+---@return string
+function story.ending(run)
+  local status = style.paint(style.STATUS_COLOURS[run.status], run.status)
+  return story.present(run.ended_at) and ("%s in %s"):format(status, between(run.created_at, run.ended_at)) or status
+end
+
+return story

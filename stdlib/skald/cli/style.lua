@@ -1,0 +1,101 @@
+-- How things look on the terminal. Colour is used only on one, and never with NO_COLOR.
+-- Users' text goes through `paint` or `plain`, which spell its control characters out.
+
+local system = require "skald.system"
+local text = require "skald.text"
+
+local style = {}
+
+local CODES = { bold = 1, dim = 2, red = 31, green = 32, yellow = 33, magenta = 35, cyan = 36 }
+
+---Of standard output; nil if that is no terminal, or a dumb one.
+style.width = os.getenv "TERM" ~= "dumb" and system.terminal_width(1) or nil
+
+local coloured = style.width and (os.getenv "NO_COLOR" or "") == ""
+
+style.STATUS_COLOURS = {
+  running = "cyan",
+  waiting = "cyan",
+  compensating = "yellow",
+  compensated = "yellow",
+  completed = "green",
+  failed = "red",
+  stuck = "red",
+  cancelled = "dim",
+}
+
+---@param words string
+---@param most integer? characters
+---@return string
+function style.plain(words, most)
+  local safe = text.printable(most and words:sub(1, most * 4 + 4) or words)
+  local cut = most and utf8.offset(safe, most + 1)
+  return cut and cut <= #safe and safe:sub(1, cut - 1) .. "..." or safe
+end
+
+---@param colour string?
+---@param words string
+---@return string
+function style.paint(colour, words)
+  local safe = style.plain(words)
+  return coloured and colour and ("\27[%dm%s\27[0m"):format(CODES[colour], safe) or safe
+end
+
+---For a message that may have several lines, such as a traceback.
+---@param message string
+---@return string
+function style.lines(message) return (message:gsub("[^\n]+", text.printable)) end
+
+---@param message string
+function style.complain(message) io.stderr:write("skald: ", style.lines(message), "\n") end
+
+---@param milliseconds integer
+---@return string
+function style.duration(milliseconds)
+  for _, unit in ipairs { { "d", 86400000 }, { "h", 3600000 }, { "min", 60000 }, { "s", 1000 } } do
+    if milliseconds >= unit[2] then
+      return ("%s %s"):format(("%.1f"):format(milliseconds / unit[2]):gsub("%.0$", ""), unit[1])
+    end
+  end
+  return ("%d ms"):format(milliseconds)
+end
+
+---@param count integer
+---@param noun string
+---@return string
+function style.count(count, noun) return ("%d %s%s"):format(count, noun, count == 1 and "" or "s") end
+
+---@alias Cell string|{ [1]: string?, [2]: string } text, or a colour and text
+
+---Prints rows in aligned columns.
+---@param rows Cell[][]
+---@param indent string?
+function style.print_table(rows, indent)
+  ---@param cell Cell
+  ---@return string painted
+  ---@return integer width
+  local function render(cell)
+    local colour, words = nil, cell
+    if type(cell) == "table" then
+      colour, words = cell[1], cell[2]
+    end
+    return style.paint(colour, words), text.width(style.plain(words))
+  end
+
+  local widths = {}
+  for _, row in ipairs(rows) do
+    for i, cell in ipairs(row) do
+      widths[i] = math.max(widths[i] or 0, (select(2, render(cell))))
+    end
+  end
+  for _, row in ipairs(rows) do
+    local parts = {}
+    for i, cell in ipairs(row) do
+      local painted, width = render(cell)
+      parts[i] = i < #row and painted .. (" "):rep(widths[i] - width) or painted
+    end
+    print((indent or "") .. table.concat(parts, "  "):match "^(.*%S)")
+  end
+end
+
+return style

@@ -1,0 +1,62 @@
+-- Small things about names: sorting them, and finding the one that a typo was meant to be.
+
+local names = {}
+
+---The keys of a table, numbers first, each kind in order.
+---@param map table
+---@return any[]
+function names.sorted(map)
+  local keys = {}
+  for key in next, map do
+    keys[#keys + 1] = key
+  end
+  table.sort(keys, function(a, b)
+    local kind, other = type(a), type(b)
+    if kind ~= other then return kind < other end
+    if kind == "number" or kind == "string" then return a < b end
+    return tostring(a) < tostring(b)
+  end)
+  return keys
+end
+
+---Edits from `a` to `b`, where swapping two neighbours is one.
+---@param a string
+---@param b string
+---@return integer
+local function distance(a, b)
+  local before, previous = {}, {}
+  for j = 0, #b do
+    previous[j] = j
+  end
+  for i = 1, #a do
+    local row = { [0] = i }
+    for j = 1, #b do
+      local replace = previous[j - 1] + (a:byte(i) == b:byte(j) and 0 or 1)
+      row[j] = math.min(previous[j] + 1, row[j - 1] + 1, replace)
+      if i > 1 and j > 1 and a:byte(i) == b:byte(j - 1) and a:byte(i - 1) == b:byte(j) then
+        row[j] = math.min(row[j], before[j - 2] + 1)
+      end
+    end
+    before, previous = previous, row
+  end
+  return previous[#b]
+end
+
+---The end of a message about the unknown `name`: the nearest valid one, or else all of them.
+---@param name any
+---@param valid table<string, any>
+---@return string
+function names.hint(name, valid)
+  local typed, all = tostring(name):sub(1, 64):lower(), names.sorted(valid)
+  local nearest, least = nil, #typed // 3 + 2
+  for _, candidate in ipairs(all) do
+    local edits = distance(typed, candidate:lower())
+    if edits < least then
+      nearest, least = candidate, edits
+    end
+  end
+  if nearest then return ("; did you mean '%s'?"):format(nearest) end
+  return all[1] and ("; expected one of: %s"):format(table.concat(all, ", ")) or ""
+end
+
+return names

@@ -1,0 +1,79 @@
+-- A bundle is a script with every module that it requires, as JSON: {"files":{...},"main":"..."}.
+-- Its hash is the version. `require` works only while the script loads, so the bundle is complete.
+
+local environment = require "skald.sandbox.environment"
+local json = require "skald.json"
+local source = require "skald.source"
+
+local bundle = {}
+
+---@alias Reader fun(name: string): string?, string?
+
+---@param name string
+---@param read Reader
+---@return string file
+---@return string text
+local function find_module(name, read)
+  local stem = name:gsub("%.", "/"):gsub("^/*lib/", "")
+  for _, file in ipairs { "lib/" .. stem .. ".lua", "lib/" .. stem .. "/init.lua" } do
+    local text = read(file)
+    if text then return file, text end
+  end
+  error(("module '%s' not found: there is no lib/%s.lua"):format(name, stem), 0)
+end
+
+---Runs a script and returns what it does.
+---@param main string
+---@param read Reader
+---@param print function
+---@return any
+local function run(main, read, print)
+  local modules, loading, finished, globals = {}, {}, false, nil
+
+  ---@param name string
+  ---@return any
+  local function require_module(name)
+    if name == "saga" then return require "saga" end
+    if modules[name] ~= nil then return modules[name] end
+    if type(name) ~= "string" then error("require needs a module's name", 0) end
+    if finished then error(("require '%s' must be at the top of the script, outside any function"):format(name), 0) end
+    local file, text = find_module(name, read)
+    if loading[file] then error(("module '%s' requires itself"):format(name), 0) end
+    loading[file] = true
+    local module = source.compile(file, text, globals)(name)
+    modules[name], loading[file] = module == nil or module, nil
+    return modules[name]
+  end
+
+  globals = environment.new { require = require_module, print = print }
+  local text, problem = read(main)
+  local result = source.compile(main, text or error(problem, 0), globals)()
+  finished = true
+  return result
+end
+
+---Runs a script from disk.
+---@param folder string
+---@param main string
+---@param print function
+---@return any result
+---@return string bundle
+function bundle.gather(folder, main, print)
+  local result = run(main, function(name) return source.read(folder .. "/" .. name) end, print)
+  return result, json.encode { main = main, files = source.files }
+end
+
+---Runs a script from its bundle.
+---@param text string
+---@param print function
+---@return any result
+---@return string main
+function bundle.run(text, print)
+  local stored = json.decode(text)
+  if type(stored) ~= "table" or type(stored.files) ~= "table" or not stored.files[stored.main] then
+    error("this is not a bundle of source", 0)
+  end
+  return run(stored.main, function(name) return stored.files[name] end, print), stored.main
+end
+
+return bundle

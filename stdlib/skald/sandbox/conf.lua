@@ -1,0 +1,101 @@
+-- The sandbox entry that reads skald.conf: Lua assignments, checked and returned as JSON.
+
+local environment = require "skald.sandbox.environment"
+local json = require "skald.json"
+local names = require "skald.names"
+local options = require "skald.options"
+local source = require "skald.source"
+local url = require "skald.url"
+
+local entry = {}
+
+local SHORTEST_SECRET = 6 -- blanking anything shorter out of replies would garble them
+
+local secrets = json.array()
+
+---@param value string?
+local function note_secret(value)
+  if value and #value >= SHORTEST_SECRET then secrets[#secrets + 1] = value end
+end
+
+---@type Checker
+local function size(value, site)
+  local count, unit = tostring(value):match "^(%d+) ?(%a*)$"
+  local scale = ({ [""] = 1, KiB = 1 << 10, MiB = 1 << 20, GiB = 1 << 30 })[unit]
+  local bytes = scale and tonumber(count) * 1.0 * scale
+  if not bytes or bytes < 64 << 10 or bytes > 1 << 30 then
+    options.expected(site, 'a size from "64KiB" to "1GiB"', value)
+  end
+  return math.tointeger(bytes)
+end
+
+---The value may be a secret, so no message shows it.
+---@type Checker
+local function header(value, site)
+  options.string(value, site)
+  for _, word in ipairs { "auth", "cookie", "key", "secret", "token" } do
+    if site.key:lower():find(word) then note_secret(value:match "%S+$") end
+  end
+  return url.header_entry(site.key, value)
+    or options.refuse(site, "has a character that HTTP does not allow in a header")
+end
+
+---@type Checker
+local function base_url(value, site)
+  return url.base(options.string(value, site)) or options.refuse(site, "must be %s", url.BASE_RULE)
+end
+
+local check_service = options.record {
+  url = base_url,
+  headers = function(value, site)
+    local entries, list = options.map_of(header)(value, site), {}
+    for i, name in ipairs(names.sorted(entries)) do
+      list[i] = entries[name]
+    end
+    return table.concat(list)
+  end,
+  timeout = options.timeout,
+  concurrency = options.integer(1, 65536),
+  queue = options.integer(0, 10000000),
+  tls = options.record { ca = options.string, certificate = options.string, key = options.string },
+}
+
+local check_conf = options.record {
+  listen = options.string,
+  participants = options.string,
+  services = options.map_of(function(value, site)
+    return type(value) == "string" and { url = base_url(value, site) } or check_service(value, site)
+  end),
+  limits = options.record {
+    body = size,
+    depth = options.integer(8, 1000),
+    cpu = options.timeout,
+    memory = size,
+    active_runs = options.integer(1, 10000000),
+  },
+}
+
+---@param path string
+---@param stand_in string? the value of a variable that is not set; without it, that is an error
+---@return string
+function entry.read(path, stand_in)
+  ---@param name string
+  ---@param default string?
+  ---@return string
+  local function env(name, default)
+    local value = os.getenv(name)
+    note_secret(value)
+    return value or default or stand_in or error(("the environment variable %s is not set"):format(name), 2)
+  end
+
+  local assigned = setmetatable({}, { __index = environment.allowed { env = env } })
+  local text, problem = source.read(path)
+  source.compile(path, text or error(problem, 0), assigned)()
+  local conf = check_conf(assigned, { label = "", place = { file = path, line = 1 } })
+  conf.secrets = secrets
+  return json.encode(conf)
+end
+
+entry.explain = source.report
+
+return entry

@@ -1,0 +1,206 @@
+-- The sandbox entry for one participant: opens its database and answers its requests.
+-- Each request is one transaction, and its reply is returned only after the commit is synced.
+
+local barrier = require "skald.sandbox.barrier"
+local bundle = require "skald.sandbox.bundle"
+local failure = require "saga.failure"
+local json = require "skald.json"
+local options = require "skald.options"
+local participant = require "saga.participant"
+local source = require "skald.source"
+local sql = require "skald.sql"
+local text = require "skald.text"
+local url = require "skald.url"
+
+local entry = {}
+
+---@type saga.Participant, Database
+local declared, db
+local serving = false
+
+---@param ... any
+local function print_to_log(...)
+  local parts = table.pack(...)
+  for i = 1, parts.n do
+    parts[i] = tostring(parts[i])
+  end
+  if serving then text.log("INFO", declared.name .. ": " .. table.concat(parts, " ")) end
+end
+
+---@param result any
+---@param file string
+local function adopt(result, file)
+  if not participant.is_participant(result) then
+    error(file .. ':1: the file must return a participant, as in: return saga.participant "name" { ... }', 0)
+  end
+  declared = result
+end
+
+---@param path string
+local function migrate(path)
+  local site = options.inside(declared.site, "schema")
+  local applied = db:rows "select script from skald_schema order by number"
+  for number = 1, math.max(#applied, #declared.schema) do
+    local script = declared.schema[number]
+    if not applied[number] then
+      local ran, problem = pcall(sql.script, db, script)
+      if not ran then options.refuse(site, "fails: %s", problem) end
+      db:run("insert into skald_schema values (?, ?)", number, script)
+    elseif applied[number].script ~= script then
+      local advice = "make it a list and add the change as a new entry, or delete that file"
+      options.refuse(site, "is not the one that %s was made with; %s", path, advice)
+    end
+  end
+end
+
+---@param path string
+local function open_database(path)
+  local opened, problem = pcall(function()
+    db = sql.open(path)
+    sql.script(db, "pragma journal_mode = wal; pragma synchronous = full; pragma foreign_keys = on")
+  end)
+  if not opened then error(("cannot open %s: %s"):format(path, problem:match "SQL: (.*)"), 0) end
+  sql.script(db, "begin immediate;" .. barrier.SCHEMA)
+  sql.script(db, "create table if not exists skald_schema (number integer primary key, script text)")
+  migrate(path)
+  sql.script(db, "commit")
+end
+
+---Also tries the schema, on a database in memory.
+---@param folder string
+---@param file string
+---@return string bundle
+---@return string name
+function entry.gather(folder, file)
+  local result, gathered = bundle.gather(folder, file, print_to_log)
+  adopt(result, file)
+  open_database ":memory:"
+  return gathered, declared.name
+end
+
+---@param stored string
+---@param path string
+---@return string name
+function entry.open(stored, path)
+  adopt(bundle.run(stored, print_to_log))
+  open_database(path)
+  serving = true
+  return declared.name
+end
+
+---@param status integer
+---@param code string
+---@param message string
+---@return Reply
+local function refuse(status, code, message)
+  return { status = status, body = json.encode { status = status, code = text.mend(code), detail = text.mend(message) } }
+end
+
+---Keeps the traceback of a bug, which is gone once pcall has unwound.
+---@param value any
+---@return any
+local function trace_bugs(value)
+  -- Only strings: describing anything else could run the user's code with the CPU limit off.
+  return type(value) == "string" and source.report(value, coroutine.running()) or value
+end
+
+---@param route saga.Route
+---@param request table
+---@return Reply
+local function run_handler(route, request)
+  sql.script(db, "savepoint handler")
+  local succeeded, result = xpcall(route.handler, trace_bugs, request, db)
+  if succeeded then return { status = 200, body = json.encode(result == nil and { ok = true } or result) } end
+  if not failure.evidence(result) then error(result, 0) end
+  sql.script(db, "rollback to handler")
+  return refuse(result.kind == "conflict" and 412 or 422, result.code, result.message)
+end
+
+---@param route saga.Route
+---@param request table
+---@param fingerprint string
+---@return Reply
+local function write(route, request, fingerprint)
+  if not declared.barrier then return run_handler(route, request) end
+  local key = request.headers["idempotency-key"]
+  return barrier.pass(db, {
+    route = route.name,
+    fingerprint = fingerprint,
+    key = key and (key:match '^"(.*)"$' or key),
+    run = request.headers["saga-run"],
+    step = request.headers["saga-step"],
+    compensates = request.headers["saga-phase"] == "compensate",
+    undoes = declared.undoes[route.name],
+    handle = function() return run_handler(route, request) end,
+    refuse = refuse,
+  })
+end
+
+---@param body string
+---@param headers table<string, string>
+---@return any
+---@return string? problem
+local function decode_body(body, headers)
+  if body == "" then return {} end
+  local value, problem = json.decode(body)
+  local is_form = (headers["content-type"] or ""):find "x%-www%-form%-urlencoded" and not body:find "^%s*[{[]"
+  if problem and is_form then return url.parse_query(body) end
+  return value, problem
+end
+
+---@type saga.Route
+local STATE_ROUTE = { handler = function() return declared.state(db) end }
+
+---@param method string
+---@param target string
+---@param head string
+---@param body string
+---@return Reply
+local function respond(method, target, head, body)
+  local path, query = target:match "^([^?]*)%??(.*)$"
+  local route, values = declared:find_route(method, path)
+  if method == "GET" and path == "/_state" and declared.state then route = STATE_ROUTE end
+  if not route then
+    return refuse(404, "unknown_route", ("%s has no route %s %s"):format(declared.name, method, path))
+  end
+  local request = { path = values, query = url.parse_query(query), headers = url.parse_headers("\n" .. head) }
+  local problem
+  request.body, problem = decode_body(body, request.headers)
+  if problem then return refuse(400, "bad_json", "the body is not valid JSON: " .. problem) end
+
+  if method == "GET" then
+    sql.script(db, "begin")
+    local reply = run_handler(route, request)
+    if sql.has_written(db) then error(source.at(source.start_of(route.handler), "a GET handler cannot write"), 0) end
+    sql.abort(db)
+    return reply
+  end
+  sql.script(db, "begin immediate")
+  local reply = write(route, request, text.digest(target .. "\n" .. json.encode(request.body)))
+  sql.script(db, "commit")
+  return reply
+end
+
+---@param method string
+---@param target string below the participant's name
+---@param head string a line for each header
+---@param body string
+---@return string body
+---@return integer status
+function entry.handle(method, target, head, body)
+  local reply = respond(method, target, head, body)
+  return reply.body, reply.status
+end
+
+---While serving, the result is the reply: a 500, of which nothing is stored.
+---@param value any
+---@param thread thread
+---@return string
+function entry.explain(value, thread)
+  if not serving then return source.report(value, thread) end
+  sql.abort(db)
+  text.log("ERROR", ("participant %s: %s"):format(declared.name, source.report(value, thread)))
+  return refuse(500, "lua_error", source.explain(value, thread):match "^[^\n]*").body
+end
+
+return entry

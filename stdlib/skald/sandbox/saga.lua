@@ -1,0 +1,121 @@
+-- The sandbox entry for one version of a saga: loads it, checks inputs and runs its functions.
+
+local attempt = require "skald.attempt"
+local bundle = require "skald.sandbox.bundle"
+local context = require "saga.context"
+local failure = require "saga.failure"
+local json = require "skald.json"
+local limits = require "skald.limits"
+local names = require "skald.names"
+local nodes = require "saga.nodes"
+local options = require "skald.options"
+local service = require "saga.service"
+local source = require "skald.source"
+local text = require "skald.text"
+
+local entry = {}
+
+local MAX_MESSAGE_BYTES = 2000
+
+---@type saga.Plan, fun(): saga.Context
+local plan, new_context
+
+-- A script is loaded more than once, and at times that mean nothing to its author.
+---@param ... any
+local function print_to_journal(...)
+  if attempt.position() then attempt.log(context.log_line(...)) end
+end
+
+---@param root any
+---@param file string
+---@return string name
+---@return string services NUL-terminated names
+local function adopt(root, file)
+  if not nodes.is_node(root) or root.kind ~= "saga" then
+    local _, lines = source.files[file]:gsub("\n.", "")
+    local message = 'the file must end by returning a saga, as in: return saga "name" { ... }'
+    error(source.at({ file = file, line = lines + 1 }, message), 0)
+  end
+  plan = require("saga.plan").compile(root)
+  new_context = context.maker(plan)
+  local services = names.sorted(service.declared)
+  return root.name, table.concat(services, "\0") .. (services[1] and "\0" or "")
+end
+
+---@param folder string
+---@param file string
+---@return string bundle
+---@return string name
+---@return string services
+function entry.gather(folder, file)
+  local root, gathered = bundle.gather(folder, file, print_to_journal)
+  return gathered, adopt(root, file)
+end
+
+---@param stored string
+---@return string descriptions
+---@return string name
+---@return string services
+function entry.load(stored)
+  local name, services = adopt(bundle.run(stored, print_to_journal))
+  return json.encode(plan.descriptions), name, services
+end
+
+---@param given string?
+---@return string? canonical nil if it is not JSON
+---@return string? problem
+function entry.check_input(given)
+  if given and #given > limits.body then
+    error(("it is past the size limit of %d bytes"):format(limits.body), 0)
+  end
+  local input, problem = json.decode((given or "") == "" and "{}" or given)
+  if problem then return nil, "the input is not valid JSON: " .. problem end
+  local check, path = plan.entries[0].node.options.input, nil
+  if check then
+    problem, path = check(input)
+  end
+  return json.encode(input), problem and ("input%s %s"):format(path, problem)
+end
+
+---@return string|integer|nil result JSON, or a wait's duration
+function entry.attempt()
+  local index, phase = attempt.position()
+  local current = plan.entries[index]
+  local fn = current.functions[phase]
+  local result
+  if phase == "compensate" then
+    result = fn(new_context(), context.result_of(current))
+  else
+    result = fn(new_context())
+  end
+  if current.node.kind == "sleep" then
+    return options.duration(result, options.inside(current.node.site, "duration"))
+  end
+  return result ~= nil and json.encode(result) or nil
+end
+
+---@param value any
+---@return string
+local function clipped(value) return text.mend(tostring(value):sub(1, MAX_MESSAGE_BYTES)) end
+
+---@param value any
+---@param thread thread
+---@return string message
+---@return string? kind
+---@return string? code
+---@return string? detail
+---@return integer? retry_after
+function entry.explain(value, thread)
+  local index, phase = attempt.position()
+  if not index then return source.report(value, thread) end
+  local evidence = failure.evidence(value)
+  if evidence then
+    local detail = evidence.detail and json.encode(evidence.detail)
+    return clipped(value.message), value.kind, clipped(value.code), detail, evidence.retry_after
+  end
+  local start = source.start_of(plan.entries[index].functions[phase])
+  local message, traceback = source.explain(value, thread, start)
+  return clipped(message), "bug", "lua_error", json.encode { traceback = json.array(traceback) }
+end
+
+return entry

@@ -1,0 +1,135 @@
+-- Users' source files in this Lua state, and how an error is traced back to a line of one.
+-- Their chunk names start with "@", and the stdlib's do not.
+
+local source = {}
+
+---@type table<string, string> the text of each loaded file, by name
+source.files = {}
+
+---@class Place
+---@field file string
+---@field line integer
+
+---Reads a text file as editors save it: with or without a BOM, and with any line ending.
+---@param path string
+---@return string? text
+---@return string? problem
+function source.read(path)
+  local file <close>, problem = io.open(path, "rb")
+  if not file then return nil, problem end
+  local text, read_problem = file:read "a"
+  if not text then return nil, ("%s: %s"):format(path, read_problem) end
+  text = text:gsub("^\xef\xbb\xbf", ""):gsub("\r\n?", "\n")
+  local valid, at = utf8.len(text)
+  if valid then return text end
+  local _, newlines = text:sub(1, at):gsub("\n", "")
+  error(("%s:%d: this is not UTF-8; save the file as UTF-8"):format(path, newlines + 1), 0)
+end
+
+---@param name string
+---@param text string
+---@param environment table
+---@return function
+function source.compile(name, text, environment)
+  source.files[name] = text
+  local chunk, problem = load(text:gsub("^#[^\n]*", ""), "@" .. name, "t", environment)
+  return chunk or error(problem, 0)
+end
+
+---The users' frames of a coroutine, innermost first.
+---@param thread thread
+---@param most integer
+---@return debuginfo[]
+local function user_frames(thread, most)
+  local frames = {}
+  for level = 0, 200 do
+    local frame = debug.getinfo(thread, level, "Sln")
+    if not frame or #frames == most then break end
+    if frame.source:sub(1, 1) == "@" then frames[#frames + 1] = frame end
+  end
+  return frames
+end
+
+---The line of the user's that led here.
+---@return Place?
+function source.here()
+  local frame = user_frames(coroutine.running(), 1)[1]
+  return frame and { file = frame.source:sub(2), line = frame.currentline }
+end
+
+---Where a function starts.
+---@param fn function
+---@return Place?
+function source.start_of(fn)
+  local info = debug.getinfo(fn, "S")
+  return info.source:sub(1, 1) == "@" and { file = info.source:sub(2), line = info.linedefined }
+    or nil
+end
+
+---The first line from `place` on that sets `key`. Lua keeps no lines for a table's fields.
+---@param place Place?
+---@param key any
+---@return Place?
+function source.find_key(place, key)
+  if not place or type(key) ~= "string" then return place end
+  local pattern = (key:find "^[%w_]" and "%f[%w_]" or "") .. key:gsub("%p", "%%%0") .. "[\"'%] ]*=[^=]"
+  local number = 0
+  for line in (source.files[place.file] or ""):gmatch "[^\n]*\n?" do
+    number = number + 1
+    if number >= place.line and line:find(pattern) then
+      return { file = place.file, line = number }
+    end
+  end
+  return place
+end
+
+---@param place Place?
+---@param message string
+---@return string
+function source.at(place, message)
+  return place and ("%s:%d: %s"):format(place.file, place.line, message) or message
+end
+
+---@param value any
+---@return string
+local function message_of(value)
+  if type(value) == "table" and not getmetatable(value) then
+    local written, text = pcall(require("skald.json").encode, value)
+    if written then return "error: " .. text end
+  end
+  return (tostring(value):gsub("^%[[%w._]+%]:%d+: ", "")) -- a line of the stdlib helps nobody
+end
+
+---Describes an error that ended `thread`.
+---@param value any
+---@param thread thread
+---@param fallback Place? for when tail calls have left no frame of the user's
+---@return string message it starts with a file and line, if any is known
+---@return string[] traceback
+function source.explain(value, thread, fallback)
+  local frames, traceback = user_frames(thread, 20), {}
+  for i, frame in ipairs(frames) do
+    local name = frame.what == "main" and "the main chunk"
+      or frame.name and ("function '%s'"):format(frame.name)
+      or ("the function at line %d"):format(frame.linedefined)
+    traceback[i] = ("%s:%d: in %s"):format(frame.source:sub(2), frame.currentline, name)
+  end
+  local message = message_of(value)
+  if not message:sub(1, 300):find "^[^\n:]+:%d+: " then
+    local top = frames[1] and { file = frames[1].source:sub(2), line = frames[1].currentline }
+    message = source.at(top or fallback, message)
+  end
+  return message, traceback
+end
+
+---The same as one text, for an error at load.
+---@param value any
+---@param thread thread
+---@return string
+function source.report(value, thread)
+  local message, traceback = source.explain(value, thread)
+  if #traceback < 2 then return message end
+  return ("%s\nstack traceback:\n  %s"):format(message, table.concat(traceback, "\n  "))
+end
+
+return source

@@ -1,0 +1,80 @@
+-- Percent-encoding, queries and header blocks, for both ends of a call.
+
+local names = require "skald.names"
+
+local url = {}
+
+---@param character string
+---@return string
+local function percent(character) return ("%%%02X"):format(character:byte()) end
+
+---@param text string
+---@param unsafe string? a character class; by default all but the unreserved characters
+---@return string
+function url.escape(text, unsafe) return (text:gsub(unsafe or "[^%w._~-]", percent)) end
+
+---@param text string
+---@return string
+function url.unescape(text)
+  return (text:gsub("%%(%x%x)", function(hex) return string.char(tonumber(hex, 16)) end))
+end
+
+---Sorted by name. A list repeats its name.
+---@param fields table<string, string|string[]>
+---@return string
+function url.build_query(fields)
+  local parts = {}
+  for _, name in ipairs(names.sorted(fields)) do
+    local values = fields[name]
+    for _, value in ipairs(type(values) == "table" and values or { values }) do
+      parts[#parts + 1] = url.escape(name) .. "=" .. url.escape(value)
+    end
+  end
+  return table.concat(parts, "&")
+end
+
+---The last value of each name.
+---@param query string
+---@return table<string, string>
+function url.parse_query(query)
+  local fields = {}
+  for name, value in query:gsub("+", " "):gmatch "([^&=]+)=?([^&]*)" do
+    fields[url.unescape(name)] = url.unescape(value)
+  end
+  return fields
+end
+
+local CASELESS = {
+  __index = function(headers, name) return rawget(headers, tostring(name):lower()) end,
+}
+
+---By lower-case name, though any case finds one. Repeats are joined with commas.
+---@param block string
+---@return table<string, string>
+function url.parse_headers(block)
+  local headers = {}
+  for name, value in block:gmatch "%f[^\n\0]([^%s:]+):[ \t]*([^\r\n]*)" do
+    name = name:lower()
+    headers[name] = headers[name] and headers[name] .. ", " .. value or value
+  end
+  return setmetatable(headers, CASELESS)
+end
+
+---@param name string
+---@param value string
+---@return string? # the header as the transport takes it; nil if HTTP cannot carry it
+function url.header_entry(name, value)
+  if not name:find "^[%w!#$%%&'*+.^_`|~-]+$" or value:find "[\0-\8\10-\31\127]" then return nil end
+  return value:find "%S" and ("%s: %s\0"):format(name, value) or name .. ";\0"
+end
+
+url.BASE_RULE = "an http:// or https:// URL with no query or fragment"
+
+---@param given string
+---@return string? # without a slash at its end; nil unless it follows BASE_RULE
+function url.base(given)
+  if not given:lower():find "^https?://[^/]" or given:find "[?#%s%c]" then return nil end
+  return (given:gsub("/+$", ""))
+end
+
+return url
