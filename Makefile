@@ -9,13 +9,14 @@
 BUILD ?= build
 CFLAGS ?= -O2 -g -flto=auto
 SPEC ?= spec
+ALLOCATOR ?= -Wl,--no-as-needed -lmimalloc
 
 LIBRARIES := lua5.4 sqlite3 libcurl libevent_core libevent_extra json-c libcrypto
 WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes -Wvla \
   -Wno-unused-parameter -Wno-missing-field-initializers
 COMPILE_FLAGS = -std=c11 -D_GNU_SOURCE -iquote interp -iquote bindings $(WARNINGS) \
   $(patsubst -I%,-isystem %,$(shell pkg-config --cflags $(LIBRARIES)))
-LINK_FLAGS = -pthread $(shell pkg-config --libs $(LIBRARIES)) -lunistring -lm
+LINK_FLAGS = -pthread $(shell pkg-config --libs $(LIBRARIES)) -lunistring -lm $(ALLOCATOR)
 
 C_FILES := $(sort $(shell find interp bindings spec -name '*.[ch]'))
 SPEC_ONLY := $(filter interp/sim/%.c spec/support/runner.c,$(C_FILES))
@@ -70,7 +71,7 @@ test:
 	SKALD_BUILD=$(abspath $(BUILD)) $(BUILD)/spec-runner $(SPEC)
 
 sanitize:
-	@$(MAKE) --no-print-directory test BUILD=$(BUILD)/sanitize \
+	@$(MAKE) --no-print-directory test BUILD=$(BUILD)/sanitize ALLOCATOR= \
 	  CFLAGS='-O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all'
 
 bench:

@@ -7,7 +7,7 @@ set -eu
 packages_of() {
   case $1 in
   build) echo gcc libc6-dev pkgconf liblua5.4-dev libsqlite3-dev libcurl4-openssl-dev libevent-dev \
-    libjson-c-dev libssl-dev libunistring-dev uthash-dev ;;
+    libjson-c-dev libssl-dev libunistring-dev libmimalloc-dev uthash-dev ;;
   demo) echo curl jq ;;
   test) echo lua-busted lua-luv sqlite3 openssl bsdutils ;;
   bench) echo wrk nginx ;;

@@ -33,7 +33,10 @@ return saga "payment" {
   step "risk" {
     action = function(ctx)
       local input = ctx.input
-      return risk:post("/holds", { order = input.order_id, customer = input.customer, amount = input.amount })
+      return risk:post(
+        "/holds",
+        { order = input.order_id, customer = input.customer, amount = input.amount }
+      )
     end,
     compensate = function(ctx) risk:post("/holds/{order}/release", {}, this_order(ctx)) end,
   },
@@ -42,7 +45,10 @@ return saga "payment" {
     timeout = "5s",
     action = function(ctx)
       local input = ctx.input
-      return channel:post("/charges", { order = input.order_id, customer = input.customer, amount = input.amount })
+      return channel:post(
+        "/charges",
+        { order = input.order_id, customer = input.customer, amount = input.amount }
+      )
     end,
     compensate = function(ctx) channel:post("/charges/{order}/refund", {}, this_order(ctx)) end,
   },
@@ -50,7 +56,10 @@ return saga "payment" {
   step "ledger" {
     action = function(ctx)
       local input = ctx.input
-      return ledger:post("/credits", { order = input.order_id, merchant = input.merchant, amount = input.amount })
+      return ledger:post(
+        "/credits",
+        { order = input.order_id, merchant = input.merchant, amount = input.amount }
+      )
     end,
     compensate = function(ctx) ledger:post("/credits/{order}/reverse", {}, this_order(ctx)) end,
   },

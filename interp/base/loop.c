@@ -107,6 +107,21 @@ void loop_join(Loop *loop) {
   pthread_join(loop->thread, NULL);
 }
 
+typedef struct {
+  Errand errand;
+  Loop *loop;
+} StopErrand;
+
+static void on_stop(Errand *errand) {
+  loop_quit(CONTAINER_OF(errand, StopErrand, errand)->loop);
+}
+
+void loop_stop(Loop *loop) {
+  StopErrand stop = {{on_stop}, loop};
+  loop_post(loop, &stop.errand);
+  loop_join(loop);
+}
+
 void loop_free(Loop *loop) {
   int doorbell = event_get_fd(loop->doorbell);
   event_free(loop->doorbell);

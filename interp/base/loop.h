@@ -29,6 +29,7 @@ void loop_start(Loop *loop, const char *thread_name);
 void loop_post(Loop *loop, Errand *errand);
 void loop_quit(Loop *loop); // from the loop's own thread; no further callback runs
 void loop_join(Loop *loop);
+void loop_stop(Loop *loop); // from another thread: quits and joins
 void loop_free(Loop *loop);
 
 // Starts a thread that leaves SIGINT, SIGTERM and SIGHUP to the main one.

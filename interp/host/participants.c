@@ -23,7 +23,6 @@ struct Participants {
   Participant *all;
   Loop *loop;
   Server *server;
-  Errand stop;
 };
 
 Participants *participants_new(const Limits *limits) {
@@ -93,15 +92,9 @@ void participants_start(Participants *participants, int socket, const char *toke
   loop_start(participants->loop, "participants");
 }
 
-static void on_stop(Errand *errand) {
-  loop_quit(CONTAINER_OF(errand, Participants, stop)->loop);
-}
-
 void participants_close(Participants *participants) {
   if (participants->loop) {
-    participants->stop.run = on_stop;
-    loop_post(participants->loop, &participants->stop);
-    loop_join(participants->loop);
+    loop_stop(participants->loop);
     server_free(participants->server);
     loop_free(participants->loop);
   }

@@ -18,12 +18,17 @@ return saga.participant "channel" {
     local charge = request.body
     local debited = db:run(
       "update account set balance = balance - ?1 where id = ?2 and balance >= ?1",
-      charge.amount, charge.customer
+      charge.amount,
+      charge.customer
     )
-    if debited == 0 then saga.reject("insufficient_funds", charge.customer .. " cannot pay that much") end
+    if debited == 0 then
+      saga.reject("insufficient_funds", charge.customer .. " cannot pay that much")
+    end
     return db:row(
       "insert into charge (order_id, account, amount) values (?, ?, ?) returning 'txn-' || txn as txn",
-      charge.order, charge.customer, charge.amount
+      charge.order,
+      charge.customer,
+      charge.amount
     )
   end,
 

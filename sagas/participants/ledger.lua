@@ -14,14 +14,21 @@ return saga.participant "ledger" {
 
   ["POST /credits"] = function(request, db)
     local credit = request.body
-    local credited = db:run("update merchant set balance = balance + ? where id = ?", credit.amount, credit.merchant)
-    if credited == 0 then saga.reject("unknown_merchant", "there is no merchant " .. credit.merchant) end
+    local credited = db:run(
+      "update merchant set balance = balance + ? where id = ?",
+      credit.amount,
+      credit.merchant
+    )
+    if credited == 0 then
+      saga.reject("unknown_merchant", "there is no merchant " .. credit.merchant)
+    end
     db:run("insert into entry values (?, ?, ?)", credit.order, credit.merchant, credit.amount)
   end,
 
   ["POST /credits/{order}/reverse"] = function(request, db)
     local order = request.path.order
-    local standing = "select merchant, sum(amount) as net from entry where order_id = ? group by merchant having net <> 0"
+    local standing =
+      "select merchant, sum(amount) as net from entry where order_id = ? group by merchant having net <> 0"
     for _, credit in ipairs(db:rows(standing, order)) do
       db:run("insert into entry values (?, ?, ?)", order, credit.merchant, -credit.net)
       db:run("update merchant set balance = balance - ? where id = ?", credit.net, credit.merchant)

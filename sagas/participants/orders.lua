@@ -19,13 +19,21 @@ return saga.participant "orders" {
     if order.amount <= 0 then saga.reject("bad_amount", "the amount must be above 0") end
     local added = db:run(
       "insert into orders (id, customer, amount, note) values (?, ?, ?, ?) on conflict do nothing",
-      order.order_id, order.customer, order.amount, order.note
+      order.order_id,
+      order.customer,
+      order.amount,
+      order.note
     )
-    if added == 0 then saga.reject("duplicate_order", "order " .. order.order_id .. " exists already") end
+    if added == 0 then
+      saga.reject("duplicate_order", "order " .. order.order_id .. " exists already")
+    end
     return { id = order.order_id }
   end,
 
   ["POST /orders/{id}/cancel"] = function(request, db)
-    db:run("update orders set status = 'cancelled' where id = ? and status = 'placed'", request.path.id)
+    db:run(
+      "update orders set status = 'cancelled' where id = ? and status = 'placed'",
+      request.path.id
+    )
   end,
 }

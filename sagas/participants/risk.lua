@@ -14,11 +14,16 @@ return saga.participant "risk" {
   ["POST /holds"] = function(request, db)
     local hold = request.body
     local customer = db:row("select available from customer where id = ?", hold.customer)
-    if not customer then saga.reject("unknown_customer", "there is no customer " .. hold.customer) end
-    if customer.available < hold.amount then saga.reject("over_limit", "the payment is over the risk limit") end
+    if not customer then
+      saga.reject("unknown_customer", "there is no customer " .. hold.customer)
+    end
+    if customer.available < hold.amount then
+      saga.reject("over_limit", "the payment is over the risk limit")
+    end
     db:run(
       "update customer set available = available - ?1, frozen = frozen + ?1 where id = ?2",
-      hold.amount, hold.customer
+      hold.amount,
+      hold.customer
     )
     db:run("insert into hold values (?, ?, ?)", hold.order, hold.customer, hold.amount)
   end,
@@ -28,7 +33,8 @@ return saga.participant "risk" {
     if not hold then return end
     db:run(
       "update customer set available = available + ?1, frozen = frozen - ?1 where id = ?2",
-      hold.amount, hold.customer
+      hold.amount,
+      hold.customer
     )
   end,
 }

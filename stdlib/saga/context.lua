@@ -69,7 +69,9 @@ end
 ---@param ctx any
 ---@param method string
 local function check_colon(ctx, method)
-  if type(ctx) ~= "table" then error(("call it with a colon, as in ctx:%s(...)"):format(method), 0) end
+  if type(ctx) ~= "table" then
+    error(("call it with a colon, as in ctx:%s(...)"):format(method), 0)
+  end
 end
 
 ---@param ctx saga.Context
@@ -112,12 +114,16 @@ function context.maker(plan)
   local Context = {}
   function Context.__index(ctx, name)
     local read = FIELDS[name]
-    if not read then error(("ctx.%s does not exist%s"):format(name, names.hint(name, FIELDS)), 2) end
+    if not read then
+      error(("ctx.%s does not exist%s"):format(name, names.hint(name, FIELDS)), 2)
+    end
     local value = read(name)
     ctx[name] = value
     return value
   end
-  function Context.__materialize() error("ctx is not data; use one of its fields, such as ctx.input", 0) end
+  function Context.__materialize()
+    error("ctx is not data; use one of its fields, such as ctx.input", 0)
+  end
 
   return function() return setmetatable({}, Context) end
 end

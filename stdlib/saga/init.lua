@@ -20,9 +20,7 @@ local saga = {
 
 ---@param name string
 ---@return fun(options: table): saga.Participant
-function saga.participant(name)
-  return require("saga.participant").declare(name)
-end
+function saga.participant(name) return require("saga.participant").declare(name) end
 
 return setmetatable(saga, {
   __call = function(_, name) return nodes.saga(name) end,

@@ -35,7 +35,9 @@ local FIELDS = {
   end,
   state = options.fn,
   barrier = options.boolean,
-  undoes = options.map_of(function(value, site) return value ~= false and options.string(value, site) end),
+  undoes = options.map_of(
+    function(value, site) return value ~= false and options.string(value, site) end
+  ),
 }
 
 ---@param path string
@@ -55,7 +57,12 @@ end
 local function declare_route(name, handler, site)
   local method, path = name:match "^(%S+) (/%S*)$"
   if not METHODS[method] then options.refuse(site, "is not a route such as 'POST /orders/{id}'") end
-  return { name = name, method = method, segments = split(path), handler = options.fn(handler, site) }
+  return {
+    name = name,
+    method = method,
+    segments = split(path),
+    handler = options.fn(handler, site),
+  }
 end
 
 ---@param declared saga.Participant
@@ -83,7 +90,8 @@ function participant.declare(name)
       routes[#routes + 1] = by_name[key]
       return true
     end)(given, site)
-    local defaults = { name = name, site = site, routes = routes, schema = {}, undoes = {}, barrier = true }
+    local defaults =
+      { name = name, site = site, routes = routes, schema = {}, undoes = {}, barrier = true }
     local declared = setmetatable(options.merge(defaults, checked), Participant)
     check_undoes(declared, by_name)
     return declared

@@ -56,7 +56,9 @@ function COMPILERS.sequence() return { kind = "group" }, {} end
 
 function COMPILERS.parallel() return { kind = "group", concurrent = true }, {} end
 
-function COMPILERS.saga(own) return { kind = "group", asks = own.output ~= nil }, { [""] = own.output } end
+function COMPILERS.saga(own)
+  return { kind = "group", asks = own.output ~= nil }, { [""] = own.output }
+end
 
 ---@param compiled saga.Plan
 ---@param entry saga.Entry
@@ -80,14 +82,18 @@ function plan.compile(root)
   ---@param depth integer
   ---@return saga.Entry
   local function add(node, path, depth)
-    if depth > MAX_DEPTH then options.refuse(node.site, "is nested more than %d deep", MAX_DEPTH) end
+    if depth > MAX_DEPTH then
+      options.refuse(node.site, "is nested more than %d deep", MAX_DEPTH)
+    end
     local description, functions = COMPILERS[node.kind](node.options, root.options.defaults or {})
-    local entry = { index = #compiled.descriptions, node = node, children = {}, functions = functions }
+    local entry =
+      { index = #compiled.descriptions, node = node, children = {}, functions = functions }
     compiled.entries[entry.index], compiled.descriptions[entry.index + 1] = entry, description
     description.path, description.children = path, node.children[1] and {}
     if node ~= root then claim_name(compiled, entry) end
     for i, child in ipairs(node.children) do
-      entry.children[i] = add(child, node == root and child.name or path .. "." .. child.name, depth + 1)
+      entry.children[i] =
+        add(child, node == root and child.name or path .. "." .. child.name, depth + 1)
       description.children[i] = entry.children[i].index
     end
     return entry

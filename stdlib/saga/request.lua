@@ -15,7 +15,11 @@ local function scalar(value, site)
   if kind == "integer" or kind == "number" or kind == "exact" or kind == "boolean" then
     return json.encode(value)
   end
-  return options.expected(site, "a string, number or boolean", value == json.null and "null" or value)
+  return options.expected(
+    site,
+    "a string, number or boolean",
+    value == json.null and "null" or value
+  )
 end
 
 local fields = options.map_of(function(value, site)
@@ -37,7 +41,9 @@ local check_options = options.record {
   headers = options.map_of(scalar),
   accept = function(value, site)
     local accepted = {}
-    for _, each in ipairs(options.list_of(status)(type(value) == "table" and value or { value }, site)) do
+    for _, each in
+      ipairs(options.list_of(status)(type(value) == "table" and value or { value }, site))
+    do
       accepted[each] = true
     end
     return accepted
@@ -74,7 +80,11 @@ end
 local function check_stays_inside(path)
   local decoded = url.unescape(url.unescape(path))
   if (decoded .. "/"):find "[/\\]%.%.?[/\\;]" then
-    options.refuse(SITE, "has a path with a '.' or '..' segment, which could leave its service: %s", path)
+    options.refuse(
+      SITE,
+      "has a path with a '.' or '..' segment, which could leave its service: %s",
+      path
+    )
   end
 end
 

@@ -42,7 +42,9 @@ end
 ---@return saga.Check
 local function compile_type(name, site)
   local takes = TYPES[name]
-  if not takes then options.refuse(site, "has the unknown type '%s'%s", name, names.hint(name, TYPES)) end
+  if not takes then
+    options.refuse(site, "has the unknown type '%s'%s", name, names.hint(name, TYPES))
+  end
   return function(value)
     if not takes[json.type(value)] then return mismatch(name, value) end
   end
@@ -87,9 +89,13 @@ end
 ---@return saga.Check
 function schema.compile(shape, site)
   if type(shape) == "string" then return compile_type(shape, site) end
-  if type(shape) ~= "table" then options.expected(site, "a type's name, a list or a record", shape) end
+  if type(shape) ~= "table" then
+    options.expected(site, "a type's name, a list or a record", shape)
+  end
   if shape[1] ~= nil then
-    if #names.sorted(shape) > 1 then options.refuse(site, "must list exactly one shape, its items'") end
+    if #names.sorted(shape) > 1 then
+      options.refuse(site, "must list exactly one shape, its items'")
+    end
     return list_check(schema.compile(shape[1], site))
   end
   local fields = {}

@@ -59,7 +59,12 @@ end
 ---@param retry_after integer?
 local function fail(call, fields, response, retry_after)
   local detail = {
-    request = { service = call.service.name, method = call.method, path = kept(call.target), body = kept(call.body) },
+    request = {
+      service = call.service.name,
+      method = call.method,
+      path = kept(call.target),
+      body = kept(call.body),
+    },
     reply = response and { status = response.status, body = kept(response.text) },
   }
   if response then
@@ -72,11 +77,17 @@ end
 ---@param what string
 ---@return string
 local function about(call, what)
-  return ("%s %s %s: %s"):format(call.service.name, call.method, kept(call.target:match "^[^?]*", 200), what)
+  return ("%s %s %s: %s"):format(
+    call.service.name,
+    call.method,
+    kept(call.target:match "^[^?]*", 200),
+    what
+  )
 end
 
 local KIND_OF_SILENCE = { unsent = "unavailable", unanswered = "timeout", unreadable = "error" }
-local KIND_OF_STATUS = { [408] = "timeout", [425] = "timeout", [412] = "conflict", [429] = "unavailable" }
+local KIND_OF_STATUS =
+  { [408] = "timeout", [425] = "timeout", [412] = "conflict", [429] = "unavailable" }
 
 ---@param status integer
 ---@return string
@@ -106,7 +117,8 @@ local function refusal(call, response)
   return {
     kind = kind_of(response.status),
     code = stated(response.body, "code", "error", "reason") or "http_" .. response.status,
-    message = stated(response.body, "message", "detail") or about(call, "answered " .. response.status),
+    message = stated(response.body, "message", "detail")
+      or about(call, "answered " .. response.status),
   }
 end
 
@@ -159,7 +171,9 @@ local function send(self, method, path, body, given)
     attempt.send(self.name, method, target, payload, headers, writes, checked.key)
 
   local call = { service = self, method = method, target = target, body = payload }
-  if not status then fail(call, { kind = KIND_OF_SILENCE[head], code = head, message = about(call, reply) }) end
+  if not status then
+    fail(call, { kind = KIND_OF_SILENCE[head], code = head, message = about(call, reply) })
+  end
   local response = setmetatable({ status = status, text = reply, head = head }, Response)
   local failed = judge(call, response, checked)
   attempt.judge(failed and failed.kind)
@@ -176,7 +190,9 @@ end
 function Service:get(path, given) return send(self, "GET", path, nil, given) end
 
 for _, method in ipairs { "POST", "PUT", "PATCH", "DELETE" } do
-  Service[method:lower()] = function(self, path, body, given) return send(self, method, path, body, given) end
+  Service[method:lower()] = function(self, path, body, given)
+    return send(self, method, path, body, given)
+  end
 end
 
 local check_settings = options.record { accepted = request.check_accepted }

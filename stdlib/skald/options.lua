@@ -89,7 +89,11 @@ function options.duration(value, site)
   local written = type(value) == "number" and ("%.3f"):format(value)
     or type(value) == "string" and value:find "%a$" and value
   return written and text.duration(written)
-    or options.expected(site, 'a duration such as "250ms", "30s", "5m", "2h", "7d" or a number of seconds', value)
+    or options.expected(
+      site,
+      'a duration such as "250ms", "30s", "5m", "2h", "7d" or a number of seconds',
+      value
+    )
 end
 
 ---@type Checker

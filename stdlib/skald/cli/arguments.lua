@@ -68,7 +68,9 @@ function arguments.parse(words)
   if name and not commands.by_name[name] then
     exit.usage("unknown command '%s'%s", name, names.hint(name, commands.by_name))
   end
-  if name and not flags.help and not flags.version then check_usage(commands.by_name[name], operands, flags) end
+  if name and not flags.help and not flags.version then
+    check_usage(commands.by_name[name], operands, flags)
+  end
   return name, operands, flags
 end
 

@@ -18,7 +18,9 @@ local STAND_IN = "http://unset.invalid"
 local function load_either(path, limits)
   local script = scripts.load("saga", path, limits)
   local file <close> = script.problem and io.open(path) or nil
-  if file and (file:read "a" or ""):find "saga%.participant" then return scripts.load("participant", path, limits) end
+  if file and (file:read "a" or ""):find "saga%.participant" then
+    return scripts.load("participant", path, limits)
+  end
   return script
 end
 
@@ -30,7 +32,8 @@ local function load_all(flags, path, is_folder)
   local folder = is_folder and path:gsub("(.)/+$", "%1") or scripts.split_path(path)
   local conf, problem = settings.read_conf(folder, STAND_IN)
   local chosen = settings.combine(flags, conf or {})
-  local found = is_folder and scripts.load_folder("saga", folder, chosen.limits) or { load_either(path, chosen.limits) }
+  local found = is_folder and scripts.load_folder("saga", folder, chosen.limits)
+    or { load_either(path, chosen.limits) }
   if not found[1] then exit.usage("there is no saga in %s: it has no *.lua file", path) end
   if problem then table.insert(found, 1, { path = folder .. "/skald.conf", problem = problem }) end
   if chosen.participants and (is_folder or flags.participants) then
@@ -53,7 +56,11 @@ function command.check(flags, path)
     if not flags.json and script.problem then
       print(style.paint("red", "error") .. "  " .. style.lines(script.problem))
     elseif not flags.json then
-      print(style.paint("green", "ok") .. "     " .. style.plain(("%s (%s)"):format(script.path, script.name)))
+      print(
+        style.paint("green", "ok")
+          .. "     "
+          .. style.plain(("%s (%s)"):format(script.path, script.name))
+      )
     end
   end
   if flags.json then print(json.encode(report)) end

@@ -17,7 +17,10 @@ commands.flags = {
   input = { value = "JSON|@FILE|-", about = "the run's input (default: {})" },
   key = { value = "KEY", about = "the business key; a saga has one run for each" },
   saga = { value = "NAME", about = "only runs of this saga" },
-  status = { value = "STATUS", about = "running, waiting, compensating, stuck, completed or compensated" },
+  status = {
+    value = "STATUS",
+    about = "running, waiting, compensating, stuck, completed or compensated",
+  },
   limit = { value = "COUNT", about = "how many, at most (default: 50)" },
   after = { value = "ID", about = "continue a list after this run" },
   json = { about = "print JSON" },

@@ -13,20 +13,26 @@ local function overview()
     "",
   }
   for _, command in ipairs(commands.all) do
-    lines[#lines + 1] = ("  %-22s %s"):format(command.name .. " " .. command.operands, command.about)
+    lines[#lines + 1] = ("  %-22s %s"):format(
+      command.name .. " " .. command.operands,
+      command.about
+    )
   end
   lines[#lines + 1] = "\nexamples:"
   for i = 1, 3 do
     lines[#lines + 1] = "  " .. commands.all[i].examples[1]
   end
-  lines[#lines + 1] = "\n'skald COMMAND --help' lists a command's flags; 'skald --version' prints the version."
+  lines[#lines + 1] =
+    "\n'skald COMMAND --help' lists a command's flags; 'skald --version' prints the version."
   return lines
 end
 
 ---@param command Command
 ---@return string[]
 local function details(command)
-  local usage = ("usage: skald %s %s [flags]"):format(command.name, command.operands):gsub("  ", " ")
+  local usage = ("usage: skald %s %s [flags]")
+    :format(command.name, command.operands)
+    :gsub("  ", " ")
   local lines = { usage, "", command.about:gsub("^.", string.upper) .. "." }
   lines[#lines + 1] = command.notes
   lines[#lines + 1] = "\nflags:"
@@ -40,6 +46,8 @@ end
 
 ---@param name string? a command
 ---@return string
-function help.text(name) return table.concat(name and details(commands.by_name[name]) or overview(), "\n") end
+function help.text(name)
+  return table.concat(name and details(commands.by_name[name]) or overview(), "\n")
+end
 
 return help

@@ -86,9 +86,15 @@ end
 ---@param database string
 ---@return Hosting
 function hosting.prepare(chosen, database)
-  local self = { settings = chosen, database = database, participants = {}, services = options.merge(chosen.services) }
+  local self = {
+    settings = chosen,
+    database = database,
+    participants = {},
+    services = options.merge(chosen.services),
+  }
   if chosen.participants then
-    self.participants = scripts.require_sound(scripts.load_folder("participant", chosen.participants, chosen.limits))
+    self.participants =
+      scripts.require_sound(scripts.load_folder("participant", chosen.participants, chosen.limits))
     self.participants_listener = hosting.listen "127.0.0.1:0"
   end
   resolve_services(self)
@@ -140,7 +146,8 @@ function Hosting:open(role)
     database = self.database,
     limits = self.settings.limits,
     services = services,
-    secrets = table.concat(self.settings.secrets, "\0") .. (self.settings.secrets[1] and "\0" or ""),
+    secrets = table.concat(self.settings.secrets, "\0")
+      .. (self.settings.secrets[1] and "\0" or ""),
     facts = facts(self, role.serves),
   }))
   if not self.host and not busy then exit.usage("cannot open %s: %s", self.database, problem) end
@@ -154,8 +161,12 @@ function Hosting:start(sagas)
     if not deployed then exit.usage("%s", problem) end
   end
   if self.participants[1] then
-    self.running_participants =
-      hosting.start_participants(self.participants, self.settings.limits, self.database, self.participants_listener)
+    self.running_participants = hosting.start_participants(
+      self.participants,
+      self.settings.limits,
+      self.database,
+      self.participants_listener
+    )
   end
   self.host:start()
 end
@@ -166,7 +177,13 @@ function Hosting:__close()
   if self.running_participants then self.running_participants:close() end
   if failure then
     local advice = "whatever was acknowledged is safe; start Skald again to recover"
-    exit.with(exit.TROUBLE, "stopped, because %s cannot be trusted: %s; %s", self.database, failure, advice)
+    exit.with(
+      exit.TROUBLE,
+      "stopped, because %s cannot be trusted: %s; %s",
+      self.database,
+      failure,
+      advice
+    )
   end
 end
 

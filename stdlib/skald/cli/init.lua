@@ -18,7 +18,10 @@ local function dispatch(words)
     io.stderr:write(require("skald.cli.help").text(), "\n")
     return exit.USAGE
   else
-    return require("skald.cli." .. commands.by_name[command].module)[command](flags, table.unpack(operands))
+    return require("skald.cli." .. commands.by_name[command].module)[command](
+      flags,
+      table.unpack(operands)
+    )
   end
 end
 

@@ -19,11 +19,14 @@ local function status_cell(status) return { style.STATUS_COLOURS[status], status
 ---@return table # as GET /v1/runs gives it, but of any length
 local function list(client, flags)
   local wanted = math.tointeger(tonumber(flags.limit or "50"))
-  if not wanted or wanted < 1 then exit.usage("--limit takes a whole number from 1, not '%s'", flags.limit) end
+  if not wanted or wanted < 1 then
+    exit.usage("--limit takes a whole number from 1, not '%s'", flags.limit)
+  end
   local all = { runs = json.array(), next = flags.after }
   repeat
     local limit = tostring(math.min(wanted - #all.runs, LARGEST_PAGE))
-    local query = { saga = flags.saga, status = flags.status, key = flags.key, after = all.next, limit = limit }
+    local query =
+      { saga = flags.saga, status = flags.status, key = flags.key, after = all.next, limit = limit }
     local page = client:get("/v1/runs", query)
     table.move(page.runs, 1, #page.runs, #all.runs + 1, all.runs)
     all.next = page.next
@@ -61,7 +64,9 @@ function command.runs(flags)
     print "no runs"
   else
     print_runs(found.runs)
-    if found.next ~= json.null then print(style.paint("dim", "there are more: --after " .. found.next)) end
+    if found.next ~= json.null then
+      print(style.paint("dim", "there are more: --after " .. found.next))
+    end
   end
 end
 
@@ -70,8 +75,12 @@ end
 ---@param saga string?
 ---@return string id
 local function find_run(client, name, saga)
-  local holders = name ~= "" and client:get("/v1/runs", { key = name, saga = saga, limit = "2" }).runs or {}
-  if holders[2] then exit.usage("runs of several sagas have the key '%s'; choose one with --saga", name) end
+  local holders = name ~= ""
+      and client:get("/v1/runs", { key = name, saga = saga, limit = "2" }).runs
+    or {}
+  if holders[2] then
+    exit.usage("runs of several sagas have the key '%s'; choose one with --saga", name)
+  end
   if holders[1] then return holders[1].id end
   if #name ~= 36 or name:find "[^%x-]" then exit.usage("no run has the id or key '%s'", name) end
   return name

@@ -67,7 +67,8 @@ local function print_progress(told, events)
   end
   if style.width and next(told.open) then
     local frame = SPINNER[system.now() // FRAME_MS % #SPINNER + 1]
-    local steps = style.plain(table.concat(names.sorted(told.open), ", "), math.max(style.width // 2 - 6, 1))
+    local steps =
+      style.plain(table.concat(names.sorted(told.open), ", "), math.max(style.width // 2 - 6, 1))
     io.write("  ", style.paint("cyan", frame), " ", steps)
     io.flush()
   end
@@ -86,7 +87,8 @@ local function follow(client, id, told)
     local signal = not journal.settled and system.await_signal(0)
     if signal then
       if style.width then io.write "\r\27[K" end
-      local fate = client.owner_serves and "the server goes on with it" or "`skald serve` on this database will finish it"
+      local fate = client.owner_serves and "the server goes on with it"
+        or "`skald serve` on this database will finish it"
       exit.with(128 + signal, "run %s has not ended; %s", id, fate)
     end
   until journal.settled
@@ -96,7 +98,9 @@ end
 local function print_ending(run)
   print(story.ending(run))
   if story.present(run.output) ~= nil then print(style.plain(json.encode(run.output), 2000)) end
-  if run.status == "stuck" then print("A compensation is still owed. See: skald show " .. run.id) end
+  if run.status == "stuck" then
+    print("A compensation is still owed. See: skald show " .. run.id)
+  end
 end
 
 ---@param flags Flags
@@ -104,7 +108,9 @@ end
 ---@return integer
 function command.run(flags, path)
   local kind, problem = system.file_kind(path)
-  if kind ~= "file" then exit.usage("cannot run %s: %s", path, problem or "it is a folder, not a script") end
+  if kind ~= "file" then
+    exit.usage("cannot run %s: %s", path, problem or "it is a folder, not a script")
+  end
   local chosen = settings.load(flags, (scripts.split_path(path)))
   local script, input = load_checked(path, flags, chosen.limits)
   local body = json.encode { source = script.bundle, input = input }
@@ -113,7 +119,9 @@ function command.run(flags, path)
   system.catch_signals()
   local client <close> = session.open(flags, chosen, script)
   local id = client:request(start).id
-  if not flags.json then print(style.paint("bold", script.name) .. " " .. style.paint("dim", id)) end
+  if not flags.json then
+    print(style.paint("bold", script.name) .. " " .. style.paint("dim", id))
+  end
   follow(client, id, not flags.json and story.new() or nil)
   local run, as_json = client:get("/v1/runs/" .. id)
   if flags.json then

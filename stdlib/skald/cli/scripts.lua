@@ -29,7 +29,10 @@ end
 local function with_folder(problem, folder)
   if folder == "." then return problem end
   local function qualify(before, file)
-    return before .. (system.file_kind(folder .. "/" .. file) and folder .. "/" or "") .. file .. ":"
+    return before
+      .. (system.file_kind(folder .. "/" .. file) and folder .. "/" or "")
+      .. file
+      .. ":"
   end
   return (("\n" .. problem):gsub("(\n *)([^\n:]+):", qualify):sub(2))
 end
@@ -70,7 +73,12 @@ function scripts.load_folder(kind, folder, limits)
     if file:find "^[^.#].*%.lua$" then
       local script = scripts.load(kind, folder:gsub("/+$", "") .. "/" .. file, limits)
       if paths[script.name] then
-        script.problem = ("%s: %s '%s' is in %s already"):format(script.path, kind, script.name, paths[script.name])
+        script.problem = ("%s: %s '%s' is in %s already"):format(
+          script.path,
+          kind,
+          script.name,
+          paths[script.name]
+        )
       elseif script.name then
         paths[script.name] = script.path
       end

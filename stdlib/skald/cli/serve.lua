@@ -20,7 +20,8 @@ local function summary(found, noun)
     listed[i] = script.name
   end
   local count = style.count(#found, noun)
-  return #found > 0 and #found <= 10 and ("%s (%s)"):format(count, table.concat(listed, ", ")) or count
+  return #found > 0 and #found <= 10 and ("%s (%s)"):format(count, table.concat(listed, ", "))
+    or count
 end
 
 local function await_stop()
@@ -38,21 +39,45 @@ function command.serve(flags, folder)
   local IN_USE = "%s is in use: another skald process owns it"
   if session.knock(own.database) then exit.usage(IN_USE, own.database) end
   local listener = hosting.listen(chosen.listen or "127.0.0.1:7242")
-  local role = { may_create = true, serves = true, takes_guests = true, listener = listener.socket, token = settings.token() }
+  local role = {
+    may_create = true,
+    serves = true,
+    takes_guests = true,
+    listener = listener.socket,
+    token = settings.token(),
+  }
 
   system.catch_signals()
-  session.persist(own.database, function()
-    return own:open(role) or session.knock(own.database) and exit.usage(IN_USE, own.database)
-  end)
+  session.persist(
+    own.database,
+    function()
+      return own:open(role) or session.knock(own.database) and exit.usage(IN_USE, own.database)
+    end
+  )
   own:start(sagas)
   for _, script in ipairs(sagas) do
     local problem = own:find_unknown_service(script)
-    if problem then text.log("WARN", ("no run of '%s' can start: %s"):format(script.name, problem)) end
+    if problem then
+      text.log("WARN", ("no run of '%s' can start: %s"):format(script.name, problem))
+    end
   end
   if own.participants[1] then
-    text.log("INFO", ("hosting %s at %s"):format(summary(own.participants, "participant"), own.participants_listener.url))
+    text.log(
+      "INFO",
+      ("hosting %s at %s"):format(
+        summary(own.participants, "participant"),
+        own.participants_listener.url
+      )
+    )
   end
-  text.log("INFO", ("serving %s from %s, listening on %s"):format(summary(sagas, "saga"), own.database, listener.url))
+  text.log(
+    "INFO",
+    ("serving %s from %s, listening on %s"):format(
+      summary(sagas, "saga"),
+      own.database,
+      listener.url
+    )
+  )
   await_stop()
   text.log("INFO", "draining")
 end
@@ -68,7 +93,10 @@ function command.participants(flags, folder)
   system.catch_signals()
   local token = not listener.loopback and settings.token() or nil
   local running = hosting.start_participants(found, limits, database, listener, token)
-  text.log("INFO", ("hosting %s, listening on %s"):format(summary(found, "participant"), listener.url))
+  text.log(
+    "INFO",
+    ("hosting %s, listening on %s"):format(summary(found, "participant"), listener.url)
+  )
   await_stop()
   running:close()
 end

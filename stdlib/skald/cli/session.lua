@@ -99,7 +99,9 @@ local function connect_to_server(self)
     url = url.base(self.flags.server) or exit.usage("--server must be %s", url.BASE_RULE),
     headers = token and url.header_entry("Authorization", "Bearer " .. token),
   }
-  if self.flags.service or self.flags.participants then compare_flags(self, self:get "/v1/server") end
+  if self.flags.service or self.flags.participants then
+    compare_flags(self, self:get "/v1/server")
+  end
 end
 
 ---@param flags Flags
@@ -107,7 +109,10 @@ end
 ---@param script Script?
 ---@return Session
 function session.open(flags, chosen, script)
-  local self = setmetatable({ flags = flags, settings = chosen or settings.load(flags), script = script }, Session)
+  local self = setmetatable(
+    { flags = flags, settings = chosen or settings.load(flags), script = script },
+    Session
+  )
   if flags.server then
     connect_to_server(self)
     return self
@@ -130,7 +135,11 @@ local function exchange(self, request)
     local turned_away = status == 503 and body:find '"code":"draining"'
     if status and (self.flags.server or not turned_away) then return status, body end
     if not status and sent and request.method ~= "GET" then
-      exit.with(exit.TROUBLE, "the server did not answer, so this may or may not have been done: %s", body)
+      exit.with(
+        exit.TROUBLE,
+        "the server did not answer, so this may or may not have been done: %s",
+        body
+      )
     end
     if self.flags.server then exit.with(exit.TROUBLE, "cannot reach the server: %s", body) end
     self.connection:close()
@@ -147,10 +156,18 @@ function Session:request(request)
   local status, body = exchange(self, request)
   local answer = json.decode(body)
   if type(answer) ~= "table" then
-    exit.with(exit.TROUBLE, "the server answered %d with something that is not Skald's JSON", status)
+    exit.with(
+      exit.TROUBLE,
+      "the server answered %d with something that is not Skald's JSON",
+      status
+    )
   end
   if status < 300 then return answer, body end
-  exit.with((status >= 500 or status == 429) and exit.TROUBLE or exit.USAGE, "%s", answer.detail or body)
+  exit.with(
+    (status >= 500 or status == 429) and exit.TROUBLE or exit.USAGE,
+    "%s",
+    answer.detail or body
+  )
 end
 
 ---@param path string

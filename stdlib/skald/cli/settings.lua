@@ -10,7 +10,8 @@ local url = require "skald.url"
 local settings = {}
 
 ---@type Limits
-settings.DEFAULT_LIMITS = { body = 4 << 20, depth = 100, cpu = 1000, memory = 256 << 20, active_runs = 10000 }
+settings.DEFAULT_LIMITS =
+  { body = 4 << 20, depth = 100, cpu = 1000, memory = 256 << 20, active_runs = 10000 }
 
 ---@class Settings
 ---@field limits Limits
@@ -53,7 +54,9 @@ function settings.flagged_services(flags)
   local urls = {}
   for _, given in ipairs(flags.service or {}) do
     local name, address = given:match "^([^=]+)=(.*)$"
-    if not name then exit.usage "--service takes NAME=URL, as in --service bank=http://127.0.0.1:9000" end
+    if not name then
+      exit.usage "--service takes NAME=URL, as in --service bank=http://127.0.0.1:9000"
+    end
     if urls[name] then exit.usage("--service %s is given twice", name) end
     urls[name] = url.base(address) or exit.usage("--service %s must be %s", name, url.BASE_RULE)
   end
@@ -86,7 +89,9 @@ end
 ---@return string?
 function settings.token()
   local token = os.getenv "SKALD_TOKEN"
-  if token and token:find "[^!-~]" then exit.usage "SKALD_TOKEN must be printable ASCII with no spaces" end
+  if token and token:find "[^!-~]" then
+    exit.usage "SKALD_TOKEN must be printable ASCII with no spaces"
+  end
   return token ~= "" and token or nil
 end
 
@@ -96,10 +101,14 @@ end
 function settings.database(flags)
   local given = flags.db or "skald.db"
   if given:find "^%a+://" then exit.usage "--db takes the path of a SQLite file, not a URL" end
-  if system.file_kind(given) == "directory" then exit.usage("--db %s is a folder, not a file", given) end
+  if system.file_kind(given) == "directory" then
+    exit.usage("--db %s is a folder, not a file", given)
+  end
   local folder, file = given:match "^(.*/)([^/]*)$"
   local real_folder, problem = system.real_path(folder or ".")
-  if not real_folder then exit.usage("cannot use the database %s: %s: %s", given, folder, problem) end
+  if not real_folder then
+    exit.usage("cannot use the database %s: %s: %s", given, folder, problem)
+  end
   return system.real_path(given) or real_folder:gsub("/$", "") .. "/" .. (file or given)
 end
 

@@ -74,12 +74,19 @@ end
 local TELLERS = {}
 
 function TELLERS.attempt_succeeded(event, began)
-  return line(event.phase == "compensate" and "undone" or "ok", event, between(began.at, event.at), true)
+  return line(
+    event.phase == "compensate" and "undone" or "ok",
+    event,
+    between(began.at, event.at),
+    true
+  )
 end
 
 function TELLERS.attempt_failed(event)
   local note = story.describe_failure(event)
-  if event.wake_at then note = ("%s; again in %s"):format(note, between(event.at, event.wake_at)) end
+  if event.wake_at then
+    note = ("%s; again in %s"):format(note, between(event.at, event.wake_at))
+  end
   return line(event.wake_at and "retry" or "failed", event, note), traceback_lines(event)
 end
 
@@ -89,7 +96,9 @@ end
 
 function TELLERS.logged(event) return line("log", event, event.message) end
 
-function TELLERS.sleep_started(event) return line("sleep", event, between(event.at, event.wake_at), true) end
+function TELLERS.sleep_started(event)
+  return line("sleep", event, between(event.at, event.wake_at), true)
+end
 
 function TELLERS.sleep_ended(event) return line("ok", event) end
 
@@ -121,7 +130,9 @@ end
 ---@return string
 function story.ending(run)
   local status = style.paint(style.STATUS_COLOURS[run.status], run.status)
-  return story.present(run.ended_at) and ("%s in %s"):format(status, between(run.created_at, run.ended_at)) or status
+  return story.present(run.ended_at)
+      and ("%s in %s"):format(status, between(run.created_at, run.ended_at))
+    or status
 end
 
 return story

@@ -37,7 +37,8 @@ local RECORD = [[
 ---@param route string
 ---@return { succeeded: integer?, closed: integer? }
 local function record_of(db, delivery, route)
-  local query = "select succeeded, closed from skald_barrier where run = ? and step = ? and route = ?"
+  local query =
+    "select succeeded, closed from skald_barrier where run = ? and step = ? and route = ?"
   return db:row(query, delivery.run, delivery.step, route) or {}
 end
 
@@ -59,7 +60,9 @@ local function act(db, delivery)
     return delivery.refuse(409, "compensated", "this step has been compensated already")
   end
   local reply = delivery.handle()
-  if reply.status == 200 then db:run(RECORD, delivery.run, delivery.step, delivery.route, true, false) end
+  if reply.status == 200 then
+    db:run(RECORD, delivery.run, delivery.step, delivery.route, true, false)
+  end
   return reply
 end
 
@@ -77,14 +80,20 @@ end
 function barrier.pass(db, delivery)
   -- Not stored, so that the same call works once the participant is fixed.
   if delivery.compensates and delivery.undoes == nil then
-    local message = "'%s' got a compensation, but `undoes` does not list it; map it to the route that it undoes, or to false"
+    local message =
+      "'%s' got a compensation, but `undoes` does not list it; map it to the route that it undoes, or to false"
     return delivery.refuse(400, "not_a_compensation", message:format(delivery.route))
   end
   if not delivery.key then return first_delivery(db, delivery) end
-  local stored = db:row("select * from skald_reply where route = ? and key = ?", delivery.route, delivery.key)
+  local stored =
+    db:row("select * from skald_reply where route = ? and key = ?", delivery.route, delivery.key)
   if stored and stored.fingerprint == delivery.fingerprint then return stored end
   if stored then
-    return delivery.refuse(422, "key_reused", "this Idempotency-Key came before with another request")
+    return delivery.refuse(
+      422,
+      "key_reused",
+      "this Idempotency-Key came before with another request"
+    )
   end
   local reply = first_delivery(db, delivery)
   local insert = "insert into skald_reply values (?, ?, ?, ?, ?)"

@@ -36,7 +36,9 @@ local function run(main, read, print)
     if name == "saga" then return require "saga" end
     if modules[name] ~= nil then return modules[name] end
     if type(name) ~= "string" then error("require needs a module's name", 0) end
-    if finished then error(("require '%s' must be at the top of the script, outside any function"):format(name), 0) end
+    if finished then
+      error(("require '%s' must be at the top of the script, outside any function"):format(name), 0)
+    end
     local file, text = find_module(name, read)
     if loading[file] then error(("module '%s' requires itself"):format(name), 0) end
     loading[file] = true

@@ -63,9 +63,12 @@ local check_service = options.record {
 local check_conf = options.record {
   listen = options.string,
   participants = options.string,
-  services = options.map_of(function(value, site)
-    return type(value) == "string" and { url = base_url(value, site) } or check_service(value, site)
-  end),
+  services = options.map_of(
+    function(value, site)
+      return type(value) == "string" and { url = base_url(value, site) }
+        or check_service(value, site)
+    end
+  ),
   limits = options.record {
     body = size,
     depth = options.integer(8, 1000),
@@ -85,7 +88,10 @@ function entry.read(path, stand_in)
   local function env(name, default)
     local value = os.getenv(name)
     note_secret(value)
-    return value or default or stand_in or error(("the environment variable %s is not set"):format(name), 2)
+    return value
+      or default
+      or stand_in
+      or error(("the environment variable %s is not set"):format(name), 2)
   end
 
   local assigned = setmetatable({}, { __index = environment.allowed { env = env } })

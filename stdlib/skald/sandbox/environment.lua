@@ -86,7 +86,9 @@ function environment.new(extras)
     end,
     __metatable = false,
   })
-  function allowed.load(chunk, name, _, globals) return load(chunk, name, "t", globals or allowed._G) end
+  function allowed.load(chunk, name, _, globals)
+    return load(chunk, name, "t", globals or allowed._G)
+  end
   return allowed._G
 end
 

@@ -31,7 +31,11 @@ end
 ---@param file string
 local function adopt(result, file)
   if not participant.is_participant(result) then
-    error(file .. ':1: the file must return a participant, as in: return saga.participant "name" { ... }', 0)
+    error(
+      file
+        .. ':1: the file must return a participant, as in: return saga.participant "name" { ... }',
+      0
+    )
   end
   declared = result
 end
@@ -61,7 +65,10 @@ local function open_database(path)
   end)
   if not opened then error(("cannot open %s: %s"):format(path, problem:match "SQL: (.*)"), 0) end
   sql.script(db, "begin immediate;" .. barrier.SCHEMA)
-  sql.script(db, "create table if not exists skald_schema (number integer primary key, script text)")
+  sql.script(
+    db,
+    "create table if not exists skald_schema (number integer primary key, script text)"
+  )
   migrate(path)
   sql.script(db, "commit")
 end
@@ -93,7 +100,10 @@ end
 ---@param message string
 ---@return Reply
 local function refuse(status, code, message)
-  return { status = status, body = json.encode { status = status, code = text.mend(code), detail = text.mend(message) } }
+  return {
+    status = status,
+    body = json.encode { status = status, code = text.mend(code), detail = text.mend(message) },
+  }
 end
 
 ---Keeps the traceback of a bug, which is gone once pcall has unwound.
@@ -110,7 +120,9 @@ end
 local function run_handler(route, request)
   sql.script(db, "savepoint handler")
   local succeeded, result = xpcall(route.handler, trace_bugs, request, db)
-  if succeeded then return { status = 200, body = json.encode(result == nil and { ok = true } or result) } end
+  if succeeded then
+    return { status = 200, body = json.encode(result == nil and { ok = true } or result) }
+  end
   if not failure.evidence(result) then error(result, 0) end
   sql.script(db, "rollback to handler")
   return refuse(result.kind == "conflict" and 412 or 422, result.code, result.message)
@@ -143,7 +155,8 @@ end
 local function decode_body(body, headers)
   if body == "" then return {} end
   local value, problem = json.decode(body)
-  local is_form = (headers["content-type"] or ""):find "x%-www%-form%-urlencoded" and not body:find "^%s*[{[]"
+  local is_form = (headers["content-type"] or ""):find "x%-www%-form%-urlencoded"
+    and not body:find "^%s*[{[]"
   if problem and is_form then return url.parse_query(body) end
   return value, problem
 end
@@ -161,9 +174,14 @@ local function respond(method, target, head, body)
   local route, values = declared:find_route(method, path)
   if method == "GET" and path == "/_state" and declared.state then route = STATE_ROUTE end
   if not route then
-    return refuse(404, "unknown_route", ("%s has no route %s %s"):format(declared.name, method, path))
+    return refuse(
+      404,
+      "unknown_route",
+      ("%s has no route %s %s"):format(declared.name, method, path)
+    )
   end
-  local request = { path = values, query = url.parse_query(query), headers = url.parse_headers("\n" .. head) }
+  local request =
+    { path = values, query = url.parse_query(query), headers = url.parse_headers("\n" .. head) }
   local problem
   request.body, problem = decode_body(body, request.headers)
   if problem then return refuse(400, "bad_json", "the body is not valid JSON: " .. problem) end
@@ -171,7 +189,9 @@ local function respond(method, target, head, body)
   if method == "GET" then
     sql.script(db, "begin")
     local reply = run_handler(route, request)
-    if sql.has_written(db) then error(source.at(source.start_of(route.handler), "a GET handler cannot write"), 0) end
+    if sql.has_written(db) then
+      error(source.at(source.start_of(route.handler), "a GET handler cannot write"), 0)
+    end
     sql.abort(db)
     return reply
   end
