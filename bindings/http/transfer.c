@@ -110,7 +110,7 @@ void transfer_prepare(Transfer *transfer, HttpCall *call, int64_t timeout_ms) {
   curl_easy_setopt(handle, CURLOPT_URL, transfer->url.data);
   curl_easy_setopt(handle, CURLOPT_HTTPHEADER, list_headers(transfer, call));
   curl_easy_setopt(handle, CURLOPT_TIMEOUT_MS, (long)(timeout_ms > 0 ? timeout_ms : 1));
-  curl_easy_setopt(handle, CURLOPT_CUSTOMREQUEST, call->method);
+  curl_easy_setopt(handle, CURLOPT_CUSTOMREQUEST, strcmp(call->method, "POST") ? call->method : NULL);
   if (strcmp(call->method, "GET") == 0) {
     curl_easy_setopt(handle, CURLOPT_HTTPGET, 1L);
   } else {

@@ -14,12 +14,21 @@
 // json-c clamps a long integer but keeps the text of a decimal, so the scan appends this to one.
 #define LONG_INTEGER_MARK "E-00"
 
+// Each step of a run decodes the same input and results again, so short texts keep their trees.
+enum { KEPT_TREES = 256, KEPT_TEXT_BYTES = 1024 };
+
+typedef struct {
+  Buffer text;
+  json_object *tree;
+} Parsed;
+
 // The module's working memory, and the first upvalue of its functions.
 typedef struct {
   int max_depth;
   size_t max_bytes;
   json_tokener *tokener;
-  json_object *tree;
+  Parsed kept[KEPT_TREES]; // by the hash of the text
+  Parsed large;             // freed as soon as it is used
   Buffer mended; // the text for json-c, where it differs from the input
   Buffer out;
   Buffer keys; // Slices: those of each object being written, outermost first
@@ -42,6 +51,8 @@ typedef struct {
 
 // The fewest digits that read back as `value`.
 FloatText json_format_float(double value);
+
+void parsed_clear(Parsed *parsed);
 
 int json_decode(lua_State *L);
 int json_encode(lua_State *L);

@@ -2,6 +2,7 @@
 #include "json/codec.h"
 
 #include <math.h>
+#include <uthash.h>
 
 // The digits of a decimal without its exponent and its leading and trailing zeros. False if there
 // are more than a double can have.
@@ -91,28 +92,46 @@ static int refuse(lua_State *L, const Codec *codec, Slice text, ScanResult resul
   return 2;
 }
 
-static void drop_tree(Codec *codec) {
-  json_object_put(codec->tree);
-  codec->tree = NULL;
+void parsed_clear(Parsed *parsed) {
+  json_object_put(parsed->tree);
+  parsed->tree = NULL;
+  buffer_free(&parsed->text);
+}
+
+static ScanResult parse(Codec *codec, Slice text, json_object **tree) {
+  ScanResult result = json_scan(text, codec->max_depth, &codec->mended);
+  if (!result.problem) {
+    if (codec->mended.size) text = buffer_slice(&codec->mended);
+    json_tokener_reset(codec->tokener);
+    // With its NUL, so that a bare number is seen to end.
+    *tree = json_tokener_parse_ex(codec->tokener, text.data, (int)text.size + 1);
+    enum json_tokener_error error = json_tokener_get_error(codec->tokener);
+    if (error != json_tokener_success)
+      result = (ScanResult){json_tokener_error_desc(error), json_tokener_get_parse_end(codec->tokener)};
+  }
   buffer_free(&codec->mended);
+  return result;
+}
+
+static Parsed *place_for(Codec *codec, Slice text) {
+  if (text.size > KEPT_TEXT_BYTES) return &codec->large;
+  unsigned hash;
+  HASH_VALUE(text.data, text.size, hash);
+  return &codec->kept[hash % KEPT_TREES];
 }
 
 int json_decode(lua_State *L) {
   Codec *codec = lua_touserdata(L, lua_upvalueindex(1));
   Slice text = check_slice(L, 1);
   if (strncmp(text.data, "\xef\xbb\xbf", 3) == 0) text = (Slice){text.data + 3, text.size - 3};
-  drop_tree(codec); // an error may have cut the last call short
-  ScanResult scan = json_scan(text, codec->max_depth, &codec->mended);
-  if (scan.problem) return refuse(L, codec, text, scan);
-  if (codec->mended.size) text = buffer_slice(&codec->mended);
-
-  json_tokener_reset(codec->tokener);
-  // With its NUL, so that a bare number is seen to end.
-  codec->tree = json_tokener_parse_ex(codec->tokener, text.data, (int)text.size + 1);
-  enum json_tokener_error error = json_tokener_get_error(codec->tokener);
-  ScanResult parse = {json_tokener_error_desc(error), json_tokener_get_parse_end(codec->tokener)};
-  if (error != json_tokener_success) return refuse(L, codec, text, parse);
-  push_value(L, codec->tree);
-  drop_tree(codec);
+  Parsed *parsed = place_for(codec, text);
+  if (!parsed->text.data || !slice_equal(buffer_slice(&parsed->text), text)) {
+    parsed_clear(parsed);
+    ScanResult result = parse(codec, text, &parsed->tree);
+    if (result.problem) return refuse(L, codec, text, result);
+    if (parsed != &codec->large) buffer_add_slice(&parsed->text, text);
+  }
+  push_value(L, parsed->tree);
+  parsed_clear(&codec->large);
   return 1;
 }

@@ -61,8 +61,7 @@ static void write_number(lua_State *L, Buffer *out, const Place *place) {
 }
 
 static void write_string(lua_State *L, Buffer *out, Slice text, const Place *place) {
-  if (!text_is_utf8(text)) refuse(L, place, "a string that is not UTF-8");
-  json_add_string(out, text);
+  if (!json_add_string(out, text)) refuse(L, place, "a string that is not UTF-8");
 }
 
 static void write_value(lua_State *L, Codec *codec, const Place *place);

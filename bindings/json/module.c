@@ -4,8 +4,8 @@
 static int free_codec(lua_State *L) {
   Codec *codec = lua_touserdata(L, 1);
   json_tokener_free(codec->tokener);
-  json_object_put(codec->tree);
-  buffer_free(&codec->mended);
+  for (size_t i = 0; i < KEPT_TREES; i++) parsed_clear(&codec->kept[i]);
+  parsed_clear(&codec->large);
   buffer_free(&codec->out);
   buffer_free(&codec->keys);
   return 0;

@@ -52,9 +52,10 @@ static bool is_plain(Slice text) {
   return true;
 }
 
-static void add_escaped(Buffer *out, Slice text) {
+static bool add_escaped(Buffer *out, Slice text) {
   Buffer mended = {0};
-  if (!text_is_utf8(text)) {
+  bool valid = text_is_utf8(text);
+  if (!valid) {
     text_add_mended(&mended, text);
     text = buffer_slice(&mended);
   }
@@ -65,9 +66,10 @@ static void add_escaped(Buffer *out, Slice text) {
   buffer_add_slice(out, escaped);
   json_object_put(string);
   buffer_free(&mended);
+  return valid;
 }
 
-void json_add_string(Buffer *out, Slice text) {
+bool json_add_string(Buffer *out, Slice text) {
   if (!text.data) {
     buffer_add_text(out, "null");
   } else if (is_plain(text)) {
@@ -75,8 +77,9 @@ void json_add_string(Buffer *out, Slice text) {
     buffer_add_slice(out, text);
     buffer_add_char(out, '"');
   } else {
-    add_escaped(out, text);
+    return add_escaped(out, text);
   }
+  return true;
 }
 
 void json_separate(Buffer *out) {

@@ -10,7 +10,8 @@ void text_add_mended(Buffer *out, Slice text);
 // Adds `text` with its control characters spelled out (\n, \x1b), so that it is one inert line.
 void text_add_printable(Buffer *out, Slice text);
 
-void json_add_string(Buffer *out, Slice text); // null when absent
+// null when absent. False if the text had to be mended.
+bool json_add_string(Buffer *out, Slice text);
 
 // These add one member to the object that is open at the end of `out`, with its comma.
 void json_add_name(Buffer *out, const char *name);
