@@ -7,7 +7,7 @@
 # All but the first install the Debian packages that they lack.
 
 BUILD ?= build
-CFLAGS ?= -O2 -g -flto=auto -fno-plt
+CFLAGS ?= -O3 -g -flto=auto -fno-plt
 SPEC ?= spec
 ALLOCATOR ?= -Wl,--no-as-needed -lmimalloc
 

@@ -117,11 +117,6 @@ static int system_listen(lua_State *L) {
   return 1;
 }
 
-static int system_close(lua_State *L) {
-  close((int)luaL_checkinteger(L, 1));
-  return 0;
-}
-
 static void on_stop_signal(int number) {
   if (stop_signal) _exit(128 + number); // the second one does not wait for a drain
   stop_signal = number;
@@ -152,7 +147,7 @@ void bind_system(lua_State *L) {
                                        {"make_directory", system_make_directory},
                                        {"now", system_now},
                                        {"listen", system_listen},
-                                       {"close", system_close},
+
                                        {"catch_signals", system_catch_signals},
                                        {"await_signal", system_await_signal},
                                        {0}};

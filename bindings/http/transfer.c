@@ -6,6 +6,7 @@
 #include <strings.h>
 
 enum { LONGEST_RETRY_AFTER_S = 24 * 3600, MAX_HEADER_BYTES = 64 << 10 };
+enum { EXPECT_FROM_BYTES = 1 << 20 }; // libcurl would ask leave to send more, and may wait for it
 
 // libcurl repeats a request by itself when a reused connection dies, and may then report that it
 // could not connect. Only this count tells whether the request has left.
@@ -93,8 +94,9 @@ static struct curl_slist *list_headers(Transfer *transfer, const HttpCall *call)
   for (Slice header; slice_next_entry(&own, &header);) add_node(nodes, header.data);
   add_defaults(nodes, transfer->endpoint->headers);
   // A header with no value removes libcurl's own.
-  add_defaults(nodes, call->body.data ? SLICE("Content-Type: application/json\0Expect:\0")
+  add_defaults(nodes, call->body.data ? SLICE("Content-Type: application/json\0")
                                       : SLICE("Content-Type:\0"));
+  if (call->body.size >= EXPECT_FROM_BYTES) add_node(nodes, "Expect:");
   struct curl_slist *list = (struct curl_slist *)nodes->data;
   for (size_t i = 1; i < nodes->size / sizeof *list; i++) list[i - 1].next = &list[i];
   return list;
@@ -110,7 +112,8 @@ void transfer_prepare(Transfer *transfer, HttpCall *call, int64_t timeout_ms) {
   curl_easy_setopt(handle, CURLOPT_URL, transfer->url.data);
   curl_easy_setopt(handle, CURLOPT_HTTPHEADER, list_headers(transfer, call));
   curl_easy_setopt(handle, CURLOPT_TIMEOUT_MS, (long)(timeout_ms > 0 ? timeout_ms : 1));
-  curl_easy_setopt(handle, CURLOPT_CUSTOMREQUEST, strcmp(call->method, "POST") ? call->method : NULL);
+  curl_easy_setopt(handle, CURLOPT_CUSTOMREQUEST,
+                   strcmp(call->method, "POST") ? call->method : NULL);
   if (strcmp(call->method, "GET") == 0) {
     curl_easy_setopt(handle, CURLOPT_HTTPGET, 1L);
   } else {

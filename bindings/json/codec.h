@@ -28,8 +28,8 @@ typedef struct {
   size_t max_bytes;
   json_tokener *tokener;
   Parsed kept[KEPT_TREES]; // by the hash of the text
-  Parsed large;             // freed as soon as it is used
-  Buffer mended; // the text for json-c, where it differs from the input
+  Parsed large;            // freed as soon as it is used
+  Buffer mended;           // the text for json-c, where it differs from the input
   Buffer out;
   Buffer keys; // Slices: those of each object being written, outermost first
 } Codec;

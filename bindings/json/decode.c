@@ -107,7 +107,8 @@ static ScanResult parse(Codec *codec, Slice text, json_object **tree) {
     *tree = json_tokener_parse_ex(codec->tokener, text.data, (int)text.size + 1);
     enum json_tokener_error error = json_tokener_get_error(codec->tokener);
     if (error != json_tokener_success)
-      result = (ScanResult){json_tokener_error_desc(error), json_tokener_get_parse_end(codec->tokener)};
+      result =
+          (ScanResult){json_tokener_error_desc(error), json_tokener_get_parse_end(codec->tokener)};
   }
   buffer_free(&codec->mended);
   return result;

@@ -46,8 +46,13 @@ void buffer_printf(Buffer *buffer, const char *format, ...) {
 }
 
 void buffer_add_integer(Buffer *buffer, int64_t value) {
-  char digits[24];
-  buffer_add(buffer, digits, (size_t)snprintf(digits, sizeof digits, "%lld", (long long)value));
+  char digits[20], *end = digits + sizeof digits,
+                   *at = end; // printf is slow for how often this runs
+  uint64_t rest = value < 0 ? -(uint64_t)value : (uint64_t)value;
+  do *--at = (char)('0' + rest % 10);
+  while (rest /= 10);
+  if (value < 0) *--at = '-';
+  buffer_add(buffer, at, (size_t)(end - at));
 }
 
 void buffer_free(Buffer *buffer) {

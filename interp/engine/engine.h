@@ -61,6 +61,7 @@ typedef enum {
   ENGINE_RUNNING,
   ENGINE_DRAINING, // takes no new run and wakes no parked one
   ENGINE_HALTING,  // and opens no attempt
+  ENGINE_DEAD,     // does nothing more, whatever the store answers
 } EngineMode;
 
 void engine_set_mode(Engine *engine, EngineMode mode);

@@ -274,6 +274,7 @@ static void rest(Run *run) {
 
 void run_pump(Run *run) {
   if (run->pumping || run->stage == RUN_LOADING || run->stage == RUN_COMMITTING) return;
+  if (run->engine->mode == ENGINE_DEAD) return;
   run->pumping = true;
   bool may_retry = time_to_retry(run) <= 0;
   if (run->stage == RUN_READY) {

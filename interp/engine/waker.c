@@ -39,6 +39,7 @@ static void on_page(StoreRequest *request) {
   Engine *engine = CONTAINER_OF(request, Engine, waker.request);
   Waker *waker = &engine->waker;
   Clock *clock = engine->options.clock;
+  if (engine->mode != ENGINE_RUNNING) return;
   if (request->result != STORE_OK) {
     log_line("ERROR", "cannot read which runs are due: %s", request->error.data);
     clock->start(clock, &waker->timer, STORE_RETRY_MS);

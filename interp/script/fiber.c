@@ -43,7 +43,9 @@ static void on_instruction(lua_State *L, lua_Debug *unused) {
   Fiber *fiber = running;
   if (fiber && fiber->expired) { // stay armed, so that whatever catches the error is stopped too
     fiber->heap->activity++;
-    if (!lua_isyieldable(L)) {
+    // An error first, because after a yield Lua 5.4.4 reports the line of the instruction before.
+    if (!fiber->warned || !lua_isyieldable(L)) {
+      fiber->warned = true;
       lua_pushnil(L);
       lua_error(L);
     }
@@ -112,6 +114,7 @@ lua_State *heap_new_state(Heap *heap, const Limits *limits) {
   *heap = (Heap){.limits = *limits};
   lua_State *L = must(lua_newstate(heap_allocate, heap));
   luaL_openlibs(L);
+  lua_gc(L, LUA_GCGEN, 0, 0); // nearly all that an attempt allocates dies with it
   if (luaL_dostring(L, "return string.find, string.match, string.gsub, string.gmatch('', ''),"
                        " string.rep, table.move, table.insert"))
     must(NULL);

@@ -1,8 +1,8 @@
 // Runs Lua coroutines within the CPU and memory limits.
 //
 // A timer on the thread's CPU clock signals every few milliseconds, and only then is a Lua hook
-// armed, so code that stays within the limits pays nothing. The hook stops a fiber by yielding,
-// which pcall cannot intercept.
+// armed, so code that stays within the limits pays nothing. If pcall swallows the
+// hook's error, the hook yields, which pcall cannot intercept.
 #pragma once
 
 #include "base/bytes.h"
@@ -26,6 +26,7 @@ typedef struct {
   Heap *heap;
   bool preemptible; // it may be paused to give other runs a turn
 
+  bool warned;  // the hook has raised an error, and it may have been caught
   size_t grown; // what it has added to the heap since it last yielded by itself
   volatile sig_atomic_t ticks, ticks_this_turn, expired, paused;
   sig_atomic_t activity_seen, stalled_ticks; // the signal handler's

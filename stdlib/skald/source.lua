@@ -45,7 +45,12 @@ local function user_frames(thread, most)
   for level = 0, 200 do
     local frame = debug.getinfo(thread, level, "Sln")
     if not frame or #frames == most then break end
-    if frame.source:sub(1, 1) == "@" then frames[#frames + 1] = frame end
+    if frame.source:sub(1, 1) == "@" then
+      frames[#frames + 1] = frame
+    elseif frames[1] and frames[#frames].level == level - 1 then
+      frames[#frames].name = nil -- it is only what the stdlib calls the function
+    end
+    frame.level = level
   end
   return frames
 end

@@ -1,0 +1,60 @@
+# shellcheck shell=bash
+# What the benchmarks share: a scratch folder, nginx as the participant, a server, and wrk.
+# The caller has set $skald. Everything is on loopback.
+
+bench=$(dirname "$(realpath "${BASH_SOURCE[0]}")")
+seconds=${DURATION:-5}
+shop_port=${SHOP_PORT:-21900}
+work=$(mktemp -d "${BENCH_DIR:-/var/tmp}/skald-bench.XXXXXX") # a real disk, where a sync costs
+
+finish() {
+  jobs -p | xargs -r kill -KILL 2>/dev/null || true
+  wait 2>/dev/null
+  rm -rf "$work"
+}
+trap finish EXIT
+
+die() { echo "bench: $*" >&2; exit 1; }
+get() { curl -fsS --noproxy '*' "$@"; }
+
+await() {
+  local end=$((SECONDS + 120))
+  until "$@" >/dev/null 2>&1; do
+    ((SECONDS < end)) || die "gave up waiting for: $*"
+    sleep 0.05
+  done
+}
+
+start_shop() {
+  sed "s|@PORT@|$shop_port|; s|@WORK@|$work|" "$bench/nginx.conf" >"$work/nginx.conf"
+  PATH=$PATH:/usr/sbin nginx -e stderr -p "$work" -c nginx.conf &
+  await get "http://127.0.0.1:$shop_port/"
+}
+
+# Sets $server and $url.
+start_server() {
+  : >"$work/log"
+  "${skald:?}" serve "$bench/sagas" --db "$work/skald.db" --listen 127.0.0.1:0 \
+    --service "shop=http://127.0.0.1:$shop_port" 2>"$work/log" &
+  server=$!
+  await grep 'listening on' "$work/log"
+  url=$(grep -om1 'http://.*' "$work/log")
+  export url
+}
+
+stop_server() {
+  kill "$server"
+  wait "$server"
+  server=
+}
+
+peak_mb() { awk '/^VmHWM/ { printf "%d", $2 / 1024 }' "/proc/$server/status"; }
+
+# load URL CONNECTIONS FAIL EXPECTED: prints the rate, the median and the 99th percentile.
+load() {
+  local wrong figures
+  read -r _ wrong figures < <(wrk -t1 -c"$2" -d"$seconds"s --timeout 60s -s "$bench/load.lua" "$1" \
+    -- "$(date +%s%N)" "$3" "$4" | grep ^RESULT)
+  ((wrong == 0)) || die "$wrong wrong answers from $1"
+  echo "$figures"
+}

@@ -1,0 +1,112 @@
+// See simulation.h. A batch is written 1 ms after it is submitted and answered 1 ms after that, so
+// a crash can fall on either side of a commit.
+#include "sim/simulation.h"
+
+#include <utlist.h>
+
+#define START_OF_TIME 1800000000000 // 2027-01-15T08:00:00Z
+
+static void start_timer(Simulation *simulation, Timer *timer, int64_t delay_ms) {
+  simulation->time.clock.start(&simulation->time.clock, timer, delay_ms);
+}
+
+static void stop_timer(Simulation *simulation, Timer *timer) {
+  simulation->time.clock.stop(&simulation->time.clock, timer);
+}
+
+static bool knows_service(Transport *transport, Slice name) {
+  return true;
+}
+
+static void on_call_answered(Timer *timer) {
+  HttpCall *call = CONTAINER_OF(timer, HttpCall, timer);
+  call->done(call);
+}
+
+static void send_call(Transport *transport, HttpCall *call) {
+  Simulation *simulation = CONTAINER_OF(transport, Simulation, transport);
+  call->timer.fire = on_call_answered;
+  start_timer(simulation, &call->timer, simulation->answer_call(simulation, call));
+}
+
+static void cancel_call(Transport *transport, HttpCall *call) {
+  stop_timer(CONTAINER_OF(transport, Simulation, transport), &call->timer);
+}
+
+static void fail_request(StoreRequest *request, const char *why) {
+  request->result = STORE_UNKNOWN;
+  buffer_add_text(&request->error, why);
+}
+
+static void write_batch(Timer *timer) {
+  Simulation *simulation = CONTAINER_OF(timer, Simulation, write_timer);
+  StoreRequest *appends = NULL, *reads = NULL, *request, *next;
+  DL_FOREACH_SAFE (simulation->waiting, request, next) {
+    StoreRequest **list = request->kind == STORE_APPEND ? &appends : &reads;
+    DL_APPEND(*list, request);
+  }
+  simulation->waiting = NULL;
+  CommitFate fate = appends ? simulation->decide_commit(simulation) : COMMIT_SUCCEEDS;
+  if (fate != COMMIT_FAILS) database_answer(simulation->database, appends);
+  if (fate != COMMIT_SUCCEEDS)
+    DL_FOREACH (appends, request) fail_request(request, "the disk is full");
+  database_answer(simulation->database, reads);
+  DL_CONCAT(appends, reads);
+  simulation->answered = appends;
+  start_timer(simulation, &simulation->answer_timer, 1);
+}
+
+static void answer_batch(Timer *timer) {
+  Simulation *simulation = CONTAINER_OF(timer, Simulation, answer_timer);
+  StoreRequest *answered = simulation->answered, *request, *next;
+  simulation->answered = NULL;
+  if (simulation->waiting) start_timer(simulation, &simulation->write_timer, 1);
+  DL_FOREACH_SAFE (answered, request, next) request->done(request);
+}
+
+static void submit(Store *store, StoreRequest *request) {
+  Simulation *simulation = CONTAINER_OF(store, Simulation, store);
+  if (!simulation->waiting && !simulation->answered)
+    start_timer(simulation, &simulation->write_timer, 1);
+  DL_APPEND(simulation->waiting, request);
+}
+
+void simulation_init(Simulation *simulation, uint64_t seed) {
+  Buffer error = {0};
+  virtual_clock_init(&simulation->time, START_OF_TIME, seed);
+  simulation->database = must(database_open(":memory:", DATABASE_CREATE, &error));
+  simulation->transport = (Transport){knows_service, send_call, cancel_call};
+  simulation->store = (Store){submit};
+  simulation->write_timer.fire = write_batch;
+  simulation->answer_timer.fire = answer_batch;
+}
+
+void simulation_boot(Simulation *simulation) {
+  Clock *clock = &simulation->time.clock;
+  Library *library = library_new(clock, &simulation->transport, &simulation->limits);
+  EngineOptions options = {clock, &simulation->store, &library->runner, true,
+                           simulation->limits.active_runs};
+  simulation->api = (Api){engine_new(options), &simulation->store, library, SLICE("{}")};
+}
+
+void simulation_crash(Simulation *simulation) {
+  if (!simulation->api.engine) return;
+  engine_set_mode(simulation->api.engine, ENGINE_DEAD);
+  StoreRequest *lost = simulation->waiting, *request, *next;
+  DL_CONCAT(lost, simulation->answered);
+  simulation->waiting = simulation->answered = NULL;
+  DL_FOREACH_SAFE (lost, request, next) { // so that their owners free them
+    fail_request(request, "the engine has stopped");
+    request->done(request);
+  }
+  stop_timer(simulation, &simulation->write_timer);
+  stop_timer(simulation, &simulation->answer_timer);
+  engine_free(simulation->api.engine);
+  library_free(simulation->api.library);
+  simulation->api = (Api){0};
+}
+
+void simulation_free(Simulation *simulation) {
+  simulation_crash(simulation);
+  database_close(simulation->database);
+}

@@ -1,0 +1,152 @@
+-- The real engine on virtual time, with participants that a spec scripts.
+--
+--   local w = world.new(saga_text)
+--   w:on("/pay", 500, "lost", { 200, { txn = 1 } })  -- answers in turn; the last repeats
+--   local run = w:run { amount = 5 }
+--
+-- An answer is a status, { status, body, delay =, retry_after =, sends = }, "lost" (sent, and no
+-- reply), "unsent", or a function of the call that gives one of those. The default is 200.
+
+local json = require "skald.json"
+local options = require "skald.options"
+local settings = require "skald.cli.settings"
+local sim = require "skald.sim"
+local url = require "skald.url"
+
+local world = {}
+
+local World = {}
+World.__index = World
+
+-- On the script's first line, so that line numbers in errors are those of the spec's text.
+world.PRELUDE = 'local saga = require "saga"; local step, api = saga.step, saga.service "api"; '
+  .. "local function simple(name, more) local s = { "
+  .. 'action = function() return api:post("/" .. name, {}) end, '
+  .. 'compensate = function() api:post("/undo-" .. name, {}) end }; '
+  .. "for k, v in pairs(more or {}) do s[k] = v end; return step(name)(s) end; "
+
+world.FOREVER = 400 * 86400 * 1000
+
+local function answer(self, call)
+  call.headers = url.parse_headers("\n" .. call.head:gsub("%z", "\n"))
+  call.key, call.path = call.headers["idempotency-key"], call.target:match "^[^?]*"
+  call.at, call.json = self:now(), call.body and json.decode(call.body)
+  self.calls[#self.calls + 1] = call
+  local script = self.scripts[call.path] or self.scripts["*"] or { 200 }
+  local given = script[2] ~= nil and table.remove(script, 1) or script[1]
+  if type(given) == "function" then given = given(call) end
+  if type(given) == "number" then given = { given } end
+  local reply
+  if given == "unsent" then
+    reply = { sends = 0, delay = 1 }
+  elseif given == "lost" or (given.delay or 0) > call.timeout then
+    reply = { sends = 1, delay = call.timeout }
+  else
+    local body = type(given[2]) == "string" and given[2] or json.encode(given[2] or {})
+    reply = options.merge({ sends = 1, delay = 5, status = given[1], body = body }, given)
+  end
+  call.status, call.sent, call.ends_at = reply.status, reply.sends > 0, call.at + reply.delay
+  return reply
+end
+
+function world.new(text, settings_of_world)
+  local chosen = settings_of_world or {}
+  local self = setmetatable({ calls = {}, scripts = {}, commits = 0, text = text }, World)
+  self.sim = sim.open {
+    seed = chosen.seed or 1,
+    limits = options.merge(settings.DEFAULT_LIMITS, chosen.limits),
+    answer = function(call) return answer(self, call) end,
+    commit = function()
+      self.commits = self.commits + 1
+      return self.disk and self.disk(self.commits) or "succeeds"
+    end,
+  }
+  self.epoch = self.sim:now()
+  self:restart()
+  return self
+end
+
+-- A crash and a start. With `text`, the script has been edited meanwhile; with false, deleted.
+function World:restart(text)
+  if text ~= nil then self.text = text end
+  self.sim:boot()
+  if not self.text then return end
+  self.sim:deploy(
+    json.encode { main = "test.lua", files = { ["test.lua"] = world.PRELUDE .. self.text } }
+  )
+end
+
+function World:on(path, ...) self.scripts[path] = { ... } end
+
+function World:now() return self.sim:now() - self.epoch end
+
+function World:step(limit) return self.sim:step(self.epoch + limit) end
+
+function World:advance(milliseconds)
+  local limit = self:now() + milliseconds
+  repeat
+  until not self:step(limit)
+end
+
+function World:advance_until(condition)
+  local limit = self:now() + world.FOREVER
+  while not condition() do
+    assert(self:step(limit), "the condition never came true")
+  end
+end
+
+-- Returns at once, with a table that gets `status` and `reply`.
+function World:send(method, target, body, key)
+  local request = { method = method, target = target, key = key }
+  request.body = type(body) == "table" and json.encode(body) or body
+  self.sim:request(request)
+  return request
+end
+
+function World:request(...)
+  local request = self:send(...)
+  self:advance_until(function() return request.status end)
+  return json.decode(request.reply), request.status, request.reply
+end
+
+function World:start(input, key) return self:request("POST", "/v1/sagas/test/runs", input, key) end
+
+function World:get(id) return (self:request("GET", "/v1/runs/" .. id)) end
+
+function World:settle(id) return (self:request("GET", "/v1/runs/" .. id .. "?wait=1h")) end
+
+function World:run(input, key) return self:settle(assert(self:start(input, key).id)) end
+
+function World:journal(id) return self:request("GET", "/v1/runs/" .. id .. "/journal").events end
+
+function World:calls_to(path)
+  local found = {}
+  for _, call in ipairs(self.calls) do
+    if call.path == path then found[#found + 1] = call end
+  end
+  return found
+end
+
+function World:await_call(path, count)
+  self:advance_until(function() return #self:calls_to(path) >= (count or 1) end)
+end
+
+-- Such as "a b undo-a".
+function World:trail()
+  local names = {}
+  for i, call in ipairs(self.calls) do
+    names[i] = call.path:sub(2)
+  end
+  return table.concat(names, " ")
+end
+
+-- Such as "a:compensated b:failed".
+function world.steps(run)
+  local parts = {}
+  for i, step in ipairs(run.steps) do
+    parts[i] = step.path .. ":" .. step.status
+  end
+  return table.concat(parts, " ")
+end
+
+return world

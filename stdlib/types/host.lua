@@ -1,0 +1,40 @@
+---@meta skald.host
+-- Engines and participants in this process (interp/cli/host_module.c).
+
+---@class Limits
+---@field body integer bytes
+---@field depth integer
+---@field cpu integer milliseconds
+---@field memory integer bytes
+---@field active_runs integer
+
+---@class Request
+---@field method string
+---@field target string
+---@field body string?
+---@field key string? the Idempotency-Key header
+
+---@class Host
+---@field deploy fun(host: Host, bundle: string): any, string?
+---@field start fun(host: Host)
+---@field request fun(host: Host, request: Request): integer, string
+---@field close fun(host: Host): string? drains; returns why the store failed, if it has
+
+---@class Participants
+---@field add fun(all: Participants, bundle: string, database: string): any, string?
+---@field start fun(all: Participants, socket: integer, token: string?)
+---@field close fun(all: Participants)
+
+local host = {}
+
+---@param settings table as HostSettings in interp/host/host.h
+---@return Host?
+---@return string? problem
+---@return boolean? busy another process owns the database
+function host.open(settings) end
+
+---@param limits Limits
+---@return Participants
+function host.participants(limits) end
+
+return host

@@ -1,0 +1,30 @@
+---@meta skald.json
+-- Exact JSON (bindings/json).
+
+local json = {}
+
+---@type lightuserdata
+json.null = nil
+
+---@param text string
+---@return any value
+---@return string? problem
+function json.decode(text) end
+
+---Raises an error for what JSON cannot hold. Keys are sorted.
+---@param value any
+---@return string
+function json.encode(value) end
+
+---Marks a table as an array, so that it is one even when empty.
+---@generic T: table
+---@param items T?
+---@return T
+function json.array(items) end
+
+---"exact" is a number that no Lua number holds.
+---@param value any
+---@return "null"|"boolean"|"integer"|"number"|"exact"|"string"|"array"|"object"|string
+function json.type(value) end
+
+return json

@@ -1,0 +1,16 @@
+---@meta skald.sql
+-- SQLite for participants (bindings/sql.c). NULL columns are left out of rows.
+
+---@class Database
+---@field run fun(db: Database, sql: string, ...: any): integer how many rows it changed
+---@field rows fun(db: Database, sql: string, ...: any): table[]
+---@field row fun(db: Database, sql: string, ...: any): table? the first
+
+---@class skald.sql
+---@field open fun(path: string): Database
+---@field script fun(db: Database, statements: string) may control transactions
+---@field abort fun(db: Database) rolls back any transaction
+---@field has_written fun(db: Database): boolean in this transaction
+local sql = {}
+
+return sql

@@ -1,0 +1,14 @@
+---@meta skald.text
+-- The C core's rules for text (bindings/text.c).
+
+---@class skald.text
+---@field printable fun(text: string): string with control characters spelled out
+---@field mend fun(text: string): string with U+FFFD for what is not UTF-8
+---@field width fun(text: string): integer columns on a terminal
+---@field digest fun(text: string): string SHA-256, in hex
+---@field duration fun(text: string): integer? milliseconds
+---@field time fun(text: string): integer? milliseconds since the epoch, of a time that the API wrote
+---@field log fun(level: string, message: string)
+local text = {}
+
+return text
