@@ -1,7 +1,10 @@
 std = "lua54"
 max_line_length = 120
-include_files = { "stdlib", "sagas", "spec", "bench", ".luacheckrc" }
+exclude_files = { "build" }
 
 files["spec"] = { std = "+busted", max_line_length = 160 }
-files["stdlib/types"] = { unused_args = false }
-files["bench/load.lua"] = { std = "luajit", globals = { "wrk", "init", "request", "response", "done", "setup", "wrong" } }
+files["stdlib/types"] = { unused = false, unused_args = false, ignore = { "241" } }
+files["bench/load.lua"] = {
+  std = "luajit",
+  globals = { "wrk", "init", "request", "response", "done", "setup", "wrong" },
+}

@@ -81,8 +81,9 @@ bench:
 
 lint:
 	@$(PACKAGES) install build lint
-	clang-format --dry-run --Werror $(C_FILES)
-	lua5.1 /usr/bin/luacheck --quiet .
+	@echo clang-format
+	@clang-format --dry-run --Werror $(C_FILES)
+	lua5.1 /usr/bin/luacheck --quiet --no-color .
 	shellcheck $$(find . -name '*.sh' -not -path './build/*') .ci/run
 	@$(SUBMAKE) -s programs BUILD=$(BUILD)/strict CFLAGS='-O2 -Werror'
 	@echo clang-tidy

@@ -8,8 +8,8 @@ shop_port=${SHOP_PORT:-21900}
 work=$(mktemp -d "${BENCH_DIR:-/var/tmp}/skald-bench.XXXXXX") # a real disk, where a sync costs
 
 finish() {
-  jobs -p | xargs -r kill -KILL 2>/dev/null || true
-  wait 2>/dev/null
+  jobs -p | xargs -r kill 2>/dev/null || true
+  wait
   rm -rf "$work"
 }
 trap finish EXIT
@@ -26,7 +26,7 @@ await() {
 }
 
 start_shop() {
-  sed "s|@PORT@|$shop_port|; s|@WORK@|$work|" "$bench/nginx.conf" >"$work/nginx.conf"
+  sed "s|@PORT@|$shop_port|" "$bench/nginx.conf" >"$work/nginx.conf"
   PATH=$PATH:/usr/sbin nginx -e stderr -p "$work" -c nginx.conf &
   await get "http://127.0.0.1:$shop_port/"
 }

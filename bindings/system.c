@@ -74,12 +74,6 @@ static int system_now(lua_State *L) {
   return 1;
 }
 
-static bool is_loopback(const struct sockaddr_storage *address) {
-  if (address->ss_family == AF_INET6)
-    return IN6_IS_ADDR_LOOPBACK(&((const struct sockaddr_in6 *)address)->sin6_addr);
-  return ntohl(((const struct sockaddr_in *)address)->sin_addr.s_addr) >> 24 == IN_LOOPBACKNET;
-}
-
 static int bind_to(const struct addrinfo *address) {
   int listener = socket(address->ai_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0), on = 1;
   if (listener < 0) return -1;
@@ -112,7 +106,7 @@ static int system_listen(lua_State *L) {
   lua_setfield(L, -2, "socket");
   lua_pushfstring(L, address.ss_family == AF_INET6 ? "http://[%s]:%s" : "http://%s:%s", host, port);
   lua_setfield(L, -2, "url");
-  lua_pushboolean(L, is_loopback(&address));
+  lua_pushboolean(L, strncmp(host, "127.", 4) == 0 || strcmp(host, "::1") == 0);
   lua_setfield(L, -2, "loopback");
   return 1;
 }

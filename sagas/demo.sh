@@ -8,8 +8,9 @@ sagas=$(dirname "$(realpath "$0")")
 work=$(mktemp -d)
 cd "$work"
 finish() {
-  jobs -p | xargs -r kill -KILL 2>/dev/null || true
-  wait 2>/dev/null
+  jobs -p | xargs -r kill -CONT 2>/dev/null || true
+  jobs -p | xargs -r kill 2>/dev/null || true
+  wait
   rm -rf "$work"
 }
 trap finish EXIT
@@ -68,8 +69,7 @@ kill -STOP "$channel"
 "${pay[@]}" --key A-3 --input "$(order A-3 alice 5000)" > >(tee killed.log) &
 engine=$!
 await grep 'ok  *risk' killed.log
-kill -KILL "$engine"
-wait "$engine" 2>/dev/null || true
+{ kill -KILL "$engine" && wait "$engine"; } 2>/dev/null || true
 kill -CONT "$channel"
 echo "   kill -9"
 

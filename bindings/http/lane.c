@@ -68,7 +68,7 @@ static Socket *obtain_socket(Lane *lane, curl_socket_t descriptor) {
 
 static void forget_socket(Lane *lane, Socket *socket) {
   if (!socket) return;
-  HASH_DEL(lane->sockets, socket);
+  HASH_DEL(lane->sockets, socket); // NOLINT(clang-analyzer-unix.Malloc): it misreads uthash
   event_free(socket->event);
   free(socket);
 }
@@ -132,8 +132,7 @@ Lane *lane_new(struct event_base *base, void (*finished)(CURL *, CURLcode)) {
 
 void lane_free(Lane *lane) {
   curl_multi_cleanup(lane->multi);
-  Socket *socket, *next;
-  HASH_ITER (hh, lane->sockets, socket, next) forget_socket(lane, socket);
+  while (lane->sockets) forget_socket(lane, lane->sockets);
   event_free(lane->timer);
   free(lane);
 }

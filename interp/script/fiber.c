@@ -71,8 +71,14 @@ static void interrupt_if_stalled(Fiber *fiber) {
   if (fiber->stalled_ticks < STALLED_TICKS || !lua_getstack(fiber->thread, 0, &frame)) return;
   lua_getinfo(fiber->thread, "f", &frame);
   lua_CFunction function = lua_tocfunction(fiber->thread, -1);
-  for (const lua_CFunction *known = fiber->heap->interruptible; *known; known++)
-    if (function == *known) lua_error(fiber->thread);
+  for (const lua_CFunction *known = fiber->heap->interruptible; *known; known++) {
+    if (function != *known) continue;
+    sigset_t tick; // the handler will not return to unblock it
+    sigemptyset(&tick);
+    sigaddset(&tick, TICK_SIGNAL);
+    pthread_sigmask(SIG_UNBLOCK, &tick, NULL);
+    lua_error(fiber->thread);
+  }
   lua_pop(fiber->thread, 1);
 }
 
@@ -81,7 +87,8 @@ static void on_tick(int number) {
   if (!fiber) return;
   fiber->ticks_this_turn++;
   if ((int64_t)++fiber->ticks * TICK_MS > fiber->heap->limits.cpu_ms) fiber->expired = true;
-  lua_sethook(fiber->thread, on_instruction, LUA_MASKCOUNT, 1);
+  // Arming walks the whole call stack, which in a runaway recursion can take longer than a tick.
+  if (!lua_gethookmask(fiber->thread)) lua_sethook(fiber->thread, on_instruction, LUA_MASKCOUNT, 1);
   if (fiber->expired) interrupt_if_stalled(fiber);
 }
 
@@ -92,8 +99,7 @@ static void delete_cpu_timer(void *timer) {
 static pthread_key_t cpu_timer_key; // only for its destructor
 
 static void prepare_process(void) {
-  // NODEFER, because the handler may never return to unblock the signal.
-  struct sigaction action = {.sa_handler = on_tick, .sa_flags = SA_RESTART | SA_NODEFER};
+  struct sigaction action = {.sa_handler = on_tick, .sa_flags = SA_RESTART};
   sigaction(TICK_SIGNAL, &action, NULL);
   pthread_key_create(&cpu_timer_key, delete_cpu_timer);
 }

@@ -72,6 +72,7 @@ Version *library_load(Library *library, Slice bundle, Buffer *error) {
 }
 
 static void retire(Library *library, Version *version) {
+  // NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it misreads uthash
   HASH_DELETE(by_saga, library->current, version);
   version_release(version);
 }

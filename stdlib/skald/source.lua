@@ -129,12 +129,13 @@ function source.explain(value, thread, fallback)
   return message, traceback
 end
 
----The same as one text, for an error at load.
+---The same as one text.
 ---@param value any
 ---@param thread thread
+---@param fallback Place?
 ---@return string
-function source.report(value, thread)
-  local message, traceback = source.explain(value, thread)
+function source.report(value, thread, fallback)
+  local message, traceback = source.explain(value, thread, fallback)
   if #traceback < 2 then return message end
   return ("%s\nstack traceback:\n  %s"):format(message, table.concat(traceback, "\n  "))
 end

@@ -18,6 +18,9 @@ local entry = {}
 local declared, db
 local serving = false
 
+---@type Place? where the latest handler starts
+local handler_start
+
 ---@param ... any
 local function print_to_log(...)
   local parts = table.pack(...)
@@ -111,13 +114,15 @@ end
 ---@return any
 local function trace_bugs(value)
   -- Only strings: describing anything else could run the user's code with the CPU limit off.
-  return type(value) == "string" and source.report(value, coroutine.running()) or value
+  return type(value) == "string" and source.report(value, coroutine.running(), handler_start)
+    or value
 end
 
 ---@param route saga.Route
 ---@param request table
 ---@return Reply
 local function run_handler(route, request)
+  handler_start = source.start_of(route.handler)
   sql.script(db, "savepoint handler")
   local succeeded, result = xpcall(route.handler, trace_bugs, request, db)
   if succeeded then
@@ -189,9 +194,7 @@ local function respond(method, target, head, body)
   if method == "GET" then
     sql.script(db, "begin")
     local reply = run_handler(route, request)
-    if sql.has_written(db) then
-      error(source.at(source.start_of(route.handler), "a GET handler cannot write"), 0)
-    end
+    if sql.has_written(db) then error("a GET handler cannot write", 0) end
     sql.abort(db)
     return reply
   end
@@ -219,8 +222,9 @@ end
 function entry.explain(value, thread)
   if not serving then return source.report(value, thread) end
   sql.abort(db)
-  text.log("ERROR", ("participant %s: %s"):format(declared.name, source.report(value, thread)))
-  return refuse(500, "lua_error", source.explain(value, thread):match "^[^\n]*").body
+  local report = source.report(value, thread, handler_start)
+  text.log("ERROR", ("participant %s: %s"):format(declared.name, report))
+  return refuse(500, "lua_error", report:match "^[^\n]*").body
 end
 
 return entry
