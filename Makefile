@@ -78,6 +78,7 @@ bench:
 	@$(PACKAGES) install build demo bench
 	@$(SUBMAKE) -s all
 	@bash bench/run.sh $(BUILD)/skald
+	@bash bench/dead_letters.sh $(BUILD)/skald
 
 lint:
 	@$(PACKAGES) install build lint

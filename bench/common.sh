@@ -48,6 +48,7 @@ stop_server() {
   server=
 }
 
+resident_mb() { awk '/^VmRSS/ { printf "%d", $2 / 1024 }' "/proc/$server/status"; }
 peak_mb() { awk '/^VmHWM/ { printf "%d", $2 / 1024 }' "/proc/$server/status"; }
 
 # load URL CONNECTIONS FAIL EXPECTED: prints the rate, the median and the 99th percentile.

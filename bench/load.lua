@@ -28,7 +28,7 @@ end
 ---@param _ table
 ---@param body string
 function response(status, _, body)
-  if status ~= 200 or not body:find(expected, 1, true) then wrong = wrong + 1 end
+  if status > 202 or not body:find(expected, 1, true) then wrong = wrong + 1 end
 end
 
 ---@param summary table

@@ -69,11 +69,6 @@ static int system_make_directory(lua_State *L) {
   return 1;
 }
 
-static int system_now(lua_State *L) {
-  lua_pushinteger(L, wall_clock_ms());
-  return 1;
-}
-
 static int bind_to(const struct addrinfo *address) {
   int listener = socket(address->ai_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0), on = 1;
   if (listener < 0) return -1;
@@ -139,7 +134,7 @@ void bind_system(lua_State *L) {
                                        {"file_kind", system_file_kind},
                                        {"list", system_list},
                                        {"make_directory", system_make_directory},
-                                       {"now", system_now},
+
                                        {"listen", system_listen},
 
                                        {"catch_signals", system_catch_signals},

@@ -1,4 +1,5 @@
-// The Lua module skald.text: the C core's own rules for text, so that Lua need not repeat them.
+// The Lua module skald.text: the C core's own rules for text and time, so that Lua need not repeat
+// them.
 #include "base/text.h"
 #include "base/clock.h"
 #include "base/uuid.h"
@@ -45,6 +46,11 @@ static int text_time(lua_State *L) {
   return 1;
 }
 
+static int text_now(lua_State *L) {
+  lua_pushinteger(L, wall_clock_ms());
+  return 1;
+}
+
 static int text_log(lua_State *L) {
   log_line(luaL_checkstring(L, 1), "%s", luaL_checkstring(L, 2));
   return 0;
@@ -58,6 +64,7 @@ void bind_text(lua_State *L) {
                                        {"time", text_time},
                                        {"duration", text_duration},
                                        {"log", text_log},
+                                       {"now", text_now},
                                        {0}};
   luaL_newlib(L, FUNCTIONS);
   provide_module(L, "skald.text");

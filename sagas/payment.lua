@@ -13,8 +13,16 @@ local ledger = saga.service "ledger"
 local merchants = saga.service "merchants"
 
 ---@param ctx saga.Context
----@return table # the options of a call whose path has {order} in it
-local function this_order(ctx) return { path = { order = ctx.input.order_id } } end
+---@return table # the body of most calls
+local function payment(ctx)
+  local input = ctx.input
+  return {
+    order = input.order_id,
+    customer = input.customer,
+    merchant = input.merchant,
+    amount = input.amount,
+  }
+end
 
 return saga "payment" {
   input = {
@@ -24,51 +32,50 @@ return saga "payment" {
     amount = "integer",
     note = "string?",
   },
+  deadline = "30s",
 
   step "order" {
     action = function(ctx) return orders:post("/orders", ctx.input) end,
-    compensate = function(ctx) orders:post("/orders/{order}/cancel", {}, this_order(ctx)) end,
+    compensate = function(ctx) orders:post("/cancellations", payment(ctx)) end,
   },
 
   step "risk" {
-    action = function(ctx)
-      local input = ctx.input
-      return risk:post(
-        "/holds",
-        { order = input.order_id, customer = input.customer, amount = input.amount }
-      )
-    end,
-    compensate = function(ctx) risk:post("/holds/{order}/release", {}, this_order(ctx)) end,
+    action = function(ctx) return risk:post("/holds", payment(ctx)) end,
+    compensate = function(ctx) risk:post("/releases", payment(ctx)) end,
   },
 
   step "charge" {
+    -- Three tries, 5 s apart, when the channel does not answer. A decline is final.
     timeout = "5s",
-    action = function(ctx)
-      local input = ctx.input
-      return channel:post(
-        "/charges",
-        { order = input.order_id, customer = input.customer, amount = input.amount }
-      )
+    retries = { timeout = 2, rejected = 0 },
+    backoff = { "5s" },
+    action = function(ctx) return channel:post("/charges", payment(ctx)) end,
+
+    -- The customer may have been charged though the reply was lost, so ask before trying again.
+    probe = function(ctx)
+      local charges = channel:get("/charges", { query = { order = ctx.input.order_id } })
+      return charges[1]
     end,
-    compensate = function(ctx) channel:post("/charges/{order}/refund", {}, this_order(ctx)) end,
+
+    -- A refund that fails goes to the manual queue, and the hold and the order are undone meanwhile.
+    compensate = function(ctx) channel:post("/refunds", payment(ctx)) end,
+    compensation = { backoff = "200ms", degrade = true, redrive = false },
   },
 
   step "ledger" {
-    action = function(ctx)
-      local input = ctx.input
-      return ledger:post(
-        "/credits",
-        { order = input.order_id, merchant = input.merchant, amount = input.amount }
-      )
-    end,
-    compensate = function(ctx) ledger:post("/credits/{order}/reverse", {}, this_order(ctx)) end,
+    action = function(ctx) return ledger:post("/credits", payment(ctx)) end,
+    compensate = function(ctx) ledger:post("/reversals", payment(ctx)) end,
   },
 
-  -- A message cannot be taken back, so it goes last.
+  -- The payment neither waits for the merchant's inbox nor fails by it.
   step "notify" {
+    detach = true,
     action = function(ctx)
-      local notice = { order = ctx.input.order_id, txn = ctx.results.charge.txn }
-      merchants:post("/merchants/{id}/notices", notice, { path = { id = ctx.input.merchant } })
+      local input = ctx.input
+      merchants:post(
+        "/notices",
+        { merchant = input.merchant, order = input.order_id, txn = ctx.results.charge.txn }
+      )
     end,
   },
 

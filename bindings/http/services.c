@@ -31,7 +31,7 @@ struct Service {
 struct Services {
   Transport contract;
   Loop *loop;
-  Slice secrets;
+  Secrets secrets;
   size_t count;
   Service all[];
 };
@@ -84,10 +84,11 @@ static void on_transfer_finished(CURL *handle, CURLcode result) {
   Slot *slot = CONTAINER_OF(transfer_of(handle), Slot, transfer);
   HttpCall *call = slot->transfer.call;
   transfer_conclude(&slot->transfer, result);
-  if (call->status < 200 || call->status > 299) {
-    blank_secrets(&call->reply_body, slot->service->services->secrets);
-    blank_secrets(&call->error, slot->service->services->secrets);
-  }
+  const Secrets *secrets = &slot->service->services->secrets;
+  blank_secrets(&call->reply_body, secrets->credentials);
+  blank_secrets(&call->reply_headers, secrets->credentials);
+  if (call->status / 100 != 2) blank_secrets(&call->reply_body, secrets->others);
+  blank_secrets(&call->error, secrets->others);
   release_slot(slot);
   call->done(call);
 }
@@ -149,7 +150,8 @@ static bool knows_service(Transport *transport, Slice name) {
   return find_service(transport, name) != NULL;
 }
 
-Transport *services_new(Loop *loop, const ServiceSettings *settings, size_t count, Slice secrets) {
+Transport *services_new(Loop *loop, const ServiceSettings *settings, size_t count,
+                        Secrets secrets) {
   Services *services = allocate(sizeof(Services) + count * sizeof(Service));
   *services = (Services){{knows_service, send_call, cancel_call}, loop, secrets, count};
   for (size_t i = 0; i < count; i++) services->all[i] = (Service){&settings[i], services};

@@ -14,9 +14,14 @@ typedef struct {
   size_t concurrency, queue_limit;
 } ServiceSettings;
 
-// `secrets` are NUL-terminated entries, blanked out of every reply that is not a success, since
-// those are journaled. All that the arguments point to outlives the transport.
-Transport *services_new(Loop *loop, const ServiceSettings *settings, size_t count, Slice secrets);
+// Lists of NUL-terminated texts that are blanked out of replies, since those can be journaled.
+typedef struct {
+  Slice credentials; // out of every reply
+  Slice others; // these may be ordinary data too, so only out of replies that are not a success
+} Secrets;
+
+// All that the arguments point to outlives the transport.
+Transport *services_new(Loop *loop, const ServiceSettings *settings, size_t count, Secrets secrets);
 
 // Only once every call is done or cancelled.
 void services_free(Transport *transport);

@@ -108,6 +108,8 @@ void transfer_prepare(Transfer *transfer, HttpCall *call, int64_t timeout_ms) {
   transfer->error[0] = '\0';
   buffer_truncate(&transfer->url, 0);
   buffer_add_text(&transfer->url, transfer->endpoint->url);
+  if (call->target.size && transfer->url.size && transfer->url.data[transfer->url.size - 1] == '/')
+    transfer->url.size--;
   buffer_add_slice(&transfer->url, call->target);
   curl_easy_setopt(handle, CURLOPT_URL, transfer->url.data);
   curl_easy_setopt(handle, CURLOPT_HTTPHEADER, list_headers(transfer, call));

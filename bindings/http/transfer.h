@@ -8,7 +8,7 @@
 
 // Where calls go. All of it outlives the transfers that use it.
 typedef struct {
-  const char *url; // no slash at the end
+  const char *url; // a call's target follows it, without doubling a slash at its end
   Slice headers;   // NUL-terminated entries; a call's own header of the same name wins
   const char *ca_file, *certificate_file, *key_file;
   const char *unix_socket;

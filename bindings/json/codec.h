@@ -39,11 +39,15 @@ typedef struct {
   size_t offset;
 } ScanResult;
 
-extern const char TOO_DEEP[]; // one such problem
+extern const char TOO_DEEP[], TOO_MANY[]; // two such problems
+
+// json-c takes up to 800 bytes for each array or object, outside Lua's memory limit. So a text may
+// have one for each this many bytes of the size limit.
+enum { BYTES_PER_CONTAINER = 32 };
 
 // Refuses what json-c would let through or alter. Leaves a text for json-c in `mended` if the
 // input needs help. `text` is followed by a NUL.
-ScanResult json_scan(Slice text, int max_depth, Buffer *mended);
+ScanResult json_scan(Slice text, int max_depth, size_t max_containers, Buffer *mended);
 
 typedef struct {
   char text[32];

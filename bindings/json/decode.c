@@ -87,6 +87,8 @@ static int refuse(lua_State *L, const Codec *codec, Slice text, ScanResult resul
   lua_pushnil(L);
   if (result.problem == TOO_DEEP)
     lua_pushfstring(L, "%s of %d", TOO_DEEP, codec->max_depth);
+  else if (result.problem == TOO_MANY)
+    lua_pushfstring(L, "%s of %d", TOO_MANY, (int)(codec->max_bytes / BYTES_PER_CONTAINER));
   else
     lua_pushfstring(L, "%s at line %d, column %d", result.problem, line, column);
   return 2;
@@ -99,7 +101,8 @@ void parsed_clear(Parsed *parsed) {
 }
 
 static ScanResult parse(Codec *codec, Slice text, json_object **tree) {
-  ScanResult result = json_scan(text, codec->max_depth, &codec->mended);
+  ScanResult result =
+      json_scan(text, codec->max_depth, codec->max_bytes / BYTES_PER_CONTAINER, &codec->mended);
   if (!result.problem) {
     if (codec->mended.size) text = buffer_slice(&codec->mended);
     json_tokener_reset(codec->tokener);

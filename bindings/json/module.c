@@ -22,6 +22,11 @@ static int mark_array(lua_State *L) {
   return 1;
 }
 
+static int null_text(lua_State *L) {
+  lua_pushliteral(L, "null");
+  return 1;
+}
+
 static int exact_number_text(lua_State *L) {
   lua_pushlstring(L, luaL_checkudata(L, 1, EXACT_NUMBER_CLASS), lua_rawlen(L, 1));
   return 1;
@@ -70,6 +75,10 @@ void bind_json(lua_State *L, int max_depth, size_t max_bytes) {
   json_tokener_set_flags(codec->tokener, JSON_TOKENER_STRICT);
   luaL_setfuncs(L, FUNCTIONS, 1);
   lua_pushlightuserdata(L, NULL);
+  lua_newtable(L);
+  lua_pushcfunction(L, null_text);
+  lua_setfield(L, -2, "__tostring");
+  lua_setmetatable(L, -2);
   lua_setfield(L, -2, "null");
   provide_module(L, "skald.json");
 }

@@ -108,7 +108,7 @@ static const char *scan_word(Scan *scan) {
   return "an unexpected character";
 }
 
-ScanResult json_scan(Slice text, int max_depth, Buffer *mended) {
+ScanResult json_scan(Slice text, int max_depth, size_t max_containers, Buffer *mended) {
   const char *invalid = (const char *)u8_check((const uint8_t *)text.data, text.size);
   if (invalid) return (ScanResult){"text that is not UTF-8", (size_t)(invalid - text.data)};
   Scan scan = {text.data, text.data, mended};
@@ -119,6 +119,7 @@ ScanResult json_scan(Slice text, int max_depth, Buffer *mended) {
     case '[':
     case '{':
       if (++depth > max_depth) return (ScanResult){TOO_DEEP, (size_t)(scan.at - text.data)};
+      if (max_containers-- == 0) return (ScanResult){TOO_MANY};
       scan.at++;
       break;
     case ']':
@@ -139,3 +140,4 @@ ScanResult json_scan(Slice text, int max_depth, Buffer *mended) {
 }
 
 const char TOO_DEEP[] = "nesting past the depth limit";
+const char TOO_MANY[] = "more arrays and objects than the limit";

@@ -5,38 +5,14 @@
 
 enum { DEFAULT_PAGE = 50, LARGEST_PAGE = 1000 };
 
-static void on_run_seen(Watch *watch, WatchResult result, const RunState *state,
-                        const char *error) {
-  Operation *operation = CONTAINER_OF(watch, Operation, watch);
-  if (result != WATCH_OK) {
-    operation_refuse_watch(operation, result, state, error);
-    return;
-  }
-  view_add_run(&operation->out, state);
-  operation_reply(operation, 200);
-}
-
 void look_at_run(Operation *operation) {
   if (!operation_read_wait(operation) || !operation_read_id(operation)) return;
-  operation->watch.done = on_run_seen;
+  operation->watch.done = operation_reply_with_run;
   engine_watch(operation->api->engine, operation->id, &operation->watch);
 }
 
-// The operation of a store request that succeeded. Refuses it otherwise.
-static Operation *answered_operation(StoreRequest *request) {
-  Operation *operation = CONTAINER_OF(request, Operation, store_request);
-  if (request->result == STORE_OK) return operation;
-  operation_refuse_watch(operation, WATCH_FAILED, NULL, request->error.data);
-  return NULL;
-}
-
-static void submit(Operation *operation, StoreRequest request) {
-  operation->store_request = request;
-  operation->api->store->submit(operation->api->store, &operation->store_request);
-}
-
 static void on_journal_read(StoreRequest *request) {
-  Operation *operation = answered_operation(request);
+  Operation *operation = operation_answered(request);
   if (!operation) return;
   Buffer *out = &operation->out;
   Slice journal = buffer_slice(&request->load.run.events);
@@ -67,9 +43,11 @@ static void on_journal_grown(Watch *watch, WatchResult result, const RunState *s
   buffer_add_char(out, '{');
   json_add_string_member(out, "status", slice_of(STATUS_NAMES[state_status(state)]));
   json_add_raw_member(out, "settled", slice_of(state_is_settled(state) ? "true" : "false"));
+  if (error) json_add_string_member(out, "halted", slice_of(error));
   operation->last_seq = state->seq;
-  submit(operation, (StoreRequest){STORE_LOAD, .load = {operation->id, operation->after_seq},
-                                   .done = on_journal_read});
+  operation_submit(operation,
+                   (StoreRequest){STORE_LOAD, .load = {operation->id, operation->after_seq},
+                                  .done = on_journal_read});
 }
 
 void look_at_journal(Operation *operation) {
@@ -84,7 +62,7 @@ void look_at_journal(Operation *operation) {
 }
 
 static void on_runs_listed(StoreRequest *request) {
-  Operation *operation = answered_operation(request);
+  Operation *operation = operation_answered(request);
   if (!operation) return;
   const StoreList *list = &request->list;
   Buffer *out = &operation->out;
@@ -121,7 +99,7 @@ void list_runs(Operation *operation) {
                      " completed or compensated",
                      list.status.data);
   else
-    submit(operation, (StoreRequest){STORE_LIST, .list = list, .done = on_runs_listed});
+    operation_submit(operation, (StoreRequest){STORE_LIST, .list = list, .done = on_runs_listed});
 }
 
 void list_sagas(Operation *operation) {
@@ -139,12 +117,12 @@ void list_sagas(Operation *operation) {
 }
 
 void look_at_server(Operation *operation) {
-  buffer_add_slice(&operation->out, operation->api->facts);
+  buffer_add_slice(&operation->out, operation->api->settings.facts);
   operation_reply(operation, 200);
 }
 
 void look_at_health(Operation *operation) {
-  if (operation->api->draining) {
+  if (operation->api->mode != ENGINE_RUNNING) {
     operation_refuse_watch(operation, WATCH_DRAINING, NULL, NULL);
     return;
   }

@@ -2,6 +2,7 @@
 #include "api/operation.h"
 
 #include "api/problem.h"
+#include "api/view.h"
 
 #include <event2/http.h>
 #include <stdlib.h>
@@ -13,6 +14,10 @@ void operation_reply(Operation *operation, int status) {
   operation->request->reply(operation->request, status, buffer_slice(&operation->out));
   evhttp_clear_headers(&operation->query);
   store_request_clear(&operation->store_request);
+  json_object_put(operation->fields);
+  buffer_free(&operation->message.refusal);
+  buffer_free(&operation->key);
+  buffer_free(&operation->path);
   buffer_free(&operation->argument);
   buffer_free(&operation->out);
   free(operation);
@@ -39,6 +44,8 @@ void operation_refuse_watch(Operation *operation, WatchResult result, const RunS
     operation_refuse(operation, 422, "key_reused",
                      "the key '%s' belongs to run %s, which has a different input", state->key.data,
                      uuid_format(state->id).text);
+  else if (result == WATCH_REFUSED)
+    operation_refuse(operation, 409, "wrong_state", "%s", error);
   else if (result == WATCH_FULL)
     operation_refuse(operation, 429, "too_many_runs", "the limit of %zu active runs is reached",
                      operation->api->library->limits.active_runs);
@@ -46,6 +53,45 @@ void operation_refuse_watch(Operation *operation, WatchResult result, const RunS
     operation_refuse(operation, 503, "draining", "the server is shutting down");
   else
     operation_refuse(operation, 503, "engine_failure", "%s", error);
+}
+
+void operation_reply_with_run(Watch *watch, WatchResult result, const RunState *state,
+                              const char *error) {
+  Operation *operation = CONTAINER_OF(watch, Operation, watch);
+  if (result != WATCH_OK) {
+    operation_refuse_watch(operation, result, state, error);
+    return;
+  }
+  view_add_run(&operation->out, state);
+  operation_reply(operation, operation->starts && !state->ended_at ? 202 : 200);
+}
+
+void operation_submit(Operation *operation, StoreRequest request) {
+  store_request_clear(&operation->store_request);
+  operation->store_request = request;
+  operation->api->store->submit(operation->api->store, &operation->store_request);
+}
+
+Operation *operation_answered(StoreRequest *request) {
+  Operation *operation = CONTAINER_OF(request, Operation, store_request);
+  if (request->result == STORE_OK) return operation;
+  operation_refuse_watch(operation, WATCH_FAILED, NULL, request->error.data);
+  return NULL;
+}
+
+bool operation_read_body(Operation *operation, const char *reader) {
+  Api *api = operation->api;
+  if (!api->body_reader)
+    api->body_reader = sandbox_new("skald.sandbox.bodies", &api->settings.limits, NULL);
+  Buffer result = {0};
+  Slice arguments[] = {operation->request->body, slice_of(operation->request->caller)};
+  bool read = sandbox_call(api->body_reader, reader, arguments, COUNT_OF(arguments), &result, 1);
+  if (read)
+    operation->fields = json_tokener_parse(result.data);
+  else
+    operation_refuse(operation, 400, "bad_body", "%s", result.data);
+  buffer_free(&result);
+  return read;
 }
 
 Slice operation_parameter(const Operation *operation, const char *name) {

@@ -4,6 +4,8 @@
 
 #include "api/api.h"
 
+#include "base/fields.h"
+
 #include <event2/keyvalq_struct.h>
 
 typedef struct {
@@ -14,15 +16,30 @@ typedef struct {
 
   // For handlers that answer later:
   Watch watch;
+  bool starts; // so a run that has not ended is a 202
   StoreRequest store_request;
   Uuid id;
   int64_t after_seq, last_seq;
+  json_object *fields; // of the body
+  Message message;
+  Buffer key;  // a start's, or a replay's in the store
+  Buffer path; // a callback's
   Buffer out;
 } Operation;
 
 void operation_reply(Operation *operation, int status); // with `out`
 void operation_refuse(Operation *operation, int status, const char *code, const char *format, ...)
     PRINTF_LIKE(4, 5);
+
+// As a watch's `done`: replies with the run, or with why there is none.
+void operation_reply_with_run(Watch *watch, WatchResult result, const RunState *state,
+                              const char *error);
+
+// `done` can get the operation with operation_answered.
+void operation_submit(Operation *operation, StoreRequest request);
+
+// The operation of a store request that succeeded. Refuses it otherwise, and returns NULL.
+Operation *operation_answered(StoreRequest *request);
 
 // For a watch that did not end in WATCH_OK.
 void operation_refuse_watch(Operation *operation, WatchResult result, const RunState *state,
@@ -37,7 +54,10 @@ bool operation_read_count(Operation *operation, const char *name, int64_t low, i
 bool operation_read_wait(Operation *operation); // into `watch`
 bool operation_read_id(Operation *operation);   // `argument` into `id`
 
-// The handlers, in start.c and look.c.
+// Into `fields`, as the function `reader` of stdlib/skald/sandbox/bodies.lua gives them.
+bool operation_read_body(Operation *operation, const char *reader);
+
+// The handlers, in start.c, look.c, act.c and letters.c.
 void start_deployed(Operation *operation);
 void start_from_source(Operation *operation);
 void look_at_run(Operation *operation);
@@ -46,3 +66,14 @@ void list_runs(Operation *operation);
 void list_sagas(Operation *operation);
 void look_at_server(Operation *operation);
 void look_at_health(Operation *operation);
+void take_callback(Operation *operation);
+void cancel_run(Operation *operation);
+void retry_run(Operation *operation);
+void skip_step(Operation *operation);
+void pause_service(Operation *operation);
+void resume_service(Operation *operation);
+void list_services(Operation *operation);
+void list_letters(Operation *operation);
+void start_replay(Operation *operation);
+void look_at_replay(Operation *operation);
+void stop_replay(Operation *operation);

@@ -8,16 +8,27 @@
 typedef struct {
   const char *method, *pattern; // "*" stands for one segment
   void (*handle)(Operation *);
-  const char *parameters[6];
+  const char *parameters[7];
   bool deploys; // it runs code that the caller sends, or tells how the server is set up
 } Route;
 
 static const Route ROUTES[] = {
-    {"POST", "/v1/sagas/*/runs", start_deployed, {"wait"}},
+    {"POST", "/v1/sagas/*/runs", start_deployed, {"wait", "notify"}},
     {"GET", "/v1/runs/*", look_at_run, {"wait"}},
     {"GET", "/v1/runs/*/journal", look_at_journal, {"after", "wait"}},
     {"GET", "/v1/runs", list_runs, {"saga", "status", "key", "after", "limit"}},
-    {"POST", "/v1/runs", start_from_source, {"wait"}, .deploys = true},
+    {"POST", "/v1/runs", start_from_source, {"wait", "notify"}, .deploys = true},
+    {"POST", "/v1/callbacks/*", take_callback},
+    {"POST", "/v1/runs/*/cancel", cancel_run, {"wait"}},
+    {"POST", "/v1/runs/*/retry", retry_run, {"wait"}},
+    {"POST", "/v1/runs/*/skip", skip_step, {"wait"}},
+    {"GET", "/v1/dead-letters", list_letters, {"saga", "step", "kind", "code", "after", "limit"}},
+    {"POST", "/v1/dead-letters/replay", start_replay, {"wait"}},
+    {"GET", "/v1/dead-letters/replay/*", look_at_replay},
+    {"DELETE", "/v1/dead-letters/replay/*", stop_replay},
+    {"GET", "/v1/services", list_services},
+    {"POST", "/v1/services/*/pause", pause_service},
+    {"POST", "/v1/services/*/resume", resume_service},
     {"GET", "/v1/sagas", list_sagas},
     {"GET", "/v1/server", look_at_server, .deploys = true},
     {"GET", "/healthz", look_at_health},

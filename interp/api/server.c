@@ -4,10 +4,17 @@
 #include "api/farewell.h"
 #include "api/problem.h"
 
+#include "base/text.h"
+
 #include <arpa/inet.h>
+#include <errno.h>
 #include <event2/buffer.h>
 #include <event2/bufferevent.h>
+#include <event2/event.h>
+#include <event2/http_struct.h>
+#include <event2/listener.h>
 #include <openssl/crypto.h>
+#include <poll.h>
 #include <stdlib.h>
 #include <strings.h>
 #include <uthash.h>
@@ -17,6 +24,8 @@ enum { MAX_HEADER_BYTES = 64 << 10, IDLE_SECONDS = 120 };
 typedef struct {
   struct evhttp_connection *handle;
   Server *server;
+  struct evhttp_request *waiting; // for its reply
+  bool waits_long;                // it was waiting at the last round too
   UT_hash_handle hh;
 } Connection;
 
@@ -25,6 +34,7 @@ struct Server {
   struct evhttp *http;
   struct evhttp_bound_socket *listening;
   Connection *connections; // those that have made a request
+  struct event *round;
 };
 
 const char *request_method(const struct evhttp_request *request) {
@@ -43,13 +53,26 @@ const char *request_header(struct evhttp_request *request, const char *name) {
   return evhttp_find_header(evhttp_request_get_input_headers(request), name);
 }
 
+const char *request_peer(struct evhttp_request *request) {
+  return request->remote_host;
+}
+
 Slice request_body(struct evhttp_request *request) {
   struct evbuffer *body = evhttp_request_get_input_buffer(request);
   size_t size = evbuffer_get_length(body);
   return (Slice){size ? (const char *)evbuffer_pullup(body, -1) : "", size};
 }
 
+static Connection *find_connection(const Server *server, struct evhttp_request *request) {
+  struct evhttp_connection *handle = evhttp_request_get_connection(request);
+  Connection *connection;
+  HASH_FIND_PTR(server->connections, &handle, connection);
+  return connection;
+}
+
 void server_reply(Server *server, struct evhttp_request *request, int status, Slice body) {
+  Connection *connection = find_connection(server, request);
+  if (connection) connection->waiting = NULL;
   struct evkeyvalq *headers = evhttp_request_get_output_headers(request);
   if (status >= 400) evhttp_add_header(headers, "Content-Type", "application/problem+json");
   if (status == 401) evhttp_add_header(headers, "WWW-Authenticate", "Bearer");
@@ -94,30 +117,62 @@ static void on_connection_closed(struct evhttp_connection *handle, void *argumen
   free(connection);
 }
 
-static void note_connection(Server *server, struct evhttp_connection *handle) {
-  Connection *connection;
-  HASH_FIND_PTR(server->connections, &handle, connection);
-  if (connection) return;
-  connection = NEW(Connection);
-  *connection = (Connection){handle, server};
-  HASH_ADD_PTR(server->connections, handle, connection);
-  evhttp_connection_set_closecb(handle, on_connection_closed, connection);
+static void note_request(Server *server, struct evhttp_request *request) {
+  Connection *connection = find_connection(server, request);
+  if (!connection) {
+    connection = NEW(Connection);
+    *connection = (Connection){evhttp_request_get_connection(request), server};
+    HASH_ADD_PTR(server->connections, handle, connection);
+    evhttp_connection_set_closecb(connection->handle, on_connection_closed, connection);
+  }
+  connection->waiting = request;
+  connection->waits_long = false;
 }
 
 static void on_request(struct evhttp_request *request, void *argument) {
   Server *server = argument;
-  const char *token = server->options.token;
-  note_connection(server, evhttp_request_get_connection(request));
-  bool is_probe = strcmp(evhttp_request_get_uri(request), "/healthz") == 0;
-  if (token && !is_probe && !has_token(request, token))
+  const char *token = server->options.token, *target = evhttp_request_get_uri(request);
+  const char *prefix = server->options.open_prefix;
+  note_request(server, request);
+  bool is_open = prefix && strncmp(target, prefix, strlen(prefix)) == 0;
+  if (!is_open && token && strcmp(target, "/healthz") != 0 && !has_token(request, token))
     refuse(server, request, 401, "unauthorized",
            "this server needs its token, as 'Authorization: Bearer TOKEN'");
-  else if (!token && !is_local(request))
+  else if (!is_open && !token && !is_local(request))
     refuse(server, request, 403, "foreign_origin",
            "the Host or Origin header is not this machine's; to be reached under another name,"
            " the server needs SKALD_TOKEN");
   else
     server->options.handle(server->options.context, server, request);
+}
+
+// libevent does not read while a reply is owed, so it would keep a departed caller's socket.
+static void drop_if_departed(Connection *connection) {
+  struct bufferevent *stream = evhttp_connection_get_bufferevent(connection->handle);
+  struct pollfd socket = {bufferevent_getfd(stream), POLLRDHUP};
+  if (poll(&socket, 1, 0) <= 0) return;
+  struct evhttp_request *request = connection->waiting;
+  evhttp_request_own(request);
+  evhttp_connection_free(connection->handle);
+  request->evcon = NULL; // so that its reply only frees it
+}
+
+static void make_round(evutil_socket_t unused, short what, void *argument) {
+  Server *server = argument;
+  if (server->listening) evconnlistener_enable(evhttp_bound_socket_get_listener(server->listening));
+  Connection *connection, *next;
+  HASH_ITER (hh, server->connections, connection, next) {
+    if (connection->waiting && connection->waits_long)
+      drop_if_departed(connection);
+    else
+      connection->waits_long = true;
+  }
+}
+
+// Out of descriptors, the listener would stay ready and the loop would spin.
+static void pause_listener(struct evconnlistener *listener, void *unused) {
+  log_line("WARN", "cannot accept a connection: %s", strerror(errno));
+  evconnlistener_disable(listener); // until the next round
 }
 
 static struct bufferevent *new_stream(struct event_base *base, void *unused) {
@@ -140,6 +195,9 @@ Server *server_new(struct event_base *base, ServerOptions options) {
   evhttp_set_bevcb(http, new_stream, server);
   evhttp_set_gencb(http, on_request, server);
   server->listening = must(evhttp_accept_socket_with_handle(http, options.socket));
+  evconnlistener_set_error_cb(evhttp_bound_socket_get_listener(server->listening), pause_listener);
+  server->round = must(event_new(base, -1, EV_PERSIST, make_round, server));
+  event_add(server->round, &(struct timeval){1, 0});
   return server;
 }
 
@@ -154,6 +212,7 @@ bool server_has_connections(const Server *server) {
 
 void server_free(Server *server) {
   if (!server) return;
+  event_free(server->round);
   evhttp_free(server->http);
   free(server);
 }

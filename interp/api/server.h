@@ -15,6 +15,7 @@ typedef struct {
   int socket; // listening and non-blocking; the server closes it
   const char *token;
   size_t max_body_bytes;
+  const char *open_prefix; // paths that anyone may call, since they carry a proof of their own
   // Must lead to one server_reply, now or later.
   void (*handle)(void *context, Server *, struct evhttp_request *);
   void *context;
@@ -31,4 +32,5 @@ bool server_has_connections(const Server *server);
 
 const char *request_method(const struct evhttp_request *request);
 const char *request_header(struct evhttp_request *request, const char *name);
+const char *request_peer(struct evhttp_request *request);
 Slice request_body(struct evhttp_request *request);

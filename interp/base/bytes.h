@@ -45,7 +45,7 @@ typedef struct {
   size_t size, capacity;
 } Buffer;
 
-void buffer_grow(Buffer *buffer, size_t extra);
+void buffer_grow(Buffer *buffer, size_t extra); // makes room
 void buffer_printf(Buffer *buffer, const char *format, ...) PRINTF_LIKE(2, 3);
 void buffer_vprintf(Buffer *buffer, const char *format, va_list arguments) PRINTF_LIKE(2, 0);
 void buffer_add_integer(Buffer *buffer, int64_t value);
@@ -78,6 +78,13 @@ static inline void buffer_truncate(Buffer *buffer, size_t size) {
 static inline Slice buffer_slice(const Buffer *buffer) {
   return (Slice){buffer->data, buffer->size};
 }
+
+// Goes through a Buffer or Slice that holds an array of `type`.
+// NOLINTBEGIN(bugprone-macro-parentheses): it declares a variable
+#define FOR_EACH(type, item, bytes)                                                                \
+  for (type *item = (type *)(bytes).data;                                                          \
+       (uintptr_t)item < (uintptr_t)(bytes).data + (bytes).size; item++)
+// NOLINTEND(bugprone-macro-parentheses)
 
 // Many small allocations that are freed together.
 typedef struct obstack Arena;

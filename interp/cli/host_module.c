@@ -9,7 +9,7 @@
 
 typedef struct {
   Host *host;
-  ServiceSettings services[];
+  Buffer services, breakers; // arrays of their settings
 } HostBox;
 
 static int fail_with(lua_State *L, Buffer *error) {
@@ -31,31 +31,31 @@ static ServiceSettings read_service(lua_State *L, int at, const Limits *limits) 
 }
 
 static int open_host(lua_State *L) {
-  enum { OPTIONS = 1, LIMITS, SERVICES };
+  enum { OPTIONS = 1, SERVICES };
   lua_settop(L, OPTIONS);
-  lua_getfield(L, OPTIONS, "limits");
   lua_getfield(L, OPTIONS, "services");
   size_t count = lua_rawlen(L, SERVICES);
-  HostBox *box = push_object(L, HOST_CLASS, sizeof(HostBox) + count * sizeof(ServiceSettings));
+  HostBox *box = push_object(L, HOST_CLASS, sizeof *box);
   lua_pushvalue(L, OPTIONS);
   lua_setiuservalue(L, -2, 1);
-  int listener = (int)integer_field(L, OPTIONS, "listener");
-  HostSettings settings = {.database = slice_field(L, OPTIONS, "database").data,
-                           .may_create = boolean_field(L, OPTIONS, "may_create"),
-                           .serves = boolean_field(L, OPTIONS, "serves"),
-                           .takes_guests = boolean_field(L, OPTIONS, "takes_guests"),
-                           .listener = boolean_field(L, OPTIONS, "listener") ? listener : -1,
-                           .token = slice_field(L, OPTIONS, "token").data,
-                           .limits = check_limits(L, LIMITS),
-                           .services = box->services,
-                           .service_count = count,
-                           .secrets = slice_field(L, OPTIONS, "secrets"),
-                           .facts = slice_field(L, OPTIONS, "facts")};
-  for (size_t i = 0; i < count; i++) {
-    lua_rawgeti(L, SERVICES, (lua_Integer)i + 1);
-    box->services[i] = read_service(L, lua_gettop(L), &settings.limits);
+  ApiSettings api = check_api_settings(L, OPTIONS, &box->breakers);
+  for (size_t i = 1; i <= count; i++) {
+    lua_rawgeti(L, SERVICES, (lua_Integer)i);
+    ServiceSettings service = read_service(L, lua_gettop(L), &api.limits);
+    buffer_add(&box->services, &service, sizeof service);
     lua_pop(L, 1);
   }
+  int listener = (int)integer_field(L, OPTIONS, "listener");
+  HostSettings settings = {
+      .database = slice_field(L, OPTIONS, "database").data,
+      .may_create = boolean_field(L, OPTIONS, "may_create"),
+      .takes_guests = boolean_field(L, OPTIONS, "takes_guests"),
+      .listener = boolean_field(L, OPTIONS, "listener") ? listener : -1,
+      .token = slice_field(L, OPTIONS, "token").data,
+      .api = api,
+      .services = (const ServiceSettings *)box->services.data,
+      .service_count = count,
+      .secrets = {slice_field(L, OPTIONS, "credentials"), slice_field(L, OPTIONS, "secrets")}};
   bool busy = false;
   Buffer error = {0};
   box->host = host_open(&settings, &busy, &error);
@@ -93,6 +93,8 @@ static int host_method_close(lua_State *L) {
   Buffer failure = {0};
   if (box->host) host_close(box->host, &failure);
   box->host = NULL;
+  buffer_free(&box->services);
+  buffer_free(&box->breakers);
   push_and_free(L, &failure);
   return 1;
 }

@@ -73,6 +73,28 @@ Limits check_limits(lua_State *L, int index) {
                   (size_t)integer_field(L, index, "active_runs")};
 }
 
+ApiSettings check_api_settings(lua_State *L, int index, Buffer *breakers) {
+  lua_getfield(L, index, "limits");
+  Limits limits = check_limits(L, lua_gettop(L));
+  lua_getfield(L, index, "services");
+  for (lua_Integer i = 1; lua_rawgeti(L, -1, i) == LUA_TTABLE; i++) {
+    BreakerSettings breaker = {slice_field(L, -1, "name"),
+                               (int)integer_field(L, -1, "breaker_failures"),
+                               integer_field(L, -1, "breaker_wait")};
+    buffer_add(breakers, &breaker, sizeof breaker);
+    lua_pop(L, 1);
+  }
+  lua_pop(L, 3);
+  return (ApiSettings){.limits = limits,
+                       .serves = boolean_field(L, index, "serves"),
+                       .facts = slice_field(L, index, "facts"),
+                       .callback_address = slice_field(L, index, "callback_url"),
+                       .alert_service = slice_field(L, index, "alert_service"),
+                       .alert_window_ms = integer_field(L, index, "alert_window"),
+                       .breakers = (const BreakerSettings *)breakers->data,
+                       .breaker_count = breakers->size / sizeof(BreakerSettings)};
+}
+
 ApiRequest check_request(lua_State *L, int index) {
   luaL_checktype(L, index, LUA_TTABLE);
   return (ApiRequest){slice_field(L, index, "method").data, slice_field(L, index, "target").data,

@@ -16,4 +16,5 @@ void bind_sandbox(lua_State *L); // skald.sandbox
 
 // From tables as stdlib/types/ describes them.
 Limits check_limits(lua_State *L, int index);
+ApiSettings check_api_settings(lua_State *L, int index, Buffer *breakers); // which it points into
 ApiRequest check_request(lua_State *L, int index);

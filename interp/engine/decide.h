@@ -1,9 +1,11 @@
 // The run's state machine. All policy is here, and nothing else: no I/O, clock or randomness.
 //
-// decide first records what has happened, then walks the plan to see what is due. The walk depends
-// on the state alone, so a start, an outcome, a timer and a recovery all take the same path.
+// decide first records what has happened (record.c, messages.c), then walks the plan to see what is
+// due (walk.c). The walk depends on the state alone, so a start, an outcome, a timer and a recovery
+// all take the same path.
 #pragma once
 
+#include "engine/message.h"
 #include "engine/runner.h"
 
 typedef struct {
@@ -13,6 +15,11 @@ typedef struct {
   bool recovering;         // attempts that the state has as open are lost
   bool halting;            // open no attempt
   const Attempt *finished; // a list
+  Message *messages;       // a list; each is given its fate
+  const Gates *gates;      // only read
+  Slice callback_address;
+  bool address_is_brief; // it ends with its process, so a step deferred to another one is asked
+                         // again
 } DecisionInput;
 
 typedef struct {
@@ -25,6 +32,7 @@ typedef struct {
   Buffer attempts;  // Tasks to start once the events are committed, and not before
   Buffer questions; // Tasks to answer at once, before deciding again
   int64_t wake_at;  // when to decide again though nothing has happened, or NEVER
+  bool reports;     // an event has an alert or a log line, or ends a run whose caller is to be told
 } Decision;
 
 // Adds to the buffers of `decision`, so that several decisions can share a commit.

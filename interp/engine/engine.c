@@ -6,20 +6,21 @@
 Engine *engine_new(EngineOptions options) {
   Engine *engine = NEW(Engine);
   engine->options = options;
-  if (options.drives_all) waker_start(engine);
+  gates_start(&engine->gates);
+  waker_init(&engine->waker, engine, options.max_active_runs / 4 + 1);
+  if (options.drives_all) waker_expect(&engine->waker, WAKE_AT_RECOVERY);
   return engine;
 }
 
 void engine_free(Engine *engine) {
-  Clock *clock = engine->options.clock;
   Run *run, *next;
   HASH_ITER (hh, engine->runs, run, next) run_abandon(run);
-  clock->stop(clock, &engine->waker.timer);
-  store_request_clear(&engine->waker.request);
+  waker_free(&engine->waker);
+  gates_free(&engine->gates);
   free(engine);
 }
 
-void engine_start(Engine *engine, Program *program, Slice key, Slice input, Watch *watch) {
+void engine_start(Engine *engine, Program *program, Start start, Watch *watch) {
   bool draining = engine->mode != ENGINE_RUNNING;
   if (draining || HASH_COUNT(engine->runs) >= engine->options.max_active_runs) {
     engine->options.runner->release(engine->options.runner, program);
@@ -33,8 +34,14 @@ void engine_start(Engine *engine, Program *program, Slice key, Slice input, Watc
   run->program = program;
   run->stage = RUN_READY;
   run->driven = true;
-  run->start = &(Event){EVENT_RUN_STARTED, .saga = program->saga, .version = program->version,
-                        .key = key, .input = input};
+  uint64_t secret[2] = {clock->random(clock), clock->random(clock)};
+  run->start = &(Event){EVENT_RUN_STARTED,
+                        .saga = program->saga,
+                        .version = program->version,
+                        .key = start.key,
+                        .input = start.input,
+                        .service = start.notify,
+                        .secret = {(const char *)secret, sizeof secret}};
   watch_attach(watch, run);
   run_pump(run);
 }
@@ -60,4 +67,8 @@ bool engine_is_busy(const Engine *engine) {
   for (const Run *run = engine->runs; run; run = run->hh.next)
     if (run->open || run->stage == RUN_LOADING || run->stage == RUN_COMMITTING) return true;
   return false;
+}
+
+Gates *engine_gates(Engine *engine) {
+  return &engine->gates;
 }

@@ -4,10 +4,20 @@
 // rows with a wake time. It reports nothing and starts no attempt until the store has committed it.
 #pragma once
 
+#include "engine/message.h"
 #include "engine/runner.h"
 #include "store/store.h"
 
 typedef struct Engine Engine;
+
+// Whoever tells the outside world of alerts and ended runs.
+typedef struct Reporter Reporter;
+struct Reporter {
+  // Adds the Mails to be committed with these events. Their texts go into the state's arena.
+  void (*compose)(Reporter *, RunState *state, Slice events, Buffer *mail);
+  void (*committed)(Reporter *, const RunState *state, Slice events, Slice mail);
+  void (*breaker_changed)(Reporter *, Slice service, bool open);
+};
 
 typedef struct {
   Clock *clock;
@@ -15,29 +25,36 @@ typedef struct {
   Runner *runner;
   bool drives_all; // else only the runs that it starts or is asked to wait for
   size_t max_active_runs;
-  void (*on_commit)(const RunState *state, Slice events); // optional
+  Reporter *reporter;
+  Slice callback_address;
+  const BreakerSettings *breakers;
+  size_t breaker_count;
 } EngineOptions;
 
 typedef enum {
   WATCH_OK,
   WATCH_NOT_FOUND,
   WATCH_KEY_REUSED, // the business key belongs to a run with another input
+  WATCH_REFUSED,    // the run's state forbids the message
   WATCH_FULL,       // too many active runs; nothing was stored
   WATCH_DRAINING,   // nothing was stored
-  WATCH_FAILED,     // the store failed; a start may or may not have been stored
+  WATCH_FAILED,     // the store failed; a start or message may or may not have been stored
 } WatchResult;
 
 // A request for one look at a run's committed state. `done` is called once, perhaps at once.
 typedef struct Watch {
   int64_t wait_ms;   // hold the answer this long, unless the run settles
   int64_t until_seq; // if not 0, or its journal is this long
-  // `state` comes with WATCH_OK and WATCH_KEY_REUSED, `error` with WATCH_FAILED.
+  Message *message;  // if any, it is delivered and committed first
+  // `state` comes with WATCH_OK and WATCH_KEY_REUSED, `error` with WATCH_REFUSED and WATCH_FAILED.
+  // With WATCH_OK, an `error` says why the run cannot go on in this engine.
   void (*done)(struct Watch *, WatchResult, const RunState *state, const char *error);
 
   // The engine's:
   struct Run *run;
   Timer timer;
   Buffer expected_input;
+  bool message_is_stored;
   struct Watch *prev, *next;
 } Watch;
 
@@ -48,9 +65,15 @@ Engine *engine_new(EngineOptions options);
 // WATCH_FAILED. The store must not answer any request afterwards.
 void engine_free(Engine *engine);
 
-// Starts a run, or finds the one that has this business key and input. `input` is canonical JSON.
+typedef struct {
+  Slice key;
+  Slice input;  // canonical JSON
+  Slice notify; // a service to tell of the run's end
+} Start;
+
+// Starts a run, or finds the one that has this business key and input.
 // Takes over the caller's reference to `program`.
-void engine_start(Engine *engine, Program *program, Slice key, Slice input, Watch *watch);
+void engine_start(Engine *engine, Program *program, Start start, Watch *watch);
 
 // Treats a run as the one that holds a start's business key, as engine_start would.
 void engine_rejoin(Engine *engine, Uuid id, Slice input, Watch *watch);
@@ -68,3 +91,5 @@ void engine_set_mode(Engine *engine, EngineMode mode);
 
 // Whether a run has an attempt open or is waiting for the store.
 bool engine_is_busy(const Engine *engine);
+
+Gates *engine_gates(Engine *engine);

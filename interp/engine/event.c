@@ -17,10 +17,19 @@ static const char *const TYPE_NAMES[EVENT_TYPE_COUNT] = {
     [EVENT_STEP_PARKED] = "step_parked",
     [EVENT_RUN_COMPLETED] = "run_completed",
     [EVENT_RUN_COMPENSATED] = "run_compensated",
+    [EVENT_ATTEMPT_DEFERRED] = "attempt_deferred",
+    [EVENT_ATTEMPT_HELD] = "attempt_held",
+    [EVENT_CALLBACK_RECEIVED] = "callback_received",
+    [EVENT_CALLBACK_IGNORED] = "callback_ignored",
+    [EVENT_STEP_DETACHED] = "step_detached",
+    [EVENT_OUTPUT_COMPUTED] = "output_computed",
+    [EVENT_STEP_RETRIED] = "step_retried",
+    [EVENT_STEP_SKIPPED] = "step_skipped",
+    [EVENT_CANCEL_REQUESTED] = "cancel_requested",
 };
 
 // The forms up to NAME are numbers; the rest are slices.
-typedef enum { INTEGER, TIME, NAME, TEXT, JSON, CALLS } Form;
+typedef enum { INTEGER, FLAG, TIME, NAME, TEXT, JSON, CALLS, HIDDEN } Form;
 
 typedef struct {
   const char *name;
@@ -49,6 +58,15 @@ static const Field FIELDS[] = {
     {"input", offsetof(Event, input), JSON},
     {"result", offsetof(Event, result), JSON},
     {"output", offsetof(Event, output), JSON},
+    {"service", offsetof(Event, service), TEXT},
+    {"address", offsetof(Event, address), HIDDEN},
+    {"secret", offsetof(Event, secret), HIDDEN},
+    {"by", offsetof(Event, by), TEXT},
+    {"reason", offsetof(Event, reason), TEXT},
+    {"data", offsetof(Event, data), JSON},
+    {"alert", offsetof(Event, alert), NAME, LEVEL_COUNT, LEVEL_NAMES},
+    {"degraded", offsetof(Event, degraded), FLAG},
+    {"owed", offsetof(Event, owed), HIDDEN},
 };
 
 static int64_t get_number(const Event *event, const Field *field) {
@@ -85,6 +103,7 @@ static bool take_varint(Slice *in, uint64_t *value) {
 
 void event_encode(Buffer *journal, const Event *event) {
   add_varint(journal, event->type);
+#pragma GCC unroll 32 // each field then compiles to one test
   for (size_t i = 0; i < COUNT_OF(FIELDS); i++) {
     const Field *field = &FIELDS[i];
     if (!has_field(event, field)) continue;
@@ -133,13 +152,12 @@ bool event_decode(Slice *journal, Event *event) {
 }
 
 static void add_calls(Buffer *out, Slice calls) {
-  const CallNote *notes = (const CallNote *)calls.data;
   buffer_add_char(out, '[');
-  for (size_t i = 0; i < calls.size / sizeof *notes; i++) {
+  FOR_EACH (const CallNote, note, calls) {
     json_separate(out);
     buffer_printf(out, "{\"id\":\"%s\",\"effect\":\"%s\",\"new_key\":%s}",
-                  uuid_format(notes[i].id).text, EFFECT_NAMES[notes[i].effect % EFFECT_COUNT],
-                  notes[i].new_key ? "true" : "false");
+                  uuid_format(note->id).text, EFFECT_NAMES[note->effect % EFFECT_COUNT],
+                  note->new_key ? "true" : "false");
   }
   buffer_add_char(out, ']');
 }
@@ -147,15 +165,16 @@ static void add_calls(Buffer *out, Slice calls) {
 void event_add_json(Buffer *out, const Event *event) {
   json_add_string_member(out, "type", slice_of(TYPE_NAMES[event->type]));
   for (const Field *field = FIELDS; field < FIELDS + COUNT_OF(FIELDS); field++) {
-    if (!has_field(event, field)) continue;
+    if (!has_field(event, field) || field->form == HIDDEN) continue;
     json_add_name(out, field->name);
     switch (field->form) {
     case INTEGER: buffer_add_integer(out, get_number(event, field)); break;
+    case FLAG: buffer_add_text(out, "true"); break;
     case TIME: json_add_string(out, slice_of(time_format(get_number(event, field)).text)); break;
     case NAME: json_add_string(out, slice_of(field->names[get_number(event, field)])); break;
     case TEXT: json_add_string(out, get_slice(event, field)); break;
     case JSON: buffer_add_slice(out, get_slice(event, field)); break;
-    case CALLS: add_calls(out, get_slice(event, field)); break;
+    default: add_calls(out, get_slice(event, field)); break;
     }
   }
 }

@@ -10,7 +10,7 @@
 
 typedef enum {
   EVENT_NONE,
-  EVENT_RUN_STARTED,         // saga, version, key, input
+  EVENT_RUN_STARTED, // saga, version, key, input, secret; service to notify; wake_at, the deadline
   EVENT_ATTEMPT_STARTED,     // path, phase, attempt
   EVENT_ATTEMPT_SUCCEEDED,   // path, phase, result
   EVENT_ATTEMPT_FAILED,      // path, phase, the failure, effect, calls; wake_at if it is retried
@@ -19,9 +19,18 @@ typedef enum {
   EVENT_SLEEP_STARTED,       // path, wake_at
   EVENT_SLEEP_ENDED,         // path
   EVENT_ROLLBACK_STARTED,    // path, the failure
-  EVENT_STEP_PARKED,         // path, phase: a dead letter
+  EVENT_STEP_PARKED,         // path, phase, the failure, degraded, owed; wake_at if it is redriven
   EVENT_RUN_COMPLETED,       // output
   EVENT_RUN_COMPENSATED,
+  EVENT_ATTEMPT_DEFERRED,  // path, phase, effect, calls, address; wake_at, when it is overdue
+  EVENT_ATTEMPT_HELD,      // path, phase, service, effect, calls; a failure if it was sent
+  EVENT_CALLBACK_RECEIVED, // path, phase, and a result or a failure
+  EVENT_CALLBACK_IGNORED,  // the same, for one that came late or twice
+  EVENT_STEP_DETACHED,     // path
+  EVENT_OUTPUT_COMPUTED,   // path, result: only if the run does not end with it
+  EVENT_STEP_RETRIED,      // path, phase, by, reason, data
+  EVENT_STEP_SKIPPED,      // the same
+  EVENT_CANCEL_REQUESTED,  // by, reason, data
   EVENT_TYPE_COUNT
 } EventType;
 
@@ -31,7 +40,8 @@ typedef struct {
   Slice detail; // JSON: the request and reply, or a traceback
 } Failure;
 
-// What a failed attempt learned about one of its writing calls. `calls` is an array of these.
+// What an attempt that did not succeed learned about one of its writing calls. `calls` is an array
+// of these. With EFFECT_NONE and no new key, it says that an unknown call did nothing after all.
 typedef struct {
   Uuid id;
   uint8_t effect;  // an Effect
@@ -51,6 +61,14 @@ typedef struct {
   int64_t wake_at;
   Slice saga, version, key;
   Slice input, result, output; // JSON
+  Slice service;
+  Slice address; // where callbacks were asked for
+  Slice secret;  // behind the run's callback URLs; never shown
+  Slice by, reason;
+  Slice data; // JSON
+  AlertLevel alert;
+  int64_t degraded;
+  Slice owed; // NUL-terminated paths, for those who look at a run without its plan
 } Event;
 
 void event_encode(Buffer *journal, const Event *event);

@@ -3,16 +3,12 @@
 
 #include <endian.h>
 
-static LedgerEntry *entry_at(const Ledger *ledger, size_t index) {
-  return (LedgerEntry *)ledger->entries.data + index;
-}
-
 size_t ledger_count(const Ledger *ledger) {
   return ledger->entries.size / sizeof(LedgerEntry);
 }
 
 static LedgerEntry *last_entry(const Ledger *ledger) {
-  return entry_at(ledger, ledger_count(ledger) - 1);
+  return (LedgerEntry *)ledger->entries.data + ledger_count(ledger) - 1;
 }
 
 // A fresh UUID for each `number` above 0.
@@ -29,12 +25,13 @@ Uuid ledger_enter(Ledger *ledger, Slice service, Slice method, Slice resource, b
   LedgerEntry entry = {
       .target = uuid_derive(parts, COUNT_OF(parts)), .effect = EFFECT_UNKNOWN, .writes = writes};
   uint32_t repeats = 0;
-  for (size_t i = 0; i < ledger_count(ledger); i++)
-    repeats += uuid_equal(entry_at(ledger, i)->target, entry.target);
+  FOR_EACH (const LedgerEntry, earlier, ledger->entries)
+    repeats += uuid_equal(earlier->target, entry.target);
   entry.id = variant_of(entry.target, SLICE("repeat"), repeats);
   buffer_add(&ledger->entries, &entry, sizeof entry);
   const CallHistory *history = track_find_call(ledger->track, entry.id);
-  return variant_of(entry.id, SLICE("key"), history ? history->key_number : 0);
+  return variant_of(entry.id, SLICE("key"),
+                    history ? history->key_number : ledger->track->key_number);
 }
 
 void ledger_note_delivery(Ledger *ledger, int sends, bool answered) {
@@ -75,8 +72,7 @@ static bool was_always_refused(const Ledger *ledger, const LedgerEntry *entry) {
 
 Effect ledger_close(const Ledger *ledger, FailureKind kind, Buffer *notes) {
   Effect overall = EFFECT_NONE;
-  for (size_t i = 0; i < ledger_count(ledger); i++) {
-    const LedgerEntry *entry = entry_at(ledger, i);
+  FOR_EACH (const LedgerEntry, entry, ledger->entries) {
     if (!entry->writes) continue;
     bool conflicted = kind == FAILURE_CONFLICT && entry->conflicted;
     CallNote note = {entry->id, entry->effect, conflicted && was_always_refused(ledger, entry)};

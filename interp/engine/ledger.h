@@ -37,6 +37,6 @@ bool ledger_is_in_doubt(const Ledger *ledger);
 // answered stays unknown whatever the verdict.
 void ledger_judge(Ledger *ledger, FailureKind verdict);
 
-// For an attempt that failed with `kind`: adds a CallNote for each call that a later attempt must
+// For an attempt that did not succeed: adds a CallNote for each call that a later attempt must
 // know about, and returns the effect of the attempt as a whole.
 Effect ledger_close(const Ledger *ledger, FailureKind kind, Buffer *notes);

@@ -15,6 +15,11 @@ typedef struct {
   int64_t first_wait_ms;           // doubled for each retry, unless `waits_ms` lists them
   const int64_t *waits_ms;
   size_t wait_count;
+  int64_t callback_timeout_ms;
+
+  // Once it is a dead letter:
+  int64_t redrive_ms;                // the first wait before a new try; 0 leaves it to an operator
+  bool degrades[FAILURE_KIND_COUNT]; // the steps behind it go on
 } Policy;
 
 typedef enum { NODE_TASK, NODE_WAIT, NODE_GROUP } NodeKind;
@@ -27,6 +32,7 @@ typedef struct Node {
   bool asks; // the script is asked for a wait's duration, or for the root's output
 
   Policy policies[PHASE_COUNT]; // task
+  bool pivot, detached;         // task
   int64_t duration_ms;          // wait
   bool concurrent;              // group
   const struct Node **children; // group; never empty
@@ -37,7 +43,22 @@ typedef struct {
   Arena arena;
   Node *nodes; // the first is the root, an ordered group
   size_t node_count;
+  int64_t deadline_ms;  // 0 for none
+  bool confirms;        // some step does
+  const Node **special; // the pivots and the detached steps
+  size_t special_count;
 } Plan;
+
+// The output function has no node of its own. Where it needs a path, it has this one.
+#define OUTPUT_PATH SLICE("output")
+
+// The path under which a node's progress is kept.
+static inline Slice node_path(const Node *node) {
+  return node->parent ? node->path : OUTPUT_PATH;
+}
+
+// By node_path. NULL if there is none.
+const Node *plan_find(const Plan *plan, Slice path);
 
 // Whether a function of `reader` may see the result of `other`: only if `other` is certain to have
 // settled first, so that what it sees never depends on scheduling.

@@ -1,7 +1,4 @@
 // The life of a run in memory: load, decide, commit, start attempts, and leave when idle.
-//
-// A commit that does not succeed drops everything that was decided. The run waits for its open
-// attempts, forgets their outcomes and is loaded again, which is exactly what follows a crash.
 #include "engine/scheduler.h"
 
 #include "base/text.h"
@@ -37,8 +34,9 @@ static void free_attempts(Attempt **list) {
   Attempt *attempt, *next;
   DL_FOREACH_SAFE (*list, attempt, next) {
     Outcome *outcome = &attempt->outcome;
-    Buffer *owned[] = {&outcome->result, &outcome->code, &outcome->message,
-                       &outcome->detail, &outcome->logs, &attempt->ledger.entries};
+    Buffer *owned[] = {&outcome->result,        &outcome->code, &outcome->message,
+                       &outcome->detail,        &outcome->logs, &outcome->held_for,
+                       &attempt->ledger.entries};
     for (size_t i = 0; i < COUNT_OF(owned); i++) buffer_free(owned[i]);
     free(CONTAINER_OF(attempt, RunAttempt, attempt));
   }
@@ -53,9 +51,14 @@ static void run_free(Run *run) {
   free_attempts(&run->finished);
   if (run->program) options->runner->release(options->runner, run->program);
   store_request_clear(&run->request);
-  buffer_free(&run->decision.events);
-  buffer_free(&run->decision.attempts);
-  buffer_free(&run->decision.questions);
+  if (run->waker) run->waker->resident--;
+  Buffer *owned[] = {&run->decision.events,
+                     &run->decision.attempts,
+                     &run->decision.questions,
+                     &run->letters,
+                     &run->holds,
+                     &run->mail};
+  for (size_t i = 0; i < COUNT_OF(owned); i++) buffer_free(owned[i]);
   state_free(&run->state);
   free(run);
 }
@@ -81,8 +84,13 @@ static void start_attempt(Run *run, Task task) {
   RunAttempt *owned = NEW(RunAttempt);
   Attempt *attempt = &owned->attempt;
   owned->run = run;
-  *attempt =
-      (Attempt){run->program, &run->state, task.node, task.phase, .finished = on_attempt_finished};
+  *attempt = (Attempt){run->program,
+                       &run->state,
+                       task.node,
+                       task.phase,
+                       .gates = &run->engine->gates,
+                       .callback_address = run->engine->options.callback_address,
+                       .finished = on_attempt_finished};
   if (task.phase != PHASE_NONE) {
     const Track *track = instance_track(state_find(&run->state, task.node->path), task.phase);
     attempt->ledger = (Ledger){run->state.id, task.node->path, task.phase, track};
@@ -93,143 +101,27 @@ static void start_attempt(Run *run, Task task) {
 
 // Only while `pumping`, so that one which finishes at once decides nothing yet.
 static void start_all(Run *run, Buffer *tasks) {
-  for (size_t i = 0; i < tasks->size / sizeof(Task); i++)
-    start_attempt(run, ((const Task *)tasks->data)[i]);
+  FOR_EACH (const Task, task, *tasks) start_attempt(run, *task);
   buffer_truncate(tasks, 0);
-}
-
-// The store
-
-static void submit(Run *run, RunStage stage) {
-  run->stage = stage;
-  run->engine->options.store->submit(run->engine->options.store, &run->request);
-}
-
-static void try_again_later(Run *run) {
-  Clock *clock = run->engine->options.clock;
-  run->not_before = clock->steady(clock) + STORE_RETRY_MS;
-}
-
-// The run stays in the store as it is, for an engine that can load it.
-static void give_up(Run *run, const char *why) {
-  log_line("ERROR", "run %s cannot go on: %s", uuid_format(run->state.id).text, why);
-  run->driven = false;
-  watches_fail(run, WATCH_FAILED, why);
-}
-
-static void find_program(Run *run, Slice source) {
-  Runner *runner = run->engine->options.runner;
-  Buffer error = {0};
-  run->program = runner->acquire(runner, run->state.version, source, &error);
-  if (error.data) give_up(run, error.data);
-  buffer_free(&error);
-}
-
-static void restore(Run *run, const StoreLoad *load) {
-  state_free(&run->state);
-  state_init(&run->state, load->id);
-  if (!state_replay(&run->state, buffer_slice(&load->run.events))) {
-    give_up(run, "its journal is damaged");
-    return;
-  }
-  run->stage = RUN_READY;
-  run->recovering = true;
-  run->stored_status = STATUS_NONE;
-  if (!load->with_source) return;
-  find_program(run, load->run.source.data ? buffer_slice(&load->run.source) : SLICE(""));
-}
-
-static void on_loaded(StoreRequest *request) {
-  Run *run = CONTAINER_OF(request, Run, request);
-  run->stage = RUN_STALE;
-  if (request->result != STORE_OK) {
-    watches_fail(run, WATCH_FAILED, request->error.data);
-    try_again_later(run);
-  } else if (request->load.found) {
-    restore(run, &request->load);
-  } else {
-    run->driven = false;
-    watches_fail(run, WATCH_NOT_FOUND, NULL);
-  }
-  store_request_clear(request);
-  run_pump(run);
-}
-
-static void load(Run *run, bool with_source) {
-  free_attempts(&run->finished);
-  run->request = (StoreRequest){STORE_LOAD, .load = {run->state.id, .with_source = with_source},
-                                .done = on_loaded};
-  submit(run, RUN_LOADING);
-}
-
-static void after_failed_commit(Run *run, const StoreRequest *request) {
-  const char *error = request->error.data ? request->error.data : "the run was changed elsewhere";
-  run->stage = RUN_STALE;
-  buffer_truncate(&run->decision.attempts, 0);
-  if (request->append.from_seq > 0) {
-    try_again_later(run);
-    return;
-  }
-  run->driven = false;
-  if (request->result != STORE_KEY_TAKEN) {
-    watches_fail(run, WATCH_FAILED, error);
-    return;
-  }
-  Run *holder = run_obtain(run->engine, request->append.key_holder);
-  watches_redirect(run, holder);
-  run_pump(holder);
-}
-
-static void on_committed(StoreRequest *request) {
-  Run *run = CONTAINER_OF(request, Run, request);
-  const EngineOptions *options = &run->engine->options;
-  if (request->result == STORE_OK) {
-    run->stage = RUN_READY;
-    run->program->stored = true;
-    if (options->on_commit) options->on_commit(&run->state, request->append.events);
-  } else {
-    after_failed_commit(run, request);
-  }
-  buffer_truncate(&run->decision.events, 0);
-  store_request_clear(request);
-  run_pump(run);
-}
-
-static void commit(Run *run, int64_t from_seq) {
-  const RunState *state = &run->state;
-  Status status = state_status(state);
-  int64_t wake_at = state->tracks_at[STAGE_OPEN] ? WAKE_AT_RECOVERY : run->decision.wake_at;
-  StoreAppend append = {
-      .id = state->id,
-      .from_seq = from_seq,
-      .to_seq = state->seq,
-      .events = buffer_slice(&run->decision.events),
-      .status = STATUS_NAMES[status],
-      .wake_at = wake_at,
-      .row_changed = status != run->stored_status || wake_at != run->stored_wake_at,
-      .saga = state->saga,
-      .version = state->version,
-      .key = state->key,
-      .source = run->program->stored ? ABSENT : run->program->source,
-  };
-  run->stored_status = status;
-  run->stored_wake_at = wake_at;
-  run->request = (StoreRequest){STORE_APPEND, .append = append, .done = on_committed};
-  submit(run, RUN_COMMITTING);
 }
 
 // Driving
 
 static void decide_and_commit(Run *run) {
-  Clock *clock = run->engine->options.clock;
+  Engine *engine = run->engine;
+  Clock *clock = engine->options.clock;
   int64_t from_seq = run->state.seq;
   for (;;) {
-    DecisionInput input = {clock->now(clock),
-                           clock->random(clock),
-                           run->start,
-                           run->recovering,
-                           run->engine->mode == ENGINE_HALTING,
-                           run->finished};
+    DecisionInput input = {.now = clock->now(clock),
+                           .random = clock->random(clock),
+                           .start = run->start,
+                           .recovering = run->recovering,
+                           .halting = engine->mode == ENGINE_HALTING || run->program->unusable.data,
+                           .finished = run->finished,
+                           .messages = watches_collect_messages(run),
+                           .gates = &engine->gates,
+                           .callback_address = engine->options.callback_address,
+                           .address_is_brief = !engine->options.drives_all};
     decide(&run->program->plan, &run->state, &input, &run->decision);
     run->start = NULL;
     run->recovering = false;
@@ -237,7 +129,10 @@ static void decide_and_commit(Run *run) {
     if (!run->decision.questions.size) break;
     start_all(run, &run->decision.questions);
   }
-  if (run->decision.events.size) commit(run, from_seq);
+  if (run->decision.events.size)
+    run_commit(run, from_seq);
+  else
+    watches_review(run); // for a message that was refused
 }
 
 static int64_t time_to_retry(const Run *run) {
@@ -246,29 +141,49 @@ static int64_t time_to_retry(const Run *run) {
 }
 
 static void drive(Run *run) {
-  if (!run->program) find_program(run, ABSENT);
+  run_find_program(run, ABSENT);
   if (run->program)
     decide_and_commit(run);
   else if (run->driven)
-    load(run, true);
+    run_load(run, true);
+}
+
+static bool has_work(Run *run) {
+  if (!run->driven) return false;
+  return run->stage == RUN_STALE || !state_is_finished(&run->state) ||
+         watches_collect_messages(run);
+}
+
+static void report_unusable(Run *run) {
+  Program *program = run->program;
+  if (program->reported_unusable || !run->engine->options.drives_all) return;
+  log_line("ERROR", "run %s cannot go on: %s", uuid_format(run->state.id).text,
+           program->unusable.data);
+  program->reported_unusable = true;
 }
 
 // With no store request out: keeps the run for what it awaits, or lets go of it.
 static void rest(Run *run) {
   Engine *engine = run->engine;
   Clock *clock = engine->options.clock;
-  bool live = run->driven && (run->stage == RUN_STALE || !run->state.ended_at);
+  bool live = has_work(run);
   bool troubled = live && (run->stage == RUN_STALE || run->recovering); // the store has failed it
+  if (live && !troubled && run->program->unusable.data) {
+    report_unusable(run);
+    live = false;
+  }
   int64_t wake_at = live ? run->decision.wake_at : NEVER;
   int64_t delay = wake_at == NEVER ? NEVER : wake_at - clock->now(clock);
   if (troubled) delay = run->open ? NEVER : time_to_retry(run);
-  if (engine->mode == ENGINE_HALTING) delay = NEVER;
-  bool parks = engine->options.drives_all && !troubled && delay >= PARK_AFTER_MS;
-  if (run->open || run->watches || (delay != NEVER && !parks)) {
+  if (engine->mode == ENGINE_HALTING && !troubled) delay = NEVER;
+  // Without a waker, a run that leaves is gone for good.
+  bool can_leave =
+      engine->options.drives_all ? delay >= PARK_AFTER_MS : state_is_settled(&run->state);
+  if (run->open || run->watches || troubled || (live && !can_leave)) {
     if (delay != NEVER) clock->start(clock, &run->timer, delay);
     return;
   }
-  if (parks) waker_expect(engine, wake_at);
+  if (engine->options.drives_all) waker_expect(&engine->waker, wake_at);
   run_free(run);
 }
 
@@ -280,9 +195,10 @@ void run_pump(Run *run) {
   if (run->stage == RUN_READY) {
     start_all(run, &run->decision.attempts);
     if (!run->start) watches_review(run);
-    if (run->driven && !run->state.ended_at && may_retry) drive(run);
+    if (may_retry && has_work(run)) drive(run);
   } else if (!run->open && (run->watches || (run->driven && may_retry))) {
-    load(run, false);
+    free_attempts(&run->finished);
+    run_load(run, false);
   }
   run->pumping = false;
   if (run->stage == RUN_READY || run->stage == RUN_STALE) rest(run);

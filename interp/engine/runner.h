@@ -1,6 +1,7 @@
 // The contract between the engine and whatever runs a saga's functions.
 #pragma once
 
+#include "engine/gates.h"
 #include "engine/ledger.h"
 #include "engine/plan.h"
 
@@ -9,12 +10,16 @@ typedef struct {
   Slice saga, version;
   Slice source; // the bundle that the version is the hash of
   Plan plan;
+  Slice unusable; // why it can make no calls here, if it cannot; its runs then open no attempt
+  bool reported_unusable;
   bool stored; // the store is known to have `source`
 } Program;
 
 // What one call of a script's function came to.
 typedef struct {
-  FailureKind kind; // FAILURE_NONE for success
+  FailureKind kind; // FAILURE_NONE for success, unless one of the next two is set
+  bool deferred;    // its last call was answered with "later"
+  Buffer held_for;  // a service whose gate is shut. With `kind`, the call was sent and failed
   Buffer result;    // JSON, or absent; for a wait's duration, milliseconds
   Buffer code, message, detail;
   int64_t retry_after_ms; // the least wait that the participant asked for
@@ -28,6 +33,8 @@ typedef struct Attempt {
   const Node *node;
   Phase phase;
   Ledger ledger;
+  Gates *gates;
+  Slice callback_address; // the base of the URL that participants can reach
   Outcome outcome;
   void (*finished)(struct Attempt *); // the runner calls it once `outcome` is filled in
   void *runner_data;

@@ -1,4 +1,4 @@
-// Private to the engine: what engine.c, run.c, watch.c and waker.c share.
+// Private to the engine: what its scheduling files share.
 #pragma once
 
 #include "engine/decide.h"
@@ -31,18 +31,28 @@ typedef struct Run {
   StoreRequest request;
   Status stored_status;
   int64_t stored_wake_at;
+  Buffer letters, holds, mail; // of the append that is out
+  struct Waker *waker;         // the one that loaded it, if any
   Timer timer;
   UT_hash_handle hh;
 } Run;
 
-// Loads parked runs as their wake times come, and everything unfinished at start.
-typedef struct {
+// Loads parked runs as their time comes, or as their gate opens.
+typedef struct Waker {
+  Engine *engine;
   Timer timer;
   int64_t next_at; // no parked run wakes earlier, leaving aside those that a sweep has yet to reach
   bool sweeping;
+  bool whole, next_is_whole;      // else a sweep wakes one run, for a breaker's trial
+  size_t resident, most_resident; // runs that it has loaded, which leaves room for new ones
   StoreRequest request;
   StoreWakes page;
 } Waker;
+
+struct Gates {
+  struct Gate *all; // by service
+  StoreRequest request;
+};
 
 struct Engine {
   EngineOptions options;
@@ -50,6 +60,7 @@ struct Engine {
   Run *runs; // by id
   Uuid last_id;
   Waker waker;
+  Gates gates;
 };
 
 // run.c
@@ -71,10 +82,34 @@ void watches_redirect(Run *from, Run *to);
 
 void watches_fail(Run *run, WatchResult result, const char *error);
 
+// After a failed commit: fails those whose messages it carried.
+void watches_fail_delivered(Run *run, const char *error);
+
+// The messages that have not been decided on, as a list.
+Message *watches_collect_messages(Run *run);
+
 // Answers those that need wait no longer, and has the run driven for those that do.
 void watches_review(Run *run);
 
+// commit.c
+
+// Hands what has been decided since `from_seq` to the store.
+void run_commit(Run *run, int64_t from_seq);
+void run_load(Run *run, bool with_source);
+
+// Asks the runner for the run's version. It may need `source` first.
+void run_find_program(Run *run, Slice source);
+
 // waker.c
 
-void waker_start(Engine *engine);
-void waker_expect(Engine *engine, int64_t wake_at);
+void waker_init(Waker *waker, Engine *engine, size_t most_resident);
+void waker_free(Waker *waker);
+void waker_expect(Waker *waker, int64_t wake_at);
+
+// For a gate: wakes all the runs that are held for it, or only the next.
+void waker_release(Waker *waker, bool all);
+
+// gates.c
+
+void gates_start(Gates *gates);
+void gates_free(Gates *gates);

@@ -1,7 +1,7 @@
 // The state of one run: the fold of its journal.
 //
-// state_apply is the only thing that changes it. It sees no plan, clock or randomness, so a journal
-// means the same to every later version of a saga and of Skald.
+// state_apply (apply.c) is the only thing that changes it. It sees no plan, clock or randomness, so
+// a journal means the same to every later version of a saga and of Skald.
 #pragma once
 
 #include "engine/event.h"
@@ -13,9 +13,11 @@ typedef enum {
   STAGE_OPEN, // an attempt is under way
   STAGE_BACKOFF,
   STAGE_SLEEPING,
+  STAGE_DEFERRED, // waiting for a callback
+  STAGE_HELD,     // waiting for a service that is paused, or whose breaker is open
   STAGE_DONE,
   STAGE_FAILED, // for good
-  STAGE_PARKED, // a dead letter
+  STAGE_PARKED, // a dead letter, between tries
   STAGE_COUNT
 } Stage;
 
@@ -30,22 +32,40 @@ typedef struct CallHistory {
 // The progress of one phase of one step.
 typedef struct {
   Stage stage;
-  int64_t wake_at; // the end of a backoff or sleep
   int attempts;
-  int failures[FAILURE_KIND_COUNT];
-  bool touched;     // some writing call of a failed or interrupted attempt may have had an effect
-  bool interrupted; // so any of its calls may have been sent
-  CallHistory *calls;
-  Failure failure; // the latest
+  int64_t wake_at;                  // the end of a backoff, sleep or deferral; a redrive; or 0
+  int failures[FAILURE_KIND_COUNT]; // since the start, or an operator's retry
+  Failure failure;                  // the latest
   Slice result;
+  Slice operator_data; // ctx.operator
+  Slice awaited;       // the service that it is held for, or the address that it was deferred to
+
+  CallHistory *calls;
+  CallHistory *last_unknown; // the call that a callback speaks of
+  uint32_t key_number;       // of the calls that have no history
+  bool interrupted;          // so any of its calls may have been sent
+  bool probed;               // since its last attempt
+
+  const struct Callback *callback; // one that came while an attempt was open
+  bool detached, skipped;
+  bool is_output; // and it has been computed
+  bool is_letter; // from being parked until it is settled or an operator retries it
+  bool degraded;
+  int times_parked;
+  int64_t parked_at;
 } Track;
+
+typedef struct Callback {
+  Slice result;
+  Failure failure;
+} Callback;
 
 // A node of the plan that the run has reached. A group is reached with its first child.
 typedef struct Instance {
   Slice path;
   size_t children_reached;
-  Track tracks[PHASE_COUNT - 1]; // read with instance_track; a sleep uses the action's
-  UT_hash_handle hh;             // iterates in the order reached
+  Track *tracks[PHASE_COUNT]; // read with instance_track; a sleep uses the action's
+  UT_hash_handle hh;          // iterates in the order reached
 } Instance;
 
 typedef enum {
@@ -68,9 +88,20 @@ typedef struct {
   int64_t created_at, ended_at;
   Failure failure; // why the run is rolling back, if it is
   Slice failed_path;
-  Instance *instances;        // by path
-  int tracks_at[STAGE_COUNT]; // how many tracks are at each stage but the first
-  int open_actions;
+  Slice secret, notify;
+  Slice owed; // as of its first dead letter: the NUL-terminated paths still to be compensated
+  int64_t deadline_at; // or 0
+  Slice operator_data; // the latest
+  bool confirming;
+  Instance *instances; // by path
+
+  // Counts of tracks. Only the first two take in detached steps.
+  int open_attempts, detached_unfinished;
+  int open_forward; // actions and probes
+  int letters;
+  int tracks_at[STAGE_COUNT];
+
+  int64_t lists_seq; // the last event that changed its dead letters or its holds
 } RunState;
 
 void state_init(RunState *state, Uuid id);
@@ -86,7 +117,19 @@ Status state_status(const RunState *state);
 // Ended, or stuck with nothing else under way.
 bool state_is_settled(const RunState *state);
 
-// A blank track for an instance that is NULL.
+// Ended, with no detached step or stray attempt left.
+bool state_is_finished(const RunState *state);
+
+// A blank track if there is none, or if the instance is NULL.
 const Track *instance_track(const Instance *instance, Phase phase);
 
 const CallHistory *track_find_call(const Track *track, Uuid id);
+
+// The most that its failed and interrupted attempts may have done.
+Effect track_effect(const Track *track);
+
+// Goes through every track that exists, as `instance` and `phase`.
+#define FOR_EACH_TRACK(state)                                                                      \
+  for (const Instance *instance = (state)->instances; instance; instance = instance->hh.next)      \
+    for (Phase phase = PHASE_ACTION; phase < PHASE_COUNT; phase++)                                 \
+      if (instance->tracks[phase])

@@ -1,12 +1,14 @@
 // See vocabulary.h.
 #include "engine/vocabulary.h"
 
-const char *const PHASE_NAMES[PHASE_COUNT + 1] = {"", "action", "compensate"};
+const char *const PHASE_NAMES[PHASE_COUNT + 1] = {"", "action", "compensate", "confirm", "probe"};
 
 const char *const FAILURE_KIND_NAMES[FAILURE_KIND_COUNT + 1] = {
-    "", "timeout", "error", "unavailable", "conflict", "rejected", "bug"};
+    "", "timeout", "error", "unavailable", "conflict", "rejected", "bug", "deadline", "cancelled"};
 
 const char *const EFFECT_NAMES[EFFECT_COUNT + 1] = {"", "none", "applied", "unknown"};
+
+const char *const LEVEL_NAMES[LEVEL_COUNT + 1] = {"", "WARN", "ERROR", "CRITICAL"};
 
 int number_of_name(const char *const names[], Slice name) {
   for (int i = 0; names[i]; i++)

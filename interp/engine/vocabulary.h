@@ -4,7 +4,14 @@
 #include "base/bytes.h"
 
 // Which of a step's functions an attempt runs.
-typedef enum { PHASE_NONE, PHASE_ACTION, PHASE_COMPENSATE, PHASE_COUNT } Phase;
+typedef enum {
+  PHASE_NONE,
+  PHASE_ACTION,
+  PHASE_COMPENSATE,
+  PHASE_CONFIRM,
+  PHASE_PROBE,
+  PHASE_COUNT
+} Phase;
 
 typedef enum {
   FAILURE_NONE,
@@ -14,16 +21,21 @@ typedef enum {
   FAILURE_CONFLICT,
   FAILURE_REJECTED,
   FAILURE_BUG,
+  FAILURE_DEADLINE, // these two are only ever a run's
+  FAILURE_CANCELLED,
   FAILURE_KIND_COUNT
 } FailureKind;
 
 // What a call, or an attempt as a whole, may have changed at its participant.
 typedef enum { EFFECT_UNSTATED, EFFECT_NONE, EFFECT_APPLIED, EFFECT_UNKNOWN, EFFECT_COUNT } Effect;
 
+typedef enum { LEVEL_NONE, LEVEL_WARN, LEVEL_ERROR, LEVEL_CRITICAL, LEVEL_COUNT } AlertLevel;
+
 // The public names, by number. Each list has "" for 0 and ends with NULL.
 extern const char *const PHASE_NAMES[];
 extern const char *const FAILURE_KIND_NAMES[];
 extern const char *const EFFECT_NAMES[];
+extern const char *const LEVEL_NAMES[];
 
 // The position of `name` in such a list, or 0.
 int number_of_name(const char *const names[], Slice name);

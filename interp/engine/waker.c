@@ -1,84 +1,127 @@
 // Wakes parked runs. One timer stands for all of them: when it fires, a sweep pages through the
 // store's wake times up to now and has each run loaded. Recovery is the first sweep.
+// Each gate has a waker too, which sweeps the runs that are held for its service.
 #include "engine/scheduler.h"
 
 #include "base/text.h"
 
-enum { FULL_RETRY_MS = 20 };
+enum { FULL_RETRY_MS = 10 };
 
-static void arm(Engine *engine) {
-  Clock *clock = engine->options.clock;
-  Waker *waker = &engine->waker;
-  if (!waker->sweeping && waker->next_at != NEVER)
-    clock->start(clock, &waker->timer, waker->next_at - clock->now(clock));
+static void start_timer(Waker *waker, int64_t delay_ms) {
+  Clock *clock = waker->engine->options.clock;
+  clock->start(clock, &waker->timer, delay_ms);
 }
 
-void waker_expect(Engine *engine, int64_t wake_at) {
-  if (wake_at >= engine->waker.next_at) return;
-  engine->waker.next_at = wake_at;
-  arm(engine);
+static int64_t now_of(const Waker *waker) {
+  return waker->engine->options.clock->now(waker->engine->options.clock);
+}
+
+static void arm(Waker *waker) {
+  if (!waker->sweeping && waker->next_at != NEVER)
+    start_timer(waker, waker->next_at - now_of(waker));
+}
+
+void waker_expect(Waker *waker, int64_t wake_at) {
+  if (wake_at >= waker->next_at) return;
+  waker->next_at = wake_at;
+  arm(waker);
+}
+
+void waker_release(Waker *waker, bool all) {
+  waker->next_is_whole |= all;
+  waker_expect(waker, 0);
 }
 
 static void on_page(StoreRequest *request);
 
-static void read_page(Engine *engine) {
-  Waker *waker = &engine->waker;
-  if (engine->mode != ENGINE_RUNNING) return;
+static void read_page(Waker *waker) {
+  Store *store = waker->engine->options.store;
   store_request_clear(&waker->request);
   waker->request = (StoreRequest){STORE_WAKES, .wakes = &waker->page, .done = on_page};
-  engine->options.store->submit(engine->options.store, &waker->request);
+  store->submit(store, &waker->request);
 }
 
-static void end_sweep(Engine *engine, int64_t next_at) {
-  engine->waker.sweeping = false;
-  if (next_at < engine->waker.next_at) engine->waker.next_at = next_at;
-  arm(engine);
+static void end_sweep(Waker *waker, int64_t next_at) {
+  waker->sweeping = false;
+  if (next_at < waker->next_at) waker->next_at = next_at;
+  arm(waker);
+}
+
+static bool is_full(const Waker *waker) {
+  const Engine *engine = waker->engine;
+  return waker->resident >= waker->most_resident ||
+         HASH_COUNT(engine->runs) >= engine->options.max_active_runs;
+}
+
+static void wake(Waker *waker, Uuid id) {
+  Run *run = run_obtain(waker->engine, id);
+  if (!run->driven && !run->waker) {
+    run->waker = waker;
+    waker->resident++;
+  }
+  run->driven = true;
+  run_pump(run);
 }
 
 static void on_page(StoreRequest *request) {
-  Engine *engine = CONTAINER_OF(request, Engine, waker.request);
-  Waker *waker = &engine->waker;
-  Clock *clock = engine->options.clock;
-  if (engine->mode != ENGINE_RUNNING) return;
+  Waker *waker = CONTAINER_OF(request, Waker, request);
+  if (waker->engine->mode != ENGINE_RUNNING) return;
   if (request->result != STORE_OK) {
     log_line("ERROR", "cannot read which runs are due: %s", request->error.data);
-    clock->start(clock, &waker->timer, STORE_RETRY_MS);
+    start_timer(waker, STORE_RETRY_MS);
     return;
   }
-  for (size_t i = 0; i < waker->page.count; i++) {
-    Wake wake = waker->page.wakes[i];
-    if (wake.at > clock->now(clock)) {
-      end_sweep(engine, wake.at);
+  for (const Wake *each = waker->page.wakes; each < waker->page.wakes + waker->page.count; each++) {
+    if (each->at > now_of(waker)) {
+      end_sweep(waker, each->at);
       return;
     }
-    if (HASH_COUNT(engine->runs) >= engine->options.max_active_runs) {
-      clock->start(clock, &waker->timer, FULL_RETRY_MS);
+    if (is_full(waker)) {
+      start_timer(waker, FULL_RETRY_MS);
       return;
     }
-    waker->page.after = wake;
-    Run *run = run_obtain(engine, wake.id);
-    run->driven = true;
-    run_pump(run);
+    waker->page.after = *each;
+    wake(waker, each->id);
+    if (!waker->whole && waker->page.count > 1) { // the next trial is the next run's
+      end_sweep(waker, NEVER);
+      return;
+    }
   }
-  if (waker->page.count == COUNT_OF(waker->page.wakes))
-    read_page(engine);
-  else
-    end_sweep(engine, NEVER);
+  if (waker->page.count == COUNT_OF(waker->page.wakes)) {
+    read_page(waker);
+    return;
+  }
+  waker->page.after = (Wake){0};
+  end_sweep(waker, NEVER);
+}
+
+// An engine that drives only its own runs has them all in memory.
+static void pump_resident_runs(Engine *engine) {
+  Run *run, *next;
+  HASH_ITER (hh, engine->runs, run, next) run_pump(run);
 }
 
 static void on_timer(Timer *timer) {
-  Engine *engine = CONTAINER_OF(timer, Engine, waker.timer);
-  Waker *waker = &engine->waker;
+  Waker *waker = CONTAINER_OF(timer, Waker, timer);
+  if (waker->engine->mode != ENGINE_RUNNING) return;
   if (!waker->sweeping) {
-    waker->page.after = (Wake){.at = waker->next_at};
+    waker->whole = waker->next_is_whole || !waker->page.held_for.data;
+    if (waker->whole) waker->page.after = (Wake){.at = waker->next_at};
     waker->next_at = NEVER;
-    waker->sweeping = true;
+    waker->next_is_whole = false;
   }
-  read_page(engine);
+  waker->sweeping = waker->engine->options.drives_all;
+  if (waker->sweeping)
+    read_page(waker);
+  else
+    pump_resident_runs(waker->engine);
 }
 
-void waker_start(Engine *engine) {
-  engine->waker.timer.fire = on_timer;
-  engine->waker.next_at = WAKE_AT_RECOVERY;
-  arm(engine);
+void waker_init(Waker *waker, Engine *engine, size_t most_resident) {
+  *waker = (Waker){engine, {on_timer}, NEVER, .most_resident = most_resident};
+}
+
+void waker_free(Waker *waker) {
+  waker->engine->options.clock->stop(waker->engine->options.clock, &waker->timer);
+  store_request_clear(&waker->request);
 }

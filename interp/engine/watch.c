@@ -40,21 +40,50 @@ void watches_fail(Run *run, WatchResult result, const char *error) {
   DL_FOREACH_SAFE (run->watches, watch, next) finish(watch, result, NULL, error);
 }
 
+static bool has_message(const Watch *watch, bool pending) {
+  return watch->message && (watch->message->fate == MESSAGE_PENDING) == pending;
+}
+
+void watches_fail_delivered(Run *run, const char *error) {
+  Watch *watch, *next;
+  DL_FOREACH_SAFE (run->watches, watch, next)
+    if (has_message(watch, false) && !watch->message_is_stored)
+      finish(watch, WATCH_FAILED, NULL, error);
+}
+
+Message *watches_collect_messages(Run *run) {
+  Message *messages = NULL;
+  Watch *watch;
+  DL_FOREACH (run->watches, watch)
+    if (has_message(watch, true)) LL_APPEND(messages, watch->message);
+  return messages;
+}
+
 static bool is_over(const Watch *watch, const Run *run) {
-  bool shutting_down = run->engine->mode == ENGINE_HALTING && !run->state.tracks_at[STAGE_OPEN];
-  return watch->wait_ms == 0 || shutting_down || state_is_settled(&run->state) ||
-         (watch->until_seq && run->state.seq >= watch->until_seq);
+  bool halting = run->engine->mode == ENGINE_HALTING && !run->state.open_attempts;
+  if (watch->wait_ms == 0 || halting || state_is_settled(&run->state)) return true;
+  return watch->until_seq && run->state.seq >= watch->until_seq;
+}
+
+static void review(Run *run, Watch *watch) {
+  const char *unusable = run->program && !run->recovering ? run->program->unusable.data : NULL;
+  bool restarts = watch->expected_input.data != NULL;
+  if (restarts && !slice_equal(buffer_slice(&watch->expected_input), run->state.input)) {
+    finish(watch, WATCH_KEY_REUSED, &run->state, NULL);
+    return;
+  }
+  run->driven |= restarts || watch->wait_ms > 0 || watch->message;
+  if (has_message(watch, true)) return;
+  watch->message_is_stored = true;
+  if (watch->message && watch->message->fate == MESSAGE_REFUSED)
+    finish(watch, WATCH_REFUSED, NULL, watch->message->refusal.data);
+  else if (is_over(watch, run))
+    finish(watch, WATCH_OK, &run->state, NULL);
+  else if (unusable)
+    finish(watch, WATCH_OK, &run->state, unusable);
 }
 
 void watches_review(Run *run) {
   Watch *watch, *next;
-  DL_FOREACH_SAFE (run->watches, watch, next) {
-    bool restarts = watch->expected_input.data != NULL;
-    if (restarts && !slice_equal(buffer_slice(&watch->expected_input), run->state.input)) {
-      finish(watch, WATCH_KEY_REUSED, &run->state, NULL);
-      continue;
-    }
-    run->driven |= restarts || watch->wait_ms > 0;
-    if (is_over(watch, run)) finish(watch, WATCH_OK, &run->state, NULL);
-  }
+  DL_FOREACH_SAFE (run->watches, watch, next) review(run, watch);
 }

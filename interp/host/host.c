@@ -1,9 +1,9 @@
 // See host.h.
 #include "host/host.h"
 
+#include "api/problem.h"
 #include "api/server.h"
 #include "base/socket_path.h"
-#include "host/run_log.h"
 #include "store/sqlite_store.h"
 
 #include <errno.h>
@@ -20,11 +20,14 @@ enum { FINISH_RUNS_MS = 5000, FINISH_ATTEMPTS_MS = 25000, FINISH_REPLIES_MS = 50
 // Over the Unix socket, source and input come escaped inside one body.
 enum { GUEST_BODY_FACTOR = 8 };
 
+#define CALLBACKS "/v1/callbacks/"
+
 struct Host {
   HostSettings settings;
   Loop *loop;
   Transport *transport;
-  Api api;
+  Store *store;
+  Api *api;
   Server *public_server, *guest_server;
   SocketPath socket_path;
   bool started;
@@ -57,10 +60,19 @@ static void on_remote_request(void *context, Server *server, struct evhttp_reque
                         evhttp_request_get_uri(http),
                         request_header(http, "Idempotency-Key"),
                         request_body(http),
+                        server == host->guest_server ? NULL : request_peer(http),
                         server == host->guest_server || host->settings.token,
                         reply_remotely};
   *remote = (RemoteRequest){request, server, http};
-  api_handle(&host->api, &remote->request);
+  bool only_callbacks = server == host->public_server && !host->settings.api.serves;
+  if (only_callbacks && strncmp(request.target, CALLBACKS, strlen(CALLBACKS)) != 0) {
+    Buffer problem = {0};
+    problem_write(&problem, 404, "unknown_route", "this address takes only callbacks");
+    reply_remotely(&remote->request, 404, buffer_slice(&problem));
+    buffer_free(&problem);
+  } else {
+    api_handle(host->api, &remote->request);
+  }
 }
 
 // Requests from this process
@@ -83,7 +95,7 @@ static void reply_locally(ApiRequest *request, int status, Slice body) {
 
 static void on_local_request(Errand *errand) {
   LocalRequest *local = CONTAINER_OF(errand, LocalRequest, errand);
-  api_handle(&local->host->api, &local->request);
+  api_handle(local->host->api, &local->request);
 }
 
 int host_request(Host *host, ApiRequest request, Buffer *body) {
@@ -111,16 +123,15 @@ static bool has_clients(const Host *host) {
 
 static void drain(Timer *timer) {
   Host *host = CONTAINER_OF(timer, Host, drain_timer);
-  Engine *engine = host->api.engine;
   if (host->draining == RUNS &&
-      (!engine_is_busy(engine) || steady_clock_ms() >= host->drain_deadline)) {
-    engine_set_mode(engine, ENGINE_HALTING);
+      (!api_is_busy(host->api) || steady_clock_ms() >= host->drain_deadline)) {
+    api_set_mode(host->api, ENGINE_HALTING);
     begin_stage(host, ATTEMPTS, FINISH_ATTEMPTS_MS);
   }
   if (host->draining == ATTEMPTS &&
-      (!engine_is_busy(engine) || steady_clock_ms() >= host->drain_deadline))
+      (!api_is_busy(host->api) || steady_clock_ms() >= host->drain_deadline))
     begin_stage(host, REPLIES, FINISH_REPLIES_MS);
-  bool over = host->draining == REPLIES && sqlite_store_is_idle(host->api.store) &&
+  bool over = host->draining == REPLIES && sqlite_store_is_idle(host->store) &&
               (!has_clients(host) || steady_clock_ms() >= host->drain_deadline);
   if (over)
     loop_quit(host->loop);
@@ -130,11 +141,10 @@ static void drain(Timer *timer) {
 
 static void on_stop(Errand *errand) {
   Host *host = CONTAINER_OF(errand, Host, stop);
-  host->api.draining = true;
   if (host->public_server) server_stop_listening(host->public_server);
   if (host->guest_server) server_stop_listening(host->guest_server);
-  engine_set_mode(host->api.engine, ENGINE_DRAINING);
-  begin_stage(host, RUNS, host->settings.serves && !host->failure.data ? FINISH_RUNS_MS : 0);
+  api_set_mode(host->api, ENGINE_DRAINING);
+  begin_stage(host, RUNS, host->settings.api.serves && !host->failure.data ? FINISH_RUNS_MS : 0);
   host->drain_timer.fire = drain;
   drain(&host->drain_timer);
 }
@@ -146,19 +156,22 @@ static void on_store_failed(void *context, const char *error) {
 }
 
 void host_close(Host *host, Buffer *failure) {
-  if (host->started) {
+  if (host->api) {
+    if (!host->started) { // the store's first requests must still be answered
+      api_set_mode(host->api, ENGINE_DEAD);
+      host_start(host);
+    }
     host->stop.run = on_stop;
     loop_post(host->loop, &host->stop);
     loop_join(host->loop);
   }
-  if (host->api.engine) engine_free(host->api.engine);
+  if (host->api) api_free(host->api);
   server_free(host->public_server);
   server_free(host->guest_server);
   if (host->guest_server) unlink(host->socket_path.name.data);
   socket_path_close(&host->socket_path);
-  library_free(host->api.library);
   services_free(host->transport);
-  if (host->api.store) sqlite_store_close(host->api.store);
+  if (host->store) sqlite_store_close(host->store);
   loop_free(host->loop);
   if (failure && host->failure.data) buffer_add_text(failure, host->failure.data);
   buffer_free(&host->failure);
@@ -185,7 +198,7 @@ static int listen_for_guests(SocketPath *socket_path, const char *path) {
 }
 
 static Server *serve(Host *host, int socket, const char *token, size_t max_body_bytes) {
-  ServerOptions options = {socket, token, max_body_bytes, on_remote_request, host};
+  ServerOptions options = {socket, token, max_body_bytes, CALLBACKS, on_remote_request, host};
   return server_new(host->loop->base, options);
 }
 
@@ -199,11 +212,11 @@ static bool open_servers(Host *host, Buffer *error) {
     buffer_free(&path);
     if (listener < 0) return false;
     host->guest_server =
-        serve(host, listener, NULL, GUEST_BODY_FACTOR * settings->limits.body_bytes);
+        serve(host, listener, NULL, GUEST_BODY_FACTOR * settings->api.limits.body_bytes);
   }
   if (settings->listener >= 0)
     host->public_server =
-        serve(host, settings->listener, settings->token, settings->limits.body_bytes);
+        serve(host, settings->listener, settings->token, settings->api.limits.body_bytes);
   return true;
 }
 
@@ -212,22 +225,19 @@ Host *host_open(const HostSettings *settings, bool *busy, Buffer *error) {
   Loop *loop = loop_new();
   Transport *transport =
       services_new(loop, settings->services, settings->service_count, settings->secrets);
-  Library *library = library_new(&loop->clock, transport, &settings->limits);
-  *host = (Host){*settings, loop, transport, {.library = library, .facts = settings->facts}};
+  *host = (Host){*settings, loop, transport};
   SqliteStoreOptions options = {settings->database, settings->may_create, on_store_failed, host};
-  host->api.store = sqlite_store_open(loop, options, busy, error);
-  if (!host->api.store || !open_servers(host, error)) {
+  host->store = sqlite_store_open(loop, options, busy, error);
+  if (!host->store || !open_servers(host, error)) {
     host_close(host, NULL);
     return NULL;
   }
-  host->api.engine = engine_new((EngineOptions){&loop->clock, host->api.store, &library->runner,
-                                                settings->serves, settings->limits.active_runs,
-                                                settings->serves ? log_commit : NULL});
+  host->api = api_new(&loop->clock, host->store, transport, &settings->api);
   return host;
 }
 
 bool host_deploy(Host *host, Slice bundle, Buffer *error) {
-  return library_deploy(host->api.library, bundle, error);
+  return library_deploy(host->api->library, bundle, error);
 }
 
 void host_start(Host *host) {

@@ -11,15 +11,13 @@ typedef struct Host Host;
 typedef struct {
   const char *database; // absolute
   bool may_create;
-  bool serves;       // it drives every run, logs, and lets runs finish before it stops
   bool takes_guests; // other commands reach it through the socket "<database>-socket"
-  int listener;      // a listening TCP socket for the API, which it takes over, or -1
+  int listener; // a listening TCP socket, or -1. Unless the host serves, it is for callbacks alone
   const char *token;
-  Limits limits;
+  ApiSettings api;
   const ServiceSettings *services;
   size_t service_count;
-  Slice secrets; // see services_new
-  Slice facts;   // see Api
+  Secrets secrets;
 } HostSettings;
 
 // NULL on failure: `busy` says that another process owns the database, else `error` has the cause.

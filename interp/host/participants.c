@@ -5,6 +5,7 @@
 #include "api/server.h"
 #include "base/loop.h"
 #include "bindings.h"
+#include "http/services.h"
 #include "script/sandbox.h"
 
 #include <event2/keyvalq_struct.h>
@@ -12,17 +13,31 @@
 #include <sys/queue.h>
 #include <utlist.h>
 
+enum { CALLBACK_TIMEOUT_MS = 10 * 1000 };
+
 typedef struct Participant {
   Buffer name;
   Sandbox *sandbox;
+  Participants *host;
+  Timer work_timer;
   struct Participant *next;
 } Participant;
+
+typedef struct CallBack {
+  HttpCall call;
+  Participant *participant;
+  Buffer job, url, body;
+  struct CallBack *prev, *next;
+} CallBack;
 
 struct Participants {
   Limits limits;
   Participant *all;
   Loop *loop;
   Server *server;
+  ServiceSettings anywhere; // a service with no base URL, for callbacks
+  Transport *transport;
+  CallBack *callbacks;
 };
 
 Participants *participants_new(const Limits *limits) {
@@ -35,12 +50,69 @@ bool participants_add(Participants *participants, Slice bundle, const char *data
                       Buffer *error) {
   Participant *participant = NEW(Participant);
   participant->sandbox = sandbox_new("skald.sandbox.participant", &participants->limits, bind_sql);
+  participant->host = participants;
   LL_APPEND(participants->all, participant);
   Slice arguments[] = {bundle, slice_of(database)};
   if (sandbox_call(participant->sandbox, "open", arguments, 2, &participant->name, 1)) return true;
   buffer_add_slice(error, buffer_slice(&participant->name));
   return false;
 }
+
+// Deferred work
+
+static void work_after(Participant *participant, int64_t delay_ms) {
+  Clock *clock = &participant->host->loop->clock;
+  clock->start(clock, &participant->work_timer, delay_ms);
+}
+
+static void callback_free(CallBack *callback) {
+  DL_DELETE(callback->participant->host->callbacks, callback);
+  http_call_free(&callback->call);
+  buffer_free(&callback->job);
+  buffer_free(&callback->url);
+  buffer_free(&callback->body);
+  free(callback);
+}
+
+// Any other answer is left to the job's next try, which is stored already.
+static void on_called_back(HttpCall *call) {
+  CallBack *callback = CONTAINER_OF(call, CallBack, call);
+  if (call->status && call->status < 500 && call->status != 429) {
+    Buffer ignored = {0};
+    Slice arguments[] = {buffer_slice(&callback->job), buffer_slice(&callback->url)};
+    sandbox_call(callback->participant->sandbox, "forget", arguments, 2, &ignored, 1);
+    buffer_free(&ignored);
+  }
+  callback_free(callback);
+}
+
+static void call_back(Participant *participant, Buffer job, Buffer url, Buffer body) {
+  Participants *host = participant->host;
+  CallBack *callback = NEW(CallBack);
+  *callback =
+      (CallBack){{host->anywhere.name, "POST", buffer_slice(&url), .body = buffer_slice(&body),
+                  .timeout_ms = CALLBACK_TIMEOUT_MS, .done = on_called_back},
+                 participant,
+                 job,
+                 url,
+                 body};
+  DL_APPEND(host->callbacks, callback);
+  host->transport->send(host->transport, &callback->call);
+}
+
+// One job for each turn of the loop.
+static void on_work_due(Timer *timer) {
+  Participant *participant = CONTAINER_OF(timer, Participant, work_timer);
+  enum { DELAY, JOB, URL, BODY, PARTS };
+  Buffer parts[PARTS] = {0};
+  bool worked = sandbox_call(participant->sandbox, "work", NULL, 0, parts, PARTS);
+  if (parts[DELAY].data)
+    work_after(participant, worked ? strtoll(parts[DELAY].data, NULL, 10) : 100);
+  if (parts[JOB].data) call_back(participant, parts[JOB], parts[URL], parts[BODY]);
+  buffer_free(&parts[DELAY]);
+}
+
+// Requests
 
 // `target` is left with what follows the name.
 static Participant *find_participant(const Participants *participants, const char **target) {
@@ -66,7 +138,7 @@ static void on_request(void *context, Server *server, struct evhttp_request *req
   enum { BODY, STATUS, PARTS };
   Buffer head = {0}, reply[PARTS] = {0};
   const char *target = evhttp_request_get_uri(request);
-  const Participant *participant = *target == '/' ? find_participant(context, &target) : NULL;
+  Participant *participant = *target == '/' ? find_participant(context, &target) : NULL;
   int status = 404;
   if (participant) {
     add_headers(&head, request);
@@ -74,6 +146,7 @@ static void on_request(void *context, Server *server, struct evhttp_request *req
                          request_body(request)};
     sandbox_call(participant->sandbox, "handle", arguments, COUNT_OF(arguments), reply, PARTS);
     status = reply[STATUS].data ? (int)strtol(reply[STATUS].data, NULL, 10) : 500;
+    if (status == 202) work_after(participant, 0);
   } else {
     problem_write(&reply[BODY], status, "unknown_participant",
                   "a path here starts with the name of a participant");
@@ -86,18 +159,38 @@ static void on_request(void *context, Server *server, struct evhttp_request *req
 
 void participants_start(Participants *participants, int socket, const char *token) {
   participants->loop = loop_new();
-  ServerOptions options = {socket, token, participants->limits.body_bytes, on_request,
-                           participants};
+  ServerOptions options = {socket, token,      participants->limits.body_bytes,
+                           NULL,   on_request, participants};
   participants->server = server_new(participants->loop->base, options);
+  participants->anywhere = (ServiceSettings){
+      SLICE("callback"), {"", .max_reply_bytes = participants->limits.body_bytes}, 0, 64, 10000};
+  participants->transport =
+      services_new(participants->loop, &participants->anywhere, 1, (Secrets){0});
+  Participant *participant;
+  LL_FOREACH (participants->all, participant) {
+    participant->work_timer.fire = on_work_due;
+    work_after(participant, 0);
+  }
   loop_start(participants->loop, "participants");
 }
 
-void participants_close(Participants *participants) {
-  if (participants->loop) {
-    loop_stop(participants->loop);
-    server_free(participants->server);
-    loop_free(participants->loop);
+static void stop(Participants *participants) {
+  loop_stop(participants->loop);
+  server_free(participants->server);
+  CallBack *callback, *next;
+  DL_FOREACH_SAFE (participants->callbacks, callback, next) {
+    participants->transport->cancel(participants->transport, &callback->call);
+    callback_free(callback);
   }
+  Clock *clock = &participants->loop->clock;
+  Participant *participant;
+  LL_FOREACH (participants->all, participant) clock->stop(clock, &participant->work_timer);
+  services_free(participants->transport);
+  loop_free(participants->loop);
+}
+
+void participants_close(Participants *participants) {
+  if (participants->loop) stop(participants);
   Participant *participant, *next;
   LL_FOREACH_SAFE (participants->all, participant, next) {
     sandbox_free(participant->sandbox);

@@ -51,16 +51,26 @@ static void take_outcome(Execution *execution, FiberResult how) {
   buffer_free(&parts[RETRY_AFTER]);
 }
 
-// The script caught a timeout and went on calling. Raising again could only be caught again.
-static void time_out(Execution *execution) {
-  Attempt *attempt = execution->attempt;
+// Ends the function where it stands. An error raised in it instead could be caught.
+static void cut_short(Execution *execution) {
   sandbox_discard(version_of(execution)->sandbox, &execution->fiber);
-  ledger_note_delivery(&attempt->ledger, 0, false);
-  attempt->outcome.kind = FAILURE_TIMEOUT;
-  buffer_add_text(&attempt->outcome.code, "out_of_time");
-  buffer_printf(&attempt->outcome.message, "the attempt used up its timeout of %lld ms",
-                (long long)attempt->node->policies[attempt->phase].timeout_ms);
   finish(execution);
+}
+
+// False, with the outcome set, if the call that the script has made must not leave.
+static bool may_send(Execution *execution) {
+  Attempt *attempt = execution->attempt;
+  Outcome *outcome = &attempt->outcome;
+  if (execution->call.timeout_ms <= 0) { // it has caught a timeout, and gone on calling
+    outcome->kind = FAILURE_TIMEOUT;
+    buffer_add_text(&outcome->code, "out_of_time");
+    buffer_printf(&outcome->message, "the attempt used up its timeout of %lld ms",
+                  (long long)attempt->node->policies[attempt->phase].timeout_ms);
+    return false;
+  }
+  if (gates_admit(attempt->gates, execution->call.service)) return true;
+  buffer_add_slice(&outcome->held_for, execution->call.service);
+  return false;
 }
 
 static void on_reply(HttpCall *call);
@@ -68,8 +78,9 @@ static void on_reply(HttpCall *call);
 static void send_call(Execution *execution) {
   Transport *transport = version_of(execution)->library->transport;
   execution->call.timeout_ms = execution_time_left(execution);
-  if (execution->call.timeout_ms <= 0) {
-    time_out(execution);
+  if (!may_send(execution)) {
+    ledger_note_delivery(&execution->attempt->ledger, 0, false);
+    cut_short(execution);
     return;
   }
   execution->call.done = on_reply;
@@ -85,7 +96,9 @@ static void resume(Execution *execution, int arguments) {
   bool suspended = how == FIBER_YIELDED || how == FIBER_PAUSED;
   if (!suspended) take_outcome(execution, how);
   running = NULL;
-  if (how == FIBER_YIELDED)
+  if (suspended && execution->is_over)
+    cut_short(execution);
+  else if (how == FIBER_YIELDED)
     send_call(execution);
   else if (how == FIBER_PAUSED)
     clock->start(clock, &execution->next_turn, 0);

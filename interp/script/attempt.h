@@ -19,6 +19,7 @@ typedef struct {
   int64_t deadline; // on the steady clock
   HttpCall call;    // the latest
   bool call_is_out;
+  bool is_over; // it has yielded for good, and its outcome is set
   Timer next_turn;
 } Execution;
 

@@ -3,6 +3,9 @@
 #include "script/attempt.h"
 
 #include "bindings.h"
+#include "engine/message.h"
+#include "engine/retry.h"
+#include "script/library.h"
 
 enum { MAX_CALLS = 10000, MAX_LOG_BYTES = 16 << 10 };
 
@@ -25,8 +28,9 @@ static int attempt_position(lua_State *L) {
 }
 
 static int attempt_fact(lua_State *L) {
-  enum { INPUT, ID, KEY, STARTED_AT, ATTEMPT };
-  static const char *const NAMES[] = {"input", "id", "key", "started_at", "attempt", NULL};
+  enum { INPUT, ID, KEY, STARTED_AT, OPERATOR, ATTEMPT };
+  static const char *const NAMES[] = {"input",    "id",      "key", "started_at",
+                                      "operator", "attempt", NULL};
   const Attempt *attempt = check_running(L)->attempt;
   const RunState *state = attempt->state;
   switch (luaL_checkoption(L, 1, NULL, NAMES)) {
@@ -34,6 +38,9 @@ static int attempt_fact(lua_State *L) {
   case ID: lua_pushstring(L, uuid_format(state->id).text); break;
   case KEY: push_slice(L, state->key); break;
   case STARTED_AT: lua_pushstring(L, time_format(state->created_at).text); break;
+  case OPERATOR:
+    push_slice(L, attempt->phase ? attempt->ledger.track->operator_data : state->operator_data);
+    break;
   default: lua_pushinteger(L, attempt->phase ? attempt->ledger.track->attempts : 1);
   }
   return 1;
@@ -100,8 +107,26 @@ static void add_step_header(Buffer *headers, Slice path) {
   buffer_add_char(headers, '\0');
 }
 
+// api/act.c takes this apart. The path is in hex, which no proxy rewrites.
+static void add_callback_header(Buffer *headers, const Attempt *attempt, const UuidText *run) {
+  Slice path = attempt->node->path;
+  buffer_add_text(headers, "Saga-Callback: ");
+  buffer_add_slice(headers, attempt->callback_address);
+  buffer_add_text(headers, "/v1/callbacks/");
+  buffer_add_text(headers, run->text);
+  buffer_add_char(headers, '.');
+  buffer_add_text(headers, PHASE_NAMES[attempt->phase]);
+  buffer_add_char(headers, '.');
+  buffer_grow(headers, 2 * path.size);
+  hex_encode(headers->data + headers->size, path);
+  headers->size += 2 * path.size;
+  add_header(headers, ".", callback_proof(attempt->state, path, attempt->phase).text);
+}
+
 static void add_saga_headers(Buffer *headers, const Attempt *attempt, Uuid key, bool has_own_key) {
-  add_header(headers, "Saga-Run: ", uuid_format(attempt->state->id).text);
+  UuidText run = uuid_format(attempt->state->id);
+  add_header(headers, "Saga-Run: ", run.text);
+  if (attempt->phase != PHASE_PROBE) add_callback_header(headers, attempt, &run);
   add_step_header(headers, attempt->node->path);
   add_header(headers, "Saga-Phase: ", PHASE_NAMES[attempt->phase]);
   buffer_add_text(headers, "Saga-Attempt: ");
@@ -138,7 +163,7 @@ static int attempt_send(lua_State *L) {
   enum { SERVICE = 1, METHOD, TARGET, BODY, HEADERS, WRITES, HAS_OWN_KEY };
   Execution *execution = execution_running();
   if (!execution || execution->attempt->phase == PHASE_NONE)
-    return luaL_error(L, "only a step's action or compensator can call a service");
+    return luaL_error(L, "only a step's own functions can call a service");
   if (!lua_isyieldable(L))
     return luaL_error(L, "a service cannot be called from inside sort, gsub or __tostring");
   Attempt *attempt = execution->attempt;
@@ -149,11 +174,14 @@ static int attempt_send(lua_State *L) {
                    .method = luaL_checkstring(L, METHOD),
                    .target = check_slice(L, TARGET),
                    .body = optional_slice(L, BODY)};
+  Transport *transport = CONTAINER_OF(attempt->program, Version, program)->library->transport;
+  if (!transport->knows(transport, call.service))
+    return luaL_error(L, "there is no service '%s'", call.service.data);
   Slice headers = optional_slice(L, HEADERS);
   Slice path = {call.target.data, strcspn(call.target.data, "?")};
   Uuid key = ledger_enter(&attempt->ledger, call.service, slice_of(call.method), path,
                           lua_toboolean(L, WRITES));
-  buffer_grow(&call.headers, 320 + headers.size);
+  buffer_grow(&call.headers, 500 + headers.size);
   add_saga_headers(&call.headers, attempt, key, lua_toboolean(L, HAS_OWN_KEY));
   buffer_add_slice(&call.headers, headers);
   http_call_free(&execution->call);
@@ -166,6 +194,33 @@ static int attempt_judge(lua_State *L) {
   FailureKind verdict = (FailureKind)number_of_name(FAILURE_KIND_NAMES, optional_slice(L, 1));
   if (execution) ledger_judge(&execution->attempt->ledger, verdict);
   return 0;
+}
+
+static int end_function(lua_State *L, Execution *execution) {
+  execution->is_over = true;
+  return lua_yield(L, 0);
+}
+
+static int attempt_report(lua_State *L) {
+  Execution *execution = check_running(L);
+  Attempt *attempt = execution->attempt;
+  FailureKind kind = (FailureKind)number_of_name(FAILURE_KIND_NAMES, optional_slice(L, 2));
+  Slice service = check_slice(L, 1), code = optional_slice(L, 3), message = optional_slice(L, 4);
+  ledger_judge(&attempt->ledger, kind);
+  if (!gates_report(attempt->gates, service, attempt->state->id, !failure_is_passing(kind)))
+    return 0;
+  attempt->outcome.kind = kind;
+  buffer_add_slice(&attempt->outcome.held_for, service);
+  buffer_add_slice(&attempt->outcome.code, code);
+  buffer_add_slice(&attempt->outcome.message, message);
+  return end_function(L, execution);
+}
+
+static int attempt_defer(lua_State *L) {
+  Execution *execution = check_running(L);
+  ledger_judge(&execution->attempt->ledger, FAILURE_TIMEOUT); // so far it is unknown
+  execution->attempt->outcome.deferred = true;
+  return end_function(L, execution);
 }
 
 static int attempt_in_doubt(lua_State *L) {
@@ -182,6 +237,8 @@ void bind_attempt(lua_State *L) {
                                        {"log", attempt_log},
                                        {"send", attempt_send},
                                        {"judge", attempt_judge},
+                                       {"report", attempt_report},
+                                       {"defer", attempt_defer},
                                        {"in_doubt", attempt_in_doubt},
                                        {0}};
   luaL_newlib(L, FUNCTIONS);

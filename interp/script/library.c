@@ -37,6 +37,22 @@ void version_release(Version *version) {
   version_free(version);
 }
 
+// A run whose service has no address must wait: driving it would fail it for a missing flag.
+static void check_services(Version *version, Slice services) {
+  Transport *transport = version->library->transport;
+  Program *program = &version->program;
+  for (Slice name; !program->unusable.data && slice_next_entry(&services, &name);) {
+    if (transport->knows(transport, name)) continue;
+    Buffer why = {0};
+    buffer_printf(&why,
+                  "saga '%s' uses the unknown service '%s'; give its address with"
+                  " --service %s=URL or in skald.conf",
+                  program->saga.data, name.data, name.data);
+    program->unusable = arena_copy(&program->plan.arena, buffer_slice(&why));
+    buffer_free(&why);
+  }
+}
+
 static bool compile(Version *version, Slice bundle, Buffer *error) {
   Program *program = &version->program;
   Buffer results[3] = {0}; // the plan (or the error), the saga's name, its services
@@ -45,7 +61,7 @@ static bool compile(Version *version, Slice bundle, Buffer *error) {
     plan_read(&program->plan, results[0].data);
     program->saga = arena_copy(&program->plan.arena, buffer_slice(&results[1]));
     program->source = arena_copy(&program->plan.arena, bundle);
-    version->services = arena_copy(&program->plan.arena, buffer_slice(&results[2]));
+    check_services(version, buffer_slice(&results[2]));
   } else {
     buffer_add_slice(error, buffer_slice(&results[0]));
   }
@@ -87,28 +103,10 @@ bool library_deploy(Library *library, Slice bundle, Buffer *error) {
   return true;
 }
 
-bool version_check_services(const Version *version, Buffer *error) {
-  Transport *transport = version->library->transport;
-  Slice services = version->services;
-  for (Slice name; slice_next_entry(&services, &name);) {
-    if (transport->knows(transport, name)) continue;
-    buffer_printf(error,
-                  "saga '%s' uses the unknown service '%s'; give its address with"
-                  " --service %s=URL or in skald.conf",
-                  version->program.saga.data, name.data, name.data);
-    return false;
-  }
-  return true;
-}
-
-// A run whose service has no address is left alone: driving it would fail it for a missing flag.
 static Program *acquire(Runner *runner, Slice id, Slice source, Buffer *error) {
   Library *library = CONTAINER_OF(runner, Library, runner);
   Version *version = source.data ? library_load(library, source, error) : take_loaded(library, id);
-  if (!version) return NULL;
-  if (version_check_services(version, error)) return &version->program;
-  version_release(version);
-  return NULL;
+  return version ? &version->program : NULL;
 }
 
 static void release(Runner *runner, Program *program) {

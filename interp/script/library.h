@@ -12,7 +12,6 @@ typedef struct Version {
   Program program;
   Library *library;
   Sandbox *sandbox;
-  Slice services; // NUL-terminated names
   size_t users;
   UT_hash_handle by_id, by_saga;
 } Version;
@@ -39,6 +38,3 @@ bool library_deploy(Library *library, Slice bundle, Buffer *error);
 Version *library_current(Library *library, Slice saga);
 
 void version_release(Version *version);
-
-// False if the version uses a service that has no address.
-bool version_check_services(const Version *version, Buffer *error);

@@ -15,6 +15,7 @@ typedef struct {
   Simulation simulation;
   lua_State *L; // of the method that is running, which has the userdata at index 1
   Buffer error;
+  Buffer breakers;
 } Box;
 
 typedef struct {
@@ -82,8 +83,8 @@ static Box *check_box(lua_State *L) {
 }
 
 static Api *check_api(lua_State *L) {
-  Api *api = &check_box(L)->simulation.api;
-  luaL_argcheck(L, api->engine, 1, "it is down");
+  Api *api = check_box(L)->simulation.api;
+  luaL_argcheck(L, api, 1, "it is down");
   return api;
 }
 
@@ -149,15 +150,15 @@ static int sim_free(lua_State *L) {
   Box *box = check_box(L);
   simulation_free(&box->simulation);
   buffer_free(&box->error);
+  buffer_free(&box->breakers);
   return 0;
 }
 
 static int sim_open(lua_State *L) {
   lua_settop(L, 1);
-  lua_getfield(L, 1, "limits");
-  Limits limits = check_limits(L, 2);
   Box *box = push_object(L, SIMULATION_CLASS, sizeof *box);
-  box->simulation = (Simulation){limits, answer_call, decide_commit};
+  box->simulation =
+      (Simulation){check_api_settings(L, 1, &box->breakers), answer_call, decide_commit};
   simulation_init(&box->simulation, (uint64_t)integer_field(L, 1, "seed"));
   lua_pushvalue(L, 1);
   lua_setiuservalue(L, -2, 1);

@@ -42,7 +42,7 @@ static void write_batch(Timer *timer) {
   Simulation *simulation = CONTAINER_OF(timer, Simulation, write_timer);
   StoreRequest *appends = NULL, *reads = NULL, *request, *next;
   DL_FOREACH_SAFE (simulation->waiting, request, next) {
-    StoreRequest **list = request->kind == STORE_APPEND ? &appends : &reads;
+    StoreRequest **list = store_request_writes(request) ? &appends : &reads;
     DL_APPEND(*list, request);
   }
   simulation->waiting = NULL;
@@ -73,6 +73,7 @@ static void submit(Store *store, StoreRequest *request) {
 
 void simulation_init(Simulation *simulation, uint64_t seed) {
   Buffer error = {0};
+  simulation->settings.serves = simulation->settings.silent = true;
   virtual_clock_init(&simulation->time, START_OF_TIME, seed);
   simulation->database = must(database_open(":memory:", DATABASE_CREATE, &error));
   simulation->transport = (Transport){knows_service, send_call, cancel_call};
@@ -82,16 +83,13 @@ void simulation_init(Simulation *simulation, uint64_t seed) {
 }
 
 void simulation_boot(Simulation *simulation) {
-  Clock *clock = &simulation->time.clock;
-  Library *library = library_new(clock, &simulation->transport, &simulation->limits);
-  EngineOptions options = {clock, &simulation->store, &library->runner, true,
-                           simulation->limits.active_runs};
-  simulation->api = (Api){engine_new(options), &simulation->store, library, SLICE("{}")};
+  simulation->api = api_new(&simulation->time.clock, &simulation->store, &simulation->transport,
+                            &simulation->settings);
 }
 
 void simulation_crash(Simulation *simulation) {
-  if (!simulation->api.engine) return;
-  engine_set_mode(simulation->api.engine, ENGINE_DEAD);
+  if (!simulation->api) return;
+  api_set_mode(simulation->api, ENGINE_DEAD);
   StoreRequest *lost = simulation->waiting, *request, *next;
   DL_CONCAT(lost, simulation->answered);
   simulation->waiting = simulation->answered = NULL;
@@ -101,9 +99,8 @@ void simulation_crash(Simulation *simulation) {
   }
   stop_timer(simulation, &simulation->write_timer);
   stop_timer(simulation, &simulation->answer_timer);
-  engine_free(simulation->api.engine);
-  library_free(simulation->api.library);
-  simulation->api = (Api){0};
+  api_free(simulation->api);
+  simulation->api = NULL;
 }
 
 void simulation_free(Simulation *simulation) {

@@ -15,12 +15,12 @@ typedef enum {
 typedef struct Simulation Simulation;
 struct Simulation {
   // The owner's:
-  Limits limits;
+  ApiSettings settings;
   int64_t (*answer_call)(Simulation *, HttpCall *); // fills in the answer; returns its delay
   CommitFate (*decide_commit)(Simulation *);
 
   VirtualClock time;
-  Api api;
+  Api *api; // NULL while it is down
   Database *database;
   Transport transport;
   Store store;

@@ -12,7 +12,7 @@ typedef enum { DATABASE_CREATE, DATABASE_EXISTING, DATABASE_READ_ONLY } Database
 Database *database_open(const char *path, DatabaseMode mode, Buffer *error);
 void database_close(Database *database);
 
-// Fills in the answers of a list of requests, without calling `done`. The appends share one
+// Fills in the answers of a list of requests, without calling `done`. The writes share one
 // transaction and one sync. Reads come after it, so they never see what is not on disk.
 void database_answer(Database *database, StoreRequest *requests);
 

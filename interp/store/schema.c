@@ -15,7 +15,17 @@ static const char *const MIGRATIONS[] = {
     "create unique index runs_by_key on runs (key, saga) where key is not null;"
     "create index runs_by_saga on runs (saga);"
     "create index runs_by_status on runs (status) where status <> 'completed';"
-    "create index runs_by_wake on runs (wake_at) where wake_at is not null;",
+    "create index runs_by_wake on runs (wake_at) where wake_at is not null;"
+    "create table letters (run blob, step text, phase text, saga text not null, kind text not null,"
+    "  code text, message text, parked_at integer not null, redrive_at integer not null,"
+    "  primary key (run, step, phase)) without rowid;"
+    "create table holds (run blob, service text, primary key (run, service)) without rowid;"
+    "create index holds_by_service on holds (service);"
+    "create table outbox (key text primary key, kind integer not null, service text,"
+    "  body text not null, count integer not null, tries integer not null, due_at integer not "
+    "null);"
+    "create index outbox_by_due on outbox (kind, due_at);"
+    "create table records (kind text, name text, value text not null, primary key (kind, name));",
 };
 
 static const int FORMAT_VERSION = COUNT_OF(MIGRATIONS);

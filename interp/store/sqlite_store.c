@@ -52,8 +52,7 @@ static void hand_over(evutil_socket_t unused, short what, void *argument) {
 
 // One line when commits start to fail and one when they stop, however many runs are affected.
 static void report_trouble(Worker *worker) {
-  const StoreRequest *append;
-  DL_SEARCH_SCALAR(worker->batch, append, kind, STORE_APPEND);
+  const StoreRequest *append = store_first_write(worker->batch);
   if (!append || worker->failing == (append->result == STORE_UNKNOWN)) return;
   worker->failing = !worker->failing;
   if (worker->failing)
@@ -79,7 +78,7 @@ static void deliver_answers(Errand *errand) {
 
 static void submit(Store *contract, StoreRequest *request) {
   SqliteStore *store = CONTAINER_OF(contract, SqliteStore, contract);
-  Worker *worker = request->kind == STORE_LIST ? &store->reader : &store->writer;
+  Worker *worker = request->kind >= STORE_LIST ? &store->reader : &store->writer;
   if (!worker->waiting && !worker->batch) event_active(worker->hand_over, 0, 0);
   DL_APPEND(worker->waiting, request);
 }

@@ -8,12 +8,25 @@ static void stored_run_free(StoredRun *run) {
   buffer_free(&run->source);
 }
 
+const StoreRequest *store_first_write(const StoreRequest *requests) {
+  while (requests && !store_request_writes(requests)) requests = requests->next;
+  return requests;
+}
+
+Slice store_request_keep(StoreRequest *request, Slice text) {
+  if (!request->texts) arena_init(request->texts = NEW(Arena));
+  return arena_copy(request->texts, text);
+}
+
 void store_request_clear(StoreRequest *request) {
   if (request->kind == STORE_LOAD) stored_run_free(&request->load.run);
   if (request->kind == STORE_LIST) {
     for (size_t i = 0; i < request->list.count; i++) stored_run_free(&request->list.runs[i]);
     free(request->list.runs);
   }
+  if (request->texts) arena_free(request->texts);
+  free(request->texts);
+  buffer_free(&request->rows);
   buffer_free(&request->error);
   *request = (StoreRequest){0};
 }

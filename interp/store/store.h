@@ -1,8 +1,10 @@
 // The contract between the engine and whatever keeps its runs.
 //
 // A store knows each run as a row (saga, business key, status, wake time) and a journal of opaque,
-// numbered events. Its only write is the append. Every request is answered later, on the thread
-// that submitted it, and the request and all that it points to stay untouched until then.
+// numbered events. A run changes only by an append, which also carries what must be found without
+// reading journals: dead letters, held calls and outgoing mail. Every request is answered later, on
+// the thread that submitted it, and the request and all that it points to stay untouched until
+// then.
 #pragma once
 
 #include "base/clock.h"
@@ -17,6 +19,24 @@ typedef enum {
   STORE_UNKNOWN,   // it failed; an append may or may not be there after a restart
 } StoreResult;
 
+// A dead letter; or, in a filter, what one must match, with absent for "any".
+typedef struct {
+  Uuid run;
+  Slice saga, step, phase, kind, code, message;
+  int64_t parked_at;  // in a filter: no later than this
+  int64_t redrive_at; // 0 for never
+  int64_t count;      // of a cause
+} Letter;
+
+typedef enum { MAIL_ALERT, MAIL_NOTICE } MailKind;
+
+// An entry of the outbox. Posting a key that is there replaces its body and adds 1 to its count.
+typedef struct {
+  MailKind kind;
+  Slice key, service, body;
+  int64_t count, tries, due_at;
+} Mail;
+
 typedef struct {
   Uuid id;
   int64_t from_seq, to_seq; // events before and after; from 0 creates the run
@@ -26,6 +46,10 @@ typedef struct {
   bool row_changed;         // false promises that status and wake_at are as last written
   Slice saga, version, key; // read only when the run is created
   Slice source;             // the version's bundle, unless it is known to be stored
+  bool lists_changed;       // then these two replace what the run had
+  Slice letters;            // Letters
+  Slice holds;              // NUL-terminated names of the services that it is held for
+  Slice mail;               // Mails to post
   Uuid key_holder;          // the answer, with STORE_KEY_TAKEN
 } StoreAppend;
 
@@ -59,21 +83,56 @@ typedef struct {
   Uuid id;
 } Wake;
 
-// The earliest wakes that sort after a given one.
+// The earliest wakes that sort after a given one; or, with `held_for`, the runs that are held for
+// that service, each with the time 0.
 typedef struct {
+  Slice held_for;
   Wake after;
   Wake wakes[256]; // the answer
   size_t count;
 } StoreWakes;
 
+// Oldest run first. With `by_cause`, one for each saga, step, phase, kind and code, the most first.
+typedef struct {
+  Letter filter;
+  Uuid after_run;
+  Slice after_step;
+  bool by_cause;
+  size_t limit;
+} StoreLetters;
+
+// A named value that belongs to no run. Putting an absent value deletes it.
+typedef struct {
+  Slice kind, name, value;
+} Record;
+
+typedef enum {
+  STORE_APPEND,
+  STORE_POST,    // mail
+  STORE_RESOLVE, // mail: takes its count off, and sets its tries and due time. With NEVER, drops it
+                 // unless more has come
+  STORE_PUT,     // record
+  STORE_LOAD,    // from here on they only read
+  STORE_WAKES,
+  STORE_MAIL,    // the earliest Mails of mail.kind, up to mail.count
+  STORE_RECORDS, // the Records of record.kind
+  STORE_LIST,    // from here on they may be slow
+  STORE_LETTERS,
+} StoreRequestKind;
+
 typedef struct StoreRequest {
-  enum { STORE_APPEND, STORE_LOAD, STORE_LIST, STORE_WAKES } kind;
+  StoreRequestKind kind;
   union {
     StoreAppend append;
     StoreLoad load;
     StoreList list;
     StoreWakes *wakes;
+    StoreLetters letters;
+    Mail mail;
+    Record record;
   };
+  Buffer rows;  // the answer, where it is Letters, Mails or Records
+  Arena *texts; // what those point to
   void (*done)(struct StoreRequest *);
   StoreResult result;
   Buffer error; // why, with STORE_UNKNOWN
@@ -83,6 +142,16 @@ typedef struct StoreRequest {
 typedef struct Store {
   void (*submit)(struct Store *, StoreRequest *);
 } Store;
+
+static inline bool store_request_writes(const StoreRequest *request) {
+  return request->kind < STORE_LOAD;
+}
+
+// For stores: the first request of a list that writes, or NULL.
+const StoreRequest *store_first_write(const StoreRequest *requests);
+
+// For stores: a copy that lives as long as the request's rows.
+Slice store_request_keep(StoreRequest *request, Slice text);
 
 // Frees what the store has put into an answered request.
 void store_request_clear(StoreRequest *request);

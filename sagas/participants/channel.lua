@@ -1,4 +1,5 @@
 -- The payment channel, which holds the customers' money. Bob has too little for most things.
+-- Idempotent by request id: the barrier answers a repeated key with the stored reply.
 
 local saga = require "saga"
 
@@ -12,7 +13,7 @@ return saga.participant "channel" {
     insert into account values ('alice', 100000000), ('bob', 500), ('李雷', 100000);
   ]],
   state = function(db) return db:rows "select * from account order by id" end,
-  undoes = { ["POST /charges/{order}/refund"] = "POST /charges" },
+  undoes = { ["POST /refunds"] = "POST /charges" },
 
   ["POST /charges"] = function(request, db)
     local charge = request.body
@@ -32,10 +33,17 @@ return saga.participant "channel" {
     )
   end,
 
-  ["POST /charges/{order}/refund"] = function(request, db)
+  ["GET /charges"] = function(request, db)
+    return db:rows(
+      "select 'txn-' || txn as txn from charge where order_id = ? and not refunded",
+      request.query.order
+    )
+  end,
+
+  ["POST /refunds"] = function(request, db)
     local charge = db:row(
       "update charge set refunded = 1 where order_id = ? and not refunded returning account, amount",
-      request.path.order
+      request.body.order
     )
     if not charge then return end
     db:run("update account set balance = balance + ? where id = ?", charge.amount, charge.account)

@@ -10,7 +10,7 @@ return saga.participant "ledger" {
     insert into merchant values ('bookshop', 0), ('茶馆', 0);
   ]],
   state = function(db) return db:rows "select * from merchant order by id" end,
-  undoes = { ["POST /credits/{order}/reverse"] = "POST /credits" },
+  undoes = { ["POST /reversals"] = "POST /credits" },
 
   ["POST /credits"] = function(request, db)
     local credit = request.body
@@ -25,8 +25,8 @@ return saga.participant "ledger" {
     db:run("insert into entry values (?, ?, ?)", credit.order, credit.merchant, credit.amount)
   end,
 
-  ["POST /credits/{order}/reverse"] = function(request, db)
-    local order = request.path.order
+  ["POST /reversals"] = function(request, db)
+    local order = request.body.order
     local standing =
       "select merchant, sum(amount) as net from entry where order_id = ? group by merchant having net <> 0"
     for _, credit in ipairs(db:rows(standing, order)) do

@@ -1,23 +1,26 @@
 -- The merchants' inboxes. A notice cannot be unsent, so this participant has no `state` to restore.
+-- Idempotent by a unique business key: there is one notice for each transaction.
 
 local saga = require "saga"
 
 return saga.participant "merchants" {
-  schema = [[ create table notice (merchant text not null, order_id text not null, txn text not null); ]],
+  barrier = false,
+  schema = [[ create table notice (txn text primary key, merchant text not null, order_id text not null); ]],
 
-  ["POST /merchants/{id}/notices"] = function(request, db)
+  ["POST /notices"] = function(request, db)
+    local notice = request.body
     db:run(
-      "insert into notice values (?, ?, ?)",
-      request.path.id,
-      request.body.order,
-      request.body.txn
+      "insert into notice values (?, ?, ?) on conflict do nothing",
+      notice.txn,
+      notice.merchant,
+      notice.order
     )
   end,
 
-  ["GET /merchants/{id}/notices"] = function(request, db)
+  ["GET /notices"] = function(request, db)
     return db:rows(
       "select order_id, txn from notice where merchant = ? order by rowid",
-      request.path.id
+      request.query.merchant
     )
   end,
 }

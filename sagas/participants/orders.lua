@@ -12,7 +12,7 @@ return saga.participant "orders" {
   state = function(db)
     return db:rows "select id, customer, amount from orders where status = 'placed' order by id"
   end,
-  undoes = { ["POST /orders/{id}/cancel"] = "POST /orders" },
+  undoes = { ["POST /cancellations"] = "POST /orders" },
 
   ["POST /orders"] = function(request, db)
     local order = request.body
@@ -30,10 +30,10 @@ return saga.participant "orders" {
     return { id = order.order_id }
   end,
 
-  ["POST /orders/{id}/cancel"] = function(request, db)
+  ["POST /cancellations"] = function(request, db)
     db:run(
       "update orders set status = 'cancelled' where id = ? and status = 'placed'",
-      request.path.id
+      request.body.order
     )
   end,
 }

@@ -9,7 +9,7 @@ return saga.participant "risk" {
     insert into customer values ('alice', 500000000, 0), ('bob', 500000, 0), ('李雷', 500000, 0);
   ]],
   state = function(db) return db:rows "select * from customer order by id" end,
-  undoes = { ["POST /holds/{order}/release"] = "POST /holds" },
+  undoes = { ["POST /releases"] = "POST /holds" },
 
   ["POST /holds"] = function(request, db)
     local hold = request.body
@@ -28,8 +28,8 @@ return saga.participant "risk" {
     db:run("insert into hold values (?, ?, ?)", hold.order, hold.customer, hold.amount)
   end,
 
-  ["POST /holds/{order}/release"] = function(request, db)
-    local hold = db:row("delete from hold where order_id = ? returning *", request.path.order)
+  ["POST /releases"] = function(request, db)
+    local hold = db:row("delete from hold where order_id = ? returning *", request.body.order)
     if not hold then return end
     db:run(
       "update customer set available = available + ?1, frozen = frozen - ?1 where id = ?2",

@@ -130,12 +130,22 @@ describe("a failed action", function()
     assert.equal("rejected", w:run().failure.kind)
   end)
 
-  it("does not take 202 for success unless told to", function()
-    local w = with_action [[api:post("/x", {}, { accepted = "done" }); api:post("/y")]]
-    w:on("*", 202)
-    w:on("/undo", 200)
-    assert.equal("timeout", w:run().failure.kind)
-    assert.matches("^x y .* undo$", w:trail())
+  it("is sorted by the service's own classify", function()
+    local w = world.new [[
+      local odd = saga.service("other", { classify = function(response)
+        if response.status == 404 then return "ok" end
+        if response.body.busy then return "unavailable" end
+        if response.body.success == false then return "rejected", response.body.why end
+      end })
+      return saga "test" { step "a" { action = function() odd:post "/a" end },
+        step "b" { action = function() odd:post "/b" end, compensate = function() odd:post "/undo" end } }]]
+    w:on("/a", 500, 404)
+    w:on("/b", { 200, { busy = true } }, { 200, { success = false, why = "limit" } })
+    local run = w:run()
+    assert.same(
+      { "rejected", "limit", "a a b b" },
+      { run.failure.kind, run.failure.code, w:trail() }
+    )
   end)
 
   it("can be caught by the script, with all its fields", function()

@@ -33,13 +33,19 @@ describe("a business key", function()
     assert.same({ "a", requests[1].reply }, { w:trail(), requests[19].reply })
   end)
 
-  it("finds its run even when a newer version would refuse the input", function()
-    local w = world.new(ONE)
-    local first = w:run({ old = true }, "k")
-    w:restart [[return saga "test" { input = { new = "string" }, simple "a" }]]
-    assert.equal(first.id, w:start({ old = true }, "k").id)
-    assert.equal("bad_input", w:start({ old = true }, "other").code)
-  end)
+  it(
+    "finds its run even when a newer version would refuse the input, or the saga is gone",
+    function()
+      local w = world.new(ONE)
+      local first = w:run({ old = true }, "k")
+      w:restart [[return saga "test" { input = { new = "string" }, simple "a" }]]
+      assert.equal(first.id, w:start({ old = true }, "k").id)
+      assert.equal("bad_input", w:start({ old = true }, "other").code)
+      w:restart(false)
+      assert.equal(first.id, w:start({ old = true }, "k").id)
+      assert.equal("unknown_saga", w:start({ old = true }, "other").code)
+    end
+  )
 
   it("is not needed", function()
     local w = world.new(ONE)

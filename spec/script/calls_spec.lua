@@ -89,6 +89,7 @@ describe("a call", function()
     ['api:post("/a", { x = { print } })'] = "cannot write as JSON: a function at .x[1]",
     ['api:post("/a", ctx)'] = "ctx is not data",
     ['api:post("/a", ("x"):rep(5 << 20))'] = "more than the size limit of 4194304 bytes",
+    ['api:get("/a", nil, {})'] = "get has no body",
     ['api.post("/a")'] = "call a service with a colon",
     ['table.sort({ 1, 2 }, function() api:get "/a" end)'] = "cannot be called from inside sort",
     ['saga.service("late"):get "/a"'] = "must be declared when the script loads",

@@ -80,7 +80,7 @@ describe("a script is refused at load, with its file and line, for", function()
     },
     {
       "a gap among the steps",
-      '\nreturn saga "test" { simple "a", undefined, simple "b" }',
+      '\nreturn saga "test" { simple "a", nil, simple "b" }',
       "2: saga 'test' has nil as entry 2",
     },
     {
@@ -101,6 +101,37 @@ describe("a script is refused at load, with its file and line, for", function()
     { "no return", 'saga "test" {\n simple "a" }', "2: the file must end by returning a saga" },
     { "a new global", "\nhelper = 1", "2: cannot set the global 'helper'" },
     {
+      "a misspelt compensator",
+      'return saga "test" { step "a" { action = print,\n compensate = refnud } }',
+      "2: 'refnud' is not defined",
+    },
+    { "__concat", "local T = {}\nfunction T.__concat() end", "2: __concat is not available" },
+    {
+      "a full-width comma",
+      "\nlocal t = { 1， 2 }",
+      "2: '}' expected near '<\\239>'; is that a full-width mark",
+    },
+    {
+      "a pivot in a parallel",
+      'return saga "test" { saga.parallel "p" { saga.sequence "s" {\n step "a" { action = print, pivot = true } } } }',
+      "2: step 'a' cannot be a pivot inside a parallel",
+    },
+    {
+      "a detached step with a compensator",
+      'return saga "test" {\n step "a" { action = print, compensate = print, detach = true } }',
+      "2: step 'a' is detached, so it cannot have `compensate`",
+    },
+    {
+      "an unknown kind to degrade on",
+      'return saga "test" { step "a" { action = print,\n compensation = { degrade = { "rejcted" } } } }',
+      "2: step 'a': compensation.degrade.1 cannot be 'rejcted'; did you mean 'rejected'?",
+    },
+    {
+      "a step named output",
+      'return saga "test" {\n step "output" { action = print } }',
+      "2: step 'output' needs another name",
+    },
+    {
       "a missing module",
       '\nrequire "money"',
       "2: module 'money' not found: there is no lib/money.lua",
@@ -108,7 +139,7 @@ describe("a script is refused at load, with its file and line, for", function()
     {
       "a call at load",
       '\napi:get "/x"',
-      "2: only a step's action or compensator can call a service",
+      "2: only a step's own functions can call a service",
     },
     { "an endless loop", "\nwhile true do end", "2: the script went past its CPU limit" },
   } do

@@ -151,6 +151,14 @@ describe("JSON", function()
       assert.matches(('"input":%s,"output":%s,'):format(text, text), reply, nil, true)
     end)
 
+    it("may have 131,072 arrays and objects and no more", function()
+      local w = world.new(ECHO)
+      assert.matches(
+        "more arrays and objects than the limit of 131072",
+        w:start("[" .. ("{},"):rep(131071) .. "{}]").detail
+      )
+    end)
+
     it("may nest 100 deep and no more", function()
       local w = world.new(ECHO)
       assert.equal("completed", w:run(("["):rep(100) .. "1" .. ("]"):rep(100)).status)

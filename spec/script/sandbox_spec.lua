@@ -23,6 +23,7 @@ describe("the sandbox", function()
     ["a loop in __close"] = "local x <close> = setmetatable({}, { __close = function() while true do end end })",
     ["a pattern that backtracks"] = 'local found = ("a"):rep(5000):find(("a-"):rep(20) .. "b")',
     ["such a pattern under pcall"] = 'while true do pcall(string.gsub, ("a"):rep(5000), ("a-"):rep(20) .. "b", "") end',
+    ["a long sort"] = 'local all, text = {}, ("x"):rep(1 << 20); for i = 1, 1e5 do all[i] = text end; table.sort(all)',
     ["repeating nothing for ever"] = 'local text = (""):rep(math.maxinteger)',
     ["moving nothing for ever"] = "table.move({}, 1, math.maxinteger - 1, 1)",
   } do
@@ -89,7 +90,7 @@ describe("the sandbox", function()
     ["count = 1"] = "cannot set the global 'count'",
     ['getmetatable("").__index = nil'] = "attempt to index a boolean",
     ["setmetatable({}, { __gc = print })"] = "__gc is not available",
-    ["setmetatable({}, { __concat = print })"] = "__concat is not available",
+    ['local text = "n: " .. saga.null'] = "attempt to concatenate a JSON null",
     ["local function f() return 1 + f() end; f()"] = "stack overflow",
     ['error { code = "mine" }'] = 'test.lua:2: error: {"code":"mine"}',
     ['error "\\xff"'] = "test.lua:2: \u{fffd}",

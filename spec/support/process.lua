@@ -167,7 +167,8 @@ function Folder:listen(words)
 end
 
 function Folder:sql(database, query)
-  local child = process.run("sqlite3", { database, query, cwd = self.path })
+  local child =
+    process.run("sqlite3", { "-cmd", ".timeout 30000", database, query, cwd = self.path })
   assert(child.status == 0, child.err)
   return (child.out:gsub("\n$", ""))
 end

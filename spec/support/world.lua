@@ -6,6 +6,7 @@
 --
 -- An answer is a status, { status, body, delay =, retry_after =, sends = }, "lost" (sent, and no
 -- reply), "unsent", or a function of the call that gives one of those. The default is 200.
+-- Alerts and notices are in `mail`, and are scripted by their service's name; alerts go to "pager".
 
 local json = require "skald.json"
 local options = require "skald.options"
@@ -31,8 +32,12 @@ local function answer(self, call)
   call.headers = url.parse_headers("\n" .. call.head:gsub("%z", "\n"))
   call.key, call.path = call.headers["idempotency-key"], call.target:match "^[^?]*"
   call.at, call.json = self:now(), call.body and json.decode(call.body)
-  self.calls[#self.calls + 1] = call
-  local script = self.scripts[call.path] or self.scripts["*"] or { 200 }
+  call.callback = call.headers["saga-callback"]
+    and call.headers["saga-callback"]:match "^http://skald.test(.*)"
+  local is_mail = call.path == ""
+  if is_mail then call.path = call.service end
+  table.insert(is_mail and self.mail or self.calls, call)
+  local script = self.scripts[call.path] or not is_mail and self.scripts["*"] or { 200 }
   local given = script[2] ~= nil and table.remove(script, 1) or script[1]
   if type(given) == "function" then given = given(call) end
   if type(given) == "number" then given = { given } end
@@ -51,10 +56,18 @@ end
 
 function world.new(text, settings_of_world)
   local chosen = settings_of_world or {}
-  local self = setmetatable({ calls = {}, scripts = {}, commits = 0, text = text }, World)
+  local self =
+    setmetatable({ calls = {}, mail = {}, scripts = {}, commits = 0, text = text }, World)
   self.sim = sim.open {
     seed = chosen.seed or 1,
     limits = options.merge(settings.DEFAULT_LIMITS, chosen.limits),
+    services = {
+      options.merge({ name = "api", breaker_failures = 20, breaker_wait = 2000 }, chosen.breaker),
+      { name = "other" },
+    },
+    callback_url = "http://skald.test",
+    alert_service = "pager",
+    alert_window = 10000,
     answer = function(call) return answer(self, call) end,
     commit = function()
       self.commits = self.commits + 1
@@ -119,6 +132,14 @@ function World:run(input, key) return self:settle(assert(self:start(input, key).
 
 function World:journal(id) return self:request("GET", "/v1/runs/" .. id .. "/journal").events end
 
+function World:act(id, action, body)
+  return self:request("POST", "/v1/runs/" .. id .. "/" .. action, body)
+end
+
+function World:call_back(call, body) return self:request("POST", call.callback, body) end
+
+function World:letters(query) return (self:request("GET", "/v1/dead-letters?" .. (query or ""))) end
+
 function World:calls_to(path)
   local found = {}
   for _, call in ipairs(self.calls) do
@@ -129,6 +150,7 @@ end
 
 function World:await_call(path, count)
   self:advance_until(function() return #self:calls_to(path) >= (count or 1) end)
+  return self:calls_to(path)[count or 1]
 end
 
 -- Such as "a b undo-a".

@@ -177,7 +177,7 @@ describe("the API", function()
     assert.matches("needs its token", p.folder:skald({ "runs", "--server", server.url }).err)
   end)
 
-  it("outlives a caller who leaves while waiting", function()
+  it("lets go of a caller who leaves while waiting", function()
     p.mock:on("/a", "hold")
     local server = p:serve()
     local caller = process.spawn(
@@ -185,7 +185,12 @@ describe("the API", function()
       { "-d{}", "--noproxy", "*", server.url .. "/v1/sagas/test/runs?wait=60s" }
     )
     local held = p.mock:await_call "/a"
+    local function descriptors()
+      return #require("skald.system").list("/proc/" .. server.pid .. "/fd")
+    end
+    local while_waiting = descriptors()
     caller:stop()
+    process.await(function() return descriptors() < while_waiting end, "its socket to be closed")
     held.release()
     assert.equal("completed", p:settle(held.headers["saga-run"]).status)
     assert.equal(0, server:stop().status)

@@ -36,7 +36,7 @@ describe("the command line", function()
     assert_usage_error({ "run" }, "FILE is missing")
     assert_usage_error(
       { "run", run, "--inptu", "1" },
-      "unknown flag --inptu; did you mean 'input'?"
+      "unknown flag --inptu; did you mean '--input'?"
     )
     assert_usage_error({ "run", run, "--input" }, "--input needs a value")
     assert_usage_error({ "run", run, "--limit", "1" }, "'run' does not take --limit")
@@ -73,6 +73,10 @@ describe("the command line", function()
       { "serve", "sagas" },
       "sagas/skald.conf:2: the environment variable NO_SUCH_VARIABLE is not set"
     )
+    p:configure "return { services = {} }"
+    assert_usage_error({ "run", run }, "settings are assigned")
+    p:configure 'services = { api = URL }; alerts = "pager"'
+    assert_usage_error({ "run", run }, "alerts in skald.conf go to the unknown service 'pager'")
     p:configure ""
     p:edit "\nreturn nil + 1"
     assert_usage_error({ "run", run }, "sagas/test.lua:2: attempt to perform arithmetic")
@@ -84,7 +88,7 @@ describe("the command line", function()
     it("exits with 0, 1 or 3, and prints a plain trace into a pipe", function()
       local function trace(status)
         local child = p:spawn_run():wait()
-        assert.same({ status, "" }, { child.status, child.err })
+        assert.same({ status, status == 3 }, { child.status, child.err ~= "" })
         return (child.out:gsub("[%x-][%x-]+%-%x+", "ID"):gsub("[%d.]+ m?s", "T"))
       end
       assert.equal("test ID\n  ok       a  T\n  ok       b  T\ncompleted in T\n{}\n", trace(0))
@@ -103,7 +107,7 @@ describe("the command line", function()
         trace(1)
       )
       p.mock:on("/undo-a", 400)
-      assert.matches("stuck +a %(compensator%).*skald show ID", trace(3))
+      assert.matches("stuck +a %(compensator%).*skald retry ID %-%-config sagas\n", trace(3))
     end)
 
     it("draws a live, coloured trace on a terminal, where users' text stays text", function()
@@ -218,6 +222,16 @@ describe("the command line", function()
         "differs from the running server's"
       )
       assert_usage_error({ "runs", "--participants", "sagas" }, "differs from the running server's")
+    end)
+
+    it("does not borrow the services of another `run` that has the database", function()
+      p.mock:on("/a", "hold")
+      local first = p:spawn_run()
+      local held = p.mock:await_call "/a"
+      p:configure 'services = { api = "http://127.0.0.1:1" }'
+      assert_usage_error({ "run", "sagas/test.lua" }, "the address of service 'api' differs")
+      held.release()
+      assert.equal(0, first:wait().status)
     end)
 
     it("follows its run through a server's crash and restart", function()

@@ -101,9 +101,15 @@ describe("over HTTP", function()
       local body, response = api:get "/text"
       return { body, response.headers["X-Id"], api:get "/empty" == nil } end },
       output = function(ctx) return ctx.results.a end }]]
-    p.mock:on("/text", { 200, "fine", { ["Content-Type"] = "text/plain", ["x-id"] = "7" } })
+    p.mock:on("/text", { 200, "fine\xff", { ["Content-Type"] = "text/plain", ["x-id"] = "7" } })
     p.mock:on("/empty", { 204, "" })
-    assert.same({ "fine", "7", true }, p:run().output)
+    assert.same({ "fine\u{fffd}", "7", true }, p:run().output)
+  end)
+
+  it("a service that a script has renamed is a bug, not a crash", function()
+    local p =
+      project.new [[return saga "test" { step "a" { action = function() api.name = "x"; api:get "/" end } }]]
+    assert.equal("test.lua:1: there is no service 'x'", p:run().failure.message)
   end)
 
   it("Retry-After sets the next attempt's time", function()
@@ -151,6 +157,8 @@ describe("over HTTP", function()
     local run = p:start({}, "?wait=60s").json
     assert.equal("Bearer sk_live_hush", p.mock.requests[1].headers.authorization)
     assert.equal("bad Bearer ************", run.failure.message)
+    p.mock:on("/a", function(request) return { 200, { echo = request.headers.authorization } } end)
+    assert.equal("Bearer ************", p:start({}, "?wait=60s").json.output.echo)
     server:stop()
     assert.is_nil((server.err .. p.folder:read "skald.db"):find "hush")
   end)

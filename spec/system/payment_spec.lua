@@ -41,8 +41,9 @@ describe("the payment example", function()
     assert.equal("over_limit", pay("bob", "bookshop", 9999999).failure.code)
     assert.equal("insufficient_funds", pay("bob", "bookshop", 501).failure.code)
     assert.equal("unknown_merchant", pay("alice", "nobody", 1999).failure.code)
+    assert.equal("compensated", pay("alice", "nobody", 1999, "..").status)
     assert.same(balanced(0, 0), books(folder))
-    assert.same({ order = "订单/1", txn = "txn-2" }, pay("李雷", "茶馆", 1999).output)
+    assert.same({ order = "订单/1", txn = "txn-3" }, pay("李雷", "茶馆", 1999).output)
     assert.equal("duplicate_order", pay("alice", "bookshop", 5).failure.code)
     assert.same(balanced(1999, 1), books(folder))
   end)
@@ -124,6 +125,10 @@ describe("the payment example", function()
             repeated = repeated + step.attempts - 1
           end
         end
+        process.await(
+          function() return books(folder).notices == completed end,
+          "the detached notices"
+        )
         server:stop()
         assert.is_true(repeated > 0, "no kill fell inside a step")
         assert.equal(#load.payments, tonumber(folder:sql("skald.db", "select count(*) from runs")))

@@ -67,6 +67,14 @@ describe("the database", function()
     assert.matches("skald.db is in use", second.err)
   end)
 
+  it("is not created through a dangling link, which would give it two owners", function()
+    assert(uv.fs_symlink("skald.db", p.folder.path .. "/alias.db"))
+    assert.matches(
+      "a link to a file that does not exist",
+      p:spawn_run({ "--db", "alias.db" }):wait().err
+    )
+  end)
+
   it("works in a folder whose path is longer than a socket's may be", function()
     local database = ("deep/"):rep(40) .. "my.db"
     p.folder:write(database, "")

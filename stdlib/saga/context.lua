@@ -14,6 +14,7 @@ local context = {}
 ---@field results table<string, any>
 ---@field failures table<string, table>
 ---@field failure { step: string, kind: string, code: string?, message: string? }?
+---@field operator any
 ---@field attempt integer
 ---@field started_at string
 ---@field uuid fun(ctx: saga.Context, label: string): string
@@ -102,6 +103,7 @@ function context.maker(plan)
     started_at = attempt.fact,
     input = function() return (json.decode(attempt.fact "input")) end,
     results = function() return setmetatable({}, Results) end,
+    operator = function() return (json.decode(attempt.fact "operator" or "")) end,
     failures = function() return {} end,
     failure = function()
       local step, kind, code, message = attempt.run_failure()

@@ -5,6 +5,9 @@ local options = require "skald.options"
 
 local failure = {}
 
+failure.KINDS =
+  { timeout = true, error = true, unavailable = true, conflict = true, rejected = true, bug = true }
+
 ---@class saga.Failure
 ---@field kind "timeout"|"error"|"unavailable"|"conflict"|"rejected"
 ---@field code string

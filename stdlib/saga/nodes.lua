@@ -1,6 +1,7 @@
 -- Declarations of a saga and its nodes. Each checks its own options as it is written, so that an
 -- error has the right line. saga.plan then checks the tree as a whole.
 
+local failure = require "saga.failure"
 local options = require "skald.options"
 local schema = require "saga.schema"
 
@@ -19,18 +20,16 @@ local Node = {}
 function nodes.is_node(value) return getmetatable(value) == Node end
 
 local retry_count = options.integer(0, 1000000)
-local retries_by_kind = options.record {
-  timeout = retry_count,
-  error = retry_count,
-  unavailable = retry_count,
-  conflict = retry_count,
-  rejected = retry_count,
-  bug = retry_count,
-}
+local by_kind = {}
+for kind in pairs(failure.KINDS) do
+  by_kind[kind] = retry_count
+end
+local retries_by_kind = options.record(by_kind)
 
 ---@type table<string, Checker>
 local POLICY = {
   timeout = options.timeout,
+  callback_timeout = options.timeout,
   retries = function(value, site)
     return (type(value) == "table" and retries_by_kind or retry_count)(value, site)
   end,
@@ -41,7 +40,20 @@ local POLICY = {
   end,
 }
 
-local DEFAULTS = options.merge(POLICY, { compensation = options.record(POLICY) })
+---@type table<string, Checker>
+local WAY_BACK = options.merge(POLICY, {
+  redrive = function(value, site) return value ~= false and options.timeout(value, site) end,
+  degrade = function(value, site)
+    if type(value) ~= "table" then return options.boolean(value, site) and failure.KINDS or {} end
+    local kinds = {}
+    for _, kind in ipairs(options.list_of(options.one_of(failure.KINDS))(value, site)) do
+      kinds[kind] = true
+    end
+    return kinds
+  end,
+})
+
+local DEFAULTS = options.merge(POLICY, { compensation = options.record(WAY_BACK) })
 
 ---@param site Site
 ---@param position integer
@@ -80,7 +92,14 @@ end
 
 nodes.step = declarer(
   "step",
-  options.merge(DEFAULTS, { action = options.fn, compensate = options.fn }),
+  options.merge(DEFAULTS, {
+    action = options.fn,
+    compensate = options.fn,
+    confirm = options.fn,
+    probe = options.fn,
+    pivot = options.boolean,
+    detach = options.boolean,
+  }),
   "action"
 )
 
@@ -96,6 +115,7 @@ nodes.parallel = declarer("parallel", {})
 nodes.saga = declarer("saga", {
   input = schema.compile,
   output = options.fn,
+  deadline = options.timeout,
   defaults = options.record(DEFAULTS),
 })
 

@@ -18,6 +18,7 @@ local participant = {}
 ---@field schema string[] migrations
 ---@field state? fun(db: Database): any
 ---@field undoes table<string, string|false>
+---@field deferred table<string, integer> routes that answer 202, and their delays
 ---@field barrier boolean
 ---@field routes saga.Route[]
 local Participant = {}
@@ -35,6 +36,7 @@ local FIELDS = {
   end,
   state = options.fn,
   barrier = options.boolean,
+  deferred = options.map_of(options.duration),
   undoes = options.map_of(
     function(value, site) return value ~= false and options.string(value, site) end
   ),
@@ -67,12 +69,14 @@ end
 
 ---@param declared saga.Participant
 ---@param by_name table<string, saga.Route>
-local function check_undoes(declared, by_name)
-  local site = options.inside(declared.site, "undoes")
-  for _, route in ipairs(names.sorted(declared.undoes)) do
-    for _, name in ipairs { route, declared.undoes[route] or nil } do
-      if not by_name[name] then
-        options.refuse(site, "names the unknown route '%s'%s", name, names.hint(name, by_name))
+local function check_route_names(declared, by_name)
+  for _, option in ipairs { "undoes", "deferred" } do
+    for _, route in ipairs(names.sorted(declared[option])) do
+      for _, name in ipairs { route, option == "undoes" and declared.undoes[route] or nil } do
+        if not by_name[name] then
+          local site = options.inside(declared.site, option)
+          options.refuse(site, "names the unknown route '%s'%s", name, names.hint(name, by_name))
+        end
       end
     end
   end
@@ -90,10 +94,17 @@ function participant.declare(name)
       routes[#routes + 1] = by_name[key]
       return true
     end)(given, site)
-    local defaults =
-      { name = name, site = site, routes = routes, schema = {}, undoes = {}, barrier = true }
+    local defaults = {
+      name = name,
+      site = site,
+      routes = routes,
+      schema = {},
+      undoes = {},
+      deferred = {},
+      barrier = true,
+    }
     local declared = setmetatable(options.merge(defaults, checked), Participant)
-    check_undoes(declared, by_name)
+    check_route_names(declared, by_name)
     return declared
   end
 end

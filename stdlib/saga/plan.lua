@@ -6,7 +6,8 @@ local options = require "skald.options"
 local plan = {}
 
 local MAX_DEPTH = 64
-local BUILT_IN = { timeout = 10000, backoff = 200 }
+local BUILT_IN = { timeout = 10000, backoff = 200, callback_timeout = 300000 }
+local FIRST_REDRIVE = 30000
 
 ---@class saga.Entry
 ---@field index integer from 0
@@ -28,6 +29,9 @@ local function describe_policy(settings)
     retries = settings.retries,
     first_wait = not listed and settings.backoff or nil,
     waits = listed and settings.backoff or nil,
+    callback_timeout = settings.callback_timeout,
+    redrive = settings.redrive,
+    degrade = settings.degrade,
   }
 end
 
@@ -37,14 +41,20 @@ local COMPILERS = {}
 function COMPILERS.step(own, defaults)
   local forward = options.merge(BUILT_IN, defaults, own)
   -- The way back has its own budget: `retries = 0` on a charge must not weaken its refund.
-  local inherited = { timeout = forward.timeout, backoff = forward.backoff }
-  local back = options.merge(inherited, defaults.compensation, own.compensation)
+  local back = options.merge(forward, { redrive = FIRST_REDRIVE })
+  back.retries = nil
+  back = options.merge(back, defaults.compensation, own.compensation)
+  forward.redrive = back.redrive or own.detach and FIRST_REDRIVE
   local description = {
     kind = "task",
+    pivot = own.pivot,
+    detach = own.detach,
     action = describe_policy(forward),
+    probe = own.probe and describe_policy(forward),
     compensate = own.compensate and describe_policy(back),
+    confirm = own.confirm and describe_policy(back),
   }
-  return description, { action = own.action, compensate = own.compensate }
+  return description, own
 end
 
 function COMPILERS.sleep(own)
@@ -57,7 +67,7 @@ function COMPILERS.sequence() return { kind = "group" }, {} end
 function COMPILERS.parallel() return { kind = "group", concurrent = true }, {} end
 
 function COMPILERS.saga(own)
-  return { kind = "group", asks = own.output ~= nil }, { [""] = own.output }
+  return { kind = "group", asks = own.output ~= nil, deadline = own.deadline }, { [""] = own.output }
 end
 
 ---@param compiled saga.Plan
@@ -72,6 +82,27 @@ local function claim_name(compiled, entry)
   compiled.by_name[node.name] = entry
 end
 
+---@param node saga.Node
+---@param path string
+---@param in_parallel boolean
+local function check_place(node, path, in_parallel)
+  local own = node.options
+  if own.pivot and in_parallel then
+    options.refuse(
+      node.site,
+      "cannot be a pivot inside a parallel, where a sibling could still fail"
+    )
+  end
+  for _, name in ipairs { "compensate", "confirm", "pivot" } do
+    if own.detach and own[name] then
+      options.refuse(node.site, "is detached, so it cannot have `%s`", name)
+    end
+  end
+  if path == "output" then
+    options.refuse(node.site, "needs another name: the saga's output has this one")
+  end
+end
+
 ---@param root saga.Node
 ---@return saga.Plan
 function plan.compile(root)
@@ -80,8 +111,10 @@ function plan.compile(root)
   ---@param node saga.Node
   ---@param path string
   ---@param depth integer
+  ---@param in_parallel boolean
   ---@return saga.Entry
-  local function add(node, path, depth)
+  local function add(node, path, depth, in_parallel)
+    check_place(node, path, in_parallel)
     if depth > MAX_DEPTH then
       options.refuse(node.site, "is nested more than %d deep", MAX_DEPTH)
     end
@@ -92,14 +125,18 @@ function plan.compile(root)
     description.path, description.children = path, node.children[1] and {}
     if node ~= root then claim_name(compiled, entry) end
     for i, child in ipairs(node.children) do
-      entry.children[i] =
-        add(child, node == root and child.name or path .. "." .. child.name, depth + 1)
+      entry.children[i] = add(
+        child,
+        node == root and child.name or path .. "." .. child.name,
+        depth + 1,
+        in_parallel or node.kind == "parallel"
+      )
       description.children[i] = entry.children[i].index
     end
     return entry
   end
 
-  add(root, "", 0)
+  add(root, "", 0, false)
   return compiled
 end
 

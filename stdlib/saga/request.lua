@@ -66,7 +66,14 @@ local function fill_in(path, values)
   return (
     path:gsub("{([^{}/]*)}", function(name)
       local site = options.inside(options.inside(SITE, "path"), name)
-      if not values or values[name] == nil then options.refuse(site, "is missing for %s", path) end
+      if not values or values[name] == nil then
+        options.refuse(
+          site,
+          "is missing for %s%s",
+          path,
+          values and "" or "; options come after any body"
+        )
+      end
       local value = scalar(values[name], site)
       if value == "" then options.refuse(site, "is empty, which would name another route") end
       return url.escape(value)

@@ -20,6 +20,7 @@ local NO_OPTIONS = {}
 ---@class saga.Service
 ---@field name string
 ---@field accepted string?
+---@field classify? fun(response: saga.Response): string?, string?, string?
 local Service = {}
 Service.__index = Service
 
@@ -112,13 +113,23 @@ end
 
 ---@param call saga.Call
 ---@param response saga.Response
+---@param kind string
+---@param code any
+---@param message any
 ---@return saga.Failure
-local function refusal(call, response)
+local function refusal(call, response, kind, code, message)
+  local status = response.status
+  local answer = "answered "
+    .. status
+    .. (status // 100 == 3 and ", and redirects are not followed" or "")
   return {
-    kind = kind_of(response.status),
-    code = stated(response.body, "code", "error", "reason") or "http_" .. response.status,
-    message = stated(response.body, "message", "detail")
-      or about(call, "answered " .. response.status),
+    kind = kind,
+    code = code and kept(tostring(code), 500)
+      or stated(response.body, "code", "error", "reason")
+      or "http_" .. status,
+    message = message and kept(tostring(message), 500)
+      or stated(response.body, "message", "detail")
+      or about(call, answer),
   }
 end
 
@@ -133,23 +144,33 @@ local function read_body(call, response)
     response.body = body
     return nil
   end
-  response.body = response.text
+  response.body = text.mend(response.text)
   if not (response.headers["content-type"] or "json"):lower():find "json" then return nil end
-  return { kind = "error", code = "unreadable", message = about(call, "its reply has " .. problem) }
+  return {
+    kind = "error",
+    code = "unreadable",
+    message = about(call, "its reply is not valid JSON: " .. problem),
+  }
 end
+
+local check_verdict = options.one_of(options.merge(failure.KINDS, { ok = true }))
 
 ---@param call saga.Call
 ---@param response saga.Response
 ---@param checked table
----@return saga.Failure?
+---@return saga.Failure|"later"|nil # nil for a success
 local function judge(call, response, checked)
-  local unreadable = read_body(call, response)
-  if response.status // 100 ~= 2 then return refusal(call, response) end
-  if response.status == 202 and not (checked.accepted or call.service.accepted) then
-    local what = 'answered 202, which does not say that the work was done; see `accepted = "done"`'
-    return { kind = "timeout", code = "accepted", message = about(call, what) }
+  local unreadable, status = read_body(call, response), response.status
+  if call.service.classify then
+    local kind, code, message = call.service.classify(response)
+    if kind and check_verdict(kind, { label = "what classify returns" }) == "ok" then return nil end
+    if kind then return refusal(call, response, kind, code, message) end
   end
-  return unreadable
+  if status // 100 ~= 2 then return refusal(call, response, kind_of(status)) end
+  if status ~= 202 or checked.accepted or call.service.accepted then return unreadable end
+  if checked.accept and checked.accept[202] then return unreadable end
+  local _, phase = attempt.position()
+  return phase == "probe" and refusal(call, response, "timeout") or "later"
 end
 
 ---@param self saga.Service
@@ -171,23 +192,31 @@ local function send(self, method, path, body, given)
     attempt.send(self.name, method, target, payload, headers, writes, checked.key)
 
   local call = { service = self, method = method, target = target, body = payload }
-  if not status then
-    fail(call, { kind = KIND_OF_SILENCE[head], code = head, message = about(call, reply) })
-  end
-  local response = setmetatable({ status = status, text = reply, head = head }, Response)
-  local failed = judge(call, response, checked)
-  attempt.judge(failed and failed.kind)
-  if failed and not (checked.accept and checked.accept[status]) then
-    fail(call, failed, response, retry_after)
+  local response = status and setmetatable({ status = status, text = reply, head = head }, Response)
+  local verdict = not status
+      and { kind = KIND_OF_SILENCE[head], code = head, message = about(call, reply) }
+    or judge(call, response, checked)
+  if type(verdict) == "table" then
+    attempt.report(self.name, verdict.kind, verdict.code, verdict.message)
+    if not (checked.accept and checked.accept[status]) then
+      fail(call, verdict, response, retry_after)
+    end
+  else
+    attempt.report(self.name)
+    if verdict == "later" then attempt.defer() end
   end
   return response.body, response
 end
 
 ---@param path string
 ---@param given table?
+---@param surplus nil
 ---@return any body
 ---@return saga.Response
-function Service:get(path, given) return send(self, "GET", path, nil, given) end
+function Service:get(path, given, surplus)
+  if surplus ~= nil then error("get has no body: its options are its second argument", 0) end
+  return send(self, "GET", path, nil, given)
+end
 
 for _, method in ipairs { "POST", "PUT", "PATCH", "DELETE" } do
   Service[method:lower()] = function(self, path, body, given)
@@ -195,7 +224,7 @@ for _, method in ipairs { "POST", "PUT", "PATCH", "DELETE" } do
   end
 end
 
-local check_settings = options.record { accepted = request.check_accepted }
+local check_settings = options.record { accepted = request.check_accepted, classify = options.fn }
 
 ---@param name string
 ---@param settings table?

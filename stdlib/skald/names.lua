@@ -50,7 +50,8 @@ function names.hint(name, valid)
   local typed, all = tostring(name):sub(1, 64):lower(), names.sorted(valid)
   local nearest, least = nil, #typed // 3 + 2
   for _, candidate in ipairs(all) do
-    local edits = distance(typed, candidate:lower())
+    local shortened = #typed > 2 and candidate:lower():find(typed, 1, true) == 1
+    local edits = shortened and 1 or distance(typed, candidate:lower())
     if edits < least then
       nearest, least = candidate, edits
     end

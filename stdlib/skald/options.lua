@@ -83,6 +83,17 @@ function options.integer(low, high)
   end
 end
 
+---@param valid table<string, any>
+---@return Checker
+function options.one_of(valid)
+  return function(value, site)
+    if not valid[value] then
+      options.refuse(site, "cannot be %s%s", options.show(value), names.hint(value, valid))
+    end
+    return value
+  end
+end
+
 ---In milliseconds.
 ---@type Checker
 function options.duration(value, site)

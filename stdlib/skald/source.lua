@@ -10,6 +10,11 @@ source.files = {}
 ---@field file string
 ---@field line integer
 
+---@param text string
+---@param position integer
+---@return integer
+local function line_at(text, position) return select(2, text:sub(1, position):gsub("\n", "")) + 1 end
+
 ---Reads a text file as editors save it: with or without a BOM, and with any line ending.
 ---@param path string
 ---@return string? text
@@ -22,8 +27,7 @@ function source.read(path)
   text = text:gsub("^\xef\xbb\xbf", ""):gsub("\r\n?", "\n")
   local valid, at = utf8.len(text)
   if valid then return text end
-  local _, newlines = text:sub(1, at):gsub("\n", "")
-  error(("%s:%d: this is not UTF-8; save the file as UTF-8"):format(path, newlines + 1), 0)
+  error(("%s:%d: this is not UTF-8; save the file as UTF-8"):format(path, line_at(text, at)), 0)
 end
 
 ---@param name string
@@ -33,7 +37,18 @@ end
 function source.compile(name, text, environment)
   source.files[name] = text
   local chunk, problem = load(text:gsub("^#[^\n]*", ""), "@" .. name, "t", environment)
-  return chunk or error(problem, 0)
+  if not chunk then
+    local stray = problem:find "near '<\\%d+>'$"
+      and "; is that a full-width mark, or a no-break space?"
+    error(problem .. (stray or ""), 0)
+  end
+  -- It can crash Lua 5.4.4, and can be added to a metatable at any time, so look at the text.
+  local code = text:gsub("%-%-[^\n]*", "")
+  local at = code:find "%f[%w_]__concat%f[^%w_]"
+  if at then
+    error(("%s:%d: __concat is not available to scripts"):format(name, line_at(code, at)), 0)
+  end
+  return chunk
 end
 
 ---The users' frames of a coroutine, innermost first.
@@ -104,7 +119,8 @@ local function message_of(value)
     local written, text = pcall(require("skald.json").encode, value)
     if written then return "error: " .. text end
   end
-  return (tostring(value):gsub("^%[[%w._]+%]:%d+: ", "")) -- a line of the stdlib helps nobody
+  local message = tostring(value):gsub("^%[[%w._]+%]:%d+: ", "") -- a line of the stdlib helps nobody
+  return (message:gsub("a userdata value", "a JSON null"))
 end
 
 ---Describes an error that ended `thread`.

@@ -71,10 +71,21 @@ end
 url.BASE_RULE = "an http:// or https:// URL with no query or fragment"
 
 ---@param given string
----@return string? # without a slash at its end; nil unless it follows BASE_RULE
+---@return string? # nil unless it follows BASE_RULE
 function url.base(given)
   if not given:lower():find "^https?://[^/]" or given:find "[?#%s%c]" then return nil end
-  return (given:gsub("/+$", ""))
+  return given
+end
+
+---@param address string as in "127.0.0.1:7242", "[::1]:7242" or only a port, which is on loopback
+---@return string? host
+---@return string? port
+function url.split_address(address)
+  local host, port = address:match "^%[?(.-)%]?:?(%d+)$"
+  if not host or tonumber(port) > 65535 or not (host == "" or address:find ":%d+$") then
+    return nil
+  end
+  return host ~= "" and host or "127.0.0.1", port
 end
 
 return url

@@ -3,12 +3,14 @@
 
 ---@class skald.attempt
 ---@field position fun(): integer?, string? its node and phase; nothing outside an attempt
----@field fact fun(name: "input"|"id"|"key"|"started_at"|"attempt"): any
+---@field fact fun(name: "input"|"id"|"key"|"started_at"|"operator"|"attempt"): any
 ---@field run_failure fun(): string?, string?, string?, string? step, kind, code, message
 ---@field result fun(node: integer): boolean?, string? whether it was reached, and its JSON
 ---@field uuid fun(label: string): string
 ---@field log fun(line: string)
 ---@field judge fun(kind: string?) gives the verdict on the last call; nil for success
+---@field report fun(service: string, kind: string?, code: string?, message: string?) judges, and tells the breaker
+---@field defer fun() ends the function, to wait for a callback; `report` ends it if the breaker is open
 ---@field in_doubt fun(): boolean an earlier send of the last call has an unknown outcome
 local attempt = {}
 

@@ -1,5 +1,5 @@
 ---@meta skald.text
--- The C core's rules for text (bindings/text.c).
+-- The C core's rules for text and time (bindings/text.c).
 
 ---@class skald.text
 ---@field printable fun(text: string): string with control characters spelled out
@@ -8,6 +8,7 @@
 ---@field digest fun(text: string): string SHA-256, in hex
 ---@field duration fun(text: string): integer? milliseconds
 ---@field time fun(text: string): integer? milliseconds since the epoch, of a time that the API wrote
+---@field now fun(): integer milliseconds since the epoch
 ---@field log fun(level: string, message: string)
 local text = {}
 

@@ -21,7 +21,11 @@ local function split(words)
     if not name then
       operands[#operands + 1] = words[i]
     elseif not flag then
-      exit.usage("unknown flag --%s%s", name, names.hint(name, commands.flags))
+      exit.usage(
+        "unknown flag --%s%s",
+        name,
+        (names.hint(name, commands.flags):gsub("mean '", "mean '--"))
+      )
     elseif not flag.value then
       flags[name] = equals == "" or exit.usage("--%s takes no value", name)
     else

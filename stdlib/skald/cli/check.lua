@@ -12,16 +12,13 @@ local command = {}
 -- For secrets that are not set where the check runs. It passes as a header and as a URL.
 local STAND_IN = "http://unset.invalid"
 
----@param path string
+---@param script Script that has failed to load as a saga, or not
 ---@param limits Limits
 ---@return Script
-local function load_either(path, limits)
-  local script = scripts.load("saga", path, limits)
-  local file <close> = script.problem and io.open(path) or nil
-  if file and (file:read "a" or ""):find "saga%.participant" then
-    return scripts.load("participant", path, limits)
-  end
-  return script
+local function reconsider(script, limits)
+  local file <close> = script.problem and io.open(script.path) or nil
+  local is_participant = file and (file:read "a" or ""):find "saga%.participant"
+  return is_participant and scripts.load("participant", script.path, limits) or script
 end
 
 ---@param flags Flags
@@ -33,8 +30,13 @@ local function load_all(flags, path, is_folder)
   local conf, problem = settings.read_conf(folder, STAND_IN)
   local chosen = settings.combine(flags, conf or {})
   local found = is_folder and scripts.load_folder("saga", folder, chosen.limits)
-    or { load_either(path, chosen.limits) }
+    or { scripts.load("saga", path, chosen.limits) }
   if not found[1] then exit.usage("there is no saga in %s: it has no *.lua file", path) end
+  -- Beside a skald.conf, `serve` would take every script for a saga.
+  local may_be_participants = not is_folder or not system.file_kind(folder .. "/skald.conf")
+  for i, script in ipairs(may_be_participants and found or {}) do
+    found[i] = reconsider(script, chosen.limits)
+  end
   if problem then table.insert(found, 1, { path = folder .. "/skald.conf", problem = problem }) end
   if chosen.participants and (is_folder or flags.participants) then
     local participants = scripts.load_folder("participant", chosen.participants, chosen.limits)

@@ -16,13 +16,26 @@ commands.flags = {
   listen = { value = "HOST:PORT", about = "the address; any but loopback needs SKALD_TOKEN" },
   input = { value = "JSON|@FILE|-", about = "the run's input (default: {})" },
   key = { value = "KEY", about = "the business key; a saga has one run for each" },
-  saga = { value = "NAME", about = "only runs of this saga" },
+  saga = { value = "NAME", about = "only this saga" },
   status = {
     value = "STATUS",
     about = "running, waiting, compensating, stuck, completed or compensated",
   },
   limit = { value = "COUNT", about = "how many, at most (default: 50)" },
-  after = { value = "ID", about = "continue a list after this run" },
+  after = { value = "ID", about = "continue a list from where it says that there are more" },
+  notify = { value = "SERVICE", about = "post the run to this service when it has ended" },
+  ["callback-url"] = {
+    value = "URL",
+    about = "the address at which participants can reach this process",
+  },
+  config = { value = "DIR", about = "with no server: the folder of skald.conf (default: this one)" },
+  step = { value = "PATH", about = "only this step" },
+  kind = { value = "KIND", about = "timeout, error, unavailable, conflict, rejected or bug" },
+  code = { value = "CODE", about = "only failures with this code" },
+  rate = { value = "COUNT", about = "dead letters to replay each second (default: 100)" },
+  reason = { value = "TEXT", about = "why, for the journal" },
+  by = { value = "NAME", about = "who, for the journal (default: your user name)" },
+  data = { value = "JSON", about = "for scripts, as ctx.operator" },
   json = { about = "print JSON" },
   help = { about = "explain the command" },
   version = { about = "print the version" },
@@ -37,6 +50,11 @@ commands.flags = {
 ---@field notes string?
 ---@field examples string[]
 
+local WHERE = " service participants db server json"
+local ACTING = " reason by config listen callback-url" .. WHERE
+local FOLLOWS =
+  "It then follows the run. Exits with 0, with 2 if the run's state forbids it, or with 3 if it is stuck."
+
 ---@type Command[]
 commands.all = {
   {
@@ -44,7 +62,7 @@ commands.all = {
     operands = "FILE",
     module = "run",
     about = "run a saga once, with a live trace",
-    flags = "input key service participants db server json",
+    flags = "input key notify listen callback-url" .. WHERE,
     notes = "Exits with 0 if completed, 1 if compensated, 2 for bad usage, script or input, 3 if stuck.",
     examples = {
       "skald run sagas/payment.lua --input @sagas/inputs/payment.json",
@@ -56,7 +74,7 @@ commands.all = {
     operands = "DIR",
     module = "serve",
     about = "serve the sagas in a folder over HTTP, and finish interrupted runs",
-    flags = "listen service participants db",
+    flags = "listen callback-url service participants db",
     notes = "Listens on 127.0.0.1:7242 by default. SIGTERM or Ctrl-C drains; a second one stops at once.",
     examples = { "skald serve sagas", "SKALD_TOKEN=... skald serve sagas --listen 0.0.0.0:7242" },
   },
@@ -65,7 +83,7 @@ commands.all = {
     operands = "",
     module = "look",
     about = "list runs, newest first",
-    flags = "saga status key limit after service participants db server json",
+    flags = "saga status key limit after" .. WHERE,
     examples = { "skald runs --status stuck", "skald runs --saga payment --key A-17 --json" },
   },
   {
@@ -73,8 +91,71 @@ commands.all = {
     operands = "ID",
     module = "look",
     about = "show one run and its history, by id or business key",
-    flags = "saga service participants db server json",
+    flags = "saga" .. WHERE,
     examples = { "skald show 019b7d3e-52a1-7c04-9f3b-6d1e0a47c2b8", "skald show A-17" },
+  },
+  {
+    name = "dead-letters",
+    operands = "[replay]",
+    module = "letters",
+    about = "count and list the steps that have no retries left, or retry them in bulk",
+    flags = "saga step kind code limit after rate" .. ACTING,
+    notes = "A replay exits with 3 if any run is stuck again. Ctrl-C stops it.",
+    examples = {
+      "skald dead-letters --saga payment",
+      "skald dead-letters replay --kind timeout --rate 50",
+    },
+  },
+  {
+    name = "retry",
+    operands = "ID",
+    module = "act",
+    about = "try a run's dead letters again, with fresh retries",
+    flags = "step data saga" .. ACTING,
+    notes = FOLLOWS,
+    examples = { 'skald retry A-17 --reason "the account is open again"' },
+  },
+  {
+    name = "skip",
+    operands = "ID",
+    module = "act",
+    about = "count a dead letter as done; going forward, --data is the step's result",
+    flags = "step data saga" .. ACTING,
+    notes = "It needs a --reason. " .. FOLLOWS,
+    examples = { 'skald skip A-17 --reason "refunded by bank transfer, ticket 4411"' },
+  },
+  {
+    name = "cancel",
+    operands = "ID",
+    module = "act",
+    about = "stop a run and roll it back",
+    flags = "data saga" .. ACTING,
+    notes = FOLLOWS,
+    examples = { 'skald cancel A-17 --reason "the customer rang"' },
+  },
+  {
+    name = "pause",
+    operands = "SERVICE",
+    module = "act",
+    about = "hold a service's calls, spending no retries",
+    flags = "reason by" .. WHERE,
+    examples = { 'skald pause channel --reason "maintenance until 03:00"' },
+  },
+  {
+    name = "resume",
+    operands = "SERVICE",
+    module = "act",
+    about = "let a paused service's calls go on",
+    flags = "reason by" .. WHERE,
+    examples = { "skald resume channel" },
+  },
+  {
+    name = "services",
+    operands = "",
+    module = "act",
+    about = "list services, and which are paused or failing",
+    flags = WHERE,
+    examples = { "skald services" },
   },
   {
     name = "check",

@@ -14,7 +14,10 @@ local url = require "skald.url"
 
 local hosting = {}
 
-local SERVICE_DEFAULTS = { concurrency = 256, queue = 10000 }
+local SERVICE_DEFAULTS = { concurrency = 256, queue = 5000 }
+local BREAKER_DEFAULTS = { failures = 20, wait = 2000 }
+
+hosting.DEFAULT_ADDRESS = "127.0.0.1:7242"
 
 ---@class Hosting
 ---@field settings Settings
@@ -28,15 +31,16 @@ local Hosting = {}
 Hosting.__index = Hosting
 
 ---@param address string
+---@param only_callbacks boolean? which need no token
 ---@return Listener
-function hosting.listen(address)
-  local name, port = address:match "^%[?(.-)%]?:?(%d+)$"
-  if not name or tonumber(port) > 65535 or not (name == "" or address:find ":%d+$") then
+function hosting.listen(address, only_callbacks)
+  local name, port = url.split_address(address)
+  if not name then
     exit.usage("'%s' is not an address to listen on, such as 127.0.0.1:7242", address)
   end
-  local listener, problem = system.listen(name ~= "" and name or "127.0.0.1", port)
+  local listener, problem = system.listen(name, port)
   if not listener then exit.usage("cannot listen on %s: %s", address, problem) end
-  if not listener.loopback and not settings.token() then
+  if not listener.loopback and not only_callbacks and not settings.token() then
     exit.usage("%s is not a loopback address, so it needs a bearer token: set SKALD_TOKEN", address)
   end
   return listener
@@ -73,12 +77,17 @@ local function resolve_services(self)
     self.services[name] = options.merge(self.services[name], { url = address })
   end
   for name, service in pairs(self.services) do
-    self.services[name] = service.url and options.merge(SERVICE_DEFAULTS, service, { name = name })
-    for _, file in ipairs { "ca", "certificate", "key" } do
-      if service[file] and not system.file_kind(service[file]) then
-        exit.usage("service '%s': its tls.%s, %s, does not exist", name, file, service[file])
-      end
-    end
+    local breaker = options.merge(BREAKER_DEFAULTS, service.breaker)
+    local flat = { name = name, breaker_failures = breaker.failures, breaker_wait = breaker.wait }
+    self.services[name] = service.url and options.merge(SERVICE_DEFAULTS, service, flat)
+  end
+  local pager = self.settings.alerts.service
+  if pager and not self.services[pager] then
+    exit.usage(
+      "alerts in skald.conf go to the unknown service '%s'%s",
+      pager,
+      names.hint(pager, self.services)
+    )
   end
 end
 
@@ -116,38 +125,64 @@ function Hosting:find_unknown_service(script)
   end
 end
 
----What a guest compares its flags with. A URL may hold a password, so it is only a digest.
+---A URL may hold a password, so commands compare only digests.
+---@param address string
+---@return string
+function hosting.digest(address) return text.digest((address:gsub("/+$", ""))) end
+
+---What a guest compares its settings with.
 ---@param self Hosting
 ---@param serves boolean?
 ---@return string
 local function facts(self, serves)
   local digests = {}
   for name, service in pairs(self.services) do
-    digests[name] = text.digest(service.url)
+    digests[name] = hosting.digest(service.url)
   end
-  local folder = self.settings.participants
+  local folder, hosted = self.settings.participants, {}
+  for _, script in ipairs(self.participants) do
+    hosted[script.name] = not self.settings.flagged[script.name]
+  end
   return json.encode {
     version = system.version,
     serves = serves or false,
     services = digests,
+    hosted = hosted,
     participants = folder and system.real_path(folder),
   }
 end
 
----@param role { may_create: boolean?, serves: boolean?, takes_guests: boolean?, listener: integer?, token: string? }
+---@param list string[]
+---@return string
+local function entries(list) return table.concat(list, "\0") .. (list[1] and "\0" or "") end
+
+---@param self Hosting
+---@param listener Listener?
+---@return string?
+local function callback_url(self, listener)
+  if self.settings.callback_url then return (self.settings.callback_url:gsub("/+$", "")) end
+  return listener and (listener.url:gsub("//0%.0%.0%.0:", "//127.0.0.1:"):gsub("%[::%]", "[::1]"))
+end
+
+---@param role { may_create: boolean?, serves: boolean?, takes_guests: boolean?, token: string? }
+---@param listener Listener?
 ---@return boolean opened false if another process owns the database
-function Hosting:open(role)
+function Hosting:open(role, listener)
   local services = {}
-  for _, service in pairs(self.services) do
-    services[#services + 1] = service
+  for i, name in ipairs(names.sorted(self.services)) do
+    services[i] = self.services[name]
   end
   local problem, busy
   self.host, problem, busy = host.open(options.merge(role, {
     database = self.database,
+    listener = listener and listener.socket,
+    callback_url = callback_url(self, listener),
     limits = self.settings.limits,
     services = services,
-    secrets = table.concat(self.settings.secrets, "\0")
-      .. (self.settings.secrets[1] and "\0" or ""),
+    alert_service = self.settings.alerts.service,
+    alert_window = self.settings.alerts.window,
+    secrets = entries(self.settings.secrets),
+    credentials = entries(self.settings.credentials),
     facts = facts(self, role.serves),
   }))
   if not self.host and not busy then exit.usage("cannot open %s: %s", self.database, problem) end

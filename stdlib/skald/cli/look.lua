@@ -1,5 +1,6 @@
 -- skald runs and skald show: the commands that only look.
 
+local advice = require "skald.cli.advice"
 local exit = require "skald.cli.exit"
 local json = require "skald.json"
 local session = require "skald.cli.session"
@@ -9,10 +10,6 @@ local style = require "skald.cli.style"
 local command = {}
 
 local LARGEST_PAGE = 1000
-
----@param status string
----@return Cell
-local function status_cell(status) return { style.STATUS_COLOURS[status], status } end
 
 ---@param client Session
 ---@param flags Flags
@@ -34,21 +31,30 @@ local function list(client, flags)
   return all
 end
 
+---What holds a run up, or else why it is rolling back.
+---@param run table
+---@return string?
+local function trouble_of(run)
+  for _, step in ipairs(run.steps) do
+    if step.status == "stuck" then
+      return step.path .. ": " .. story.describe_failure(step.failure)
+    end
+  end
+  return story.present(run.failure) and story.describe_run_failure(run.failure)
+end
+
 ---@param runs table[]
 local function print_runs(runs)
-  local rows = { {} }
-  for i, title in ipairs { "ID", "SAGA", "STATUS", "KEY", "STARTED", "FAILURE" } do
-    rows[1][i] = { "dim", title }
-  end
+  local rows = { style.heading("ID", "SAGA", "STATUS", "KEY", "STARTED", "FAILURE") }
   for i, run in ipairs(runs) do
-    local failure = story.present(run.failure)
+    local trouble = trouble_of(run)
     rows[i + 1] = {
       run.id,
       run.saga,
-      status_cell(run.status),
+      style.status(run.status),
       style.plain(story.present(run.key) or "-", 40),
       run.created_at:sub(1, 19) .. "Z",
-      failure and style.plain(failure.step .. ": " .. story.describe_failure(failure), 60),
+      trouble and style.plain(trouble, 60),
     }
   end
   style.print_table(rows)
@@ -70,22 +76,6 @@ function command.runs(flags)
   end
 end
 
----@param client Session
----@param name string a run's id or business key
----@param saga string?
----@return string id
-local function find_run(client, name, saga)
-  local holders = name ~= ""
-      and client:get("/v1/runs", { key = name, saga = saga, limit = "2" }).runs
-    or {}
-  if holders[2] then
-    exit.usage("runs of several sagas have the key '%s'; choose one with --saga", name)
-  end
-  if holders[1] then return holders[1].id end
-  if #name ~= 36 or name:find "[^%x-]" then exit.usage("no run has the id or key '%s'", name) end
-  return name
-end
-
 ---@param run table
 local function print_summary(run)
   print(("%s %s  %s"):format(style.paint("bold", run.saga), run.id, story.ending(run)))
@@ -96,7 +86,7 @@ local function print_summary(run)
     { "started", run.created_at },
     { "input", json.encode(run.input) },
     { "output", run.output ~= json.null and json.encode(run.output) },
-    { "failure", failure and failure.step .. ": " .. story.describe_failure(failure) },
+    { "failure", failure and story.describe_run_failure(failure) },
   } do
     if row[2] then rows[#rows + 1] = { { "dim", row[1] }, style.plain(row[2], 2000) } end
   end
@@ -110,8 +100,9 @@ local function print_steps(steps)
     local notes = {}
     if step.attempts > 1 then notes[1] = style.count(step.attempts, "attempt") end
     notes[#notes + 1] = step.failure and story.describe_failure(step.failure)
+    notes[#notes + 1] = step.held_for and ("for service '%s'"):format(step.held_for)
     notes[#notes + 1] = step.wake_at and "until " .. step.wake_at
-    rows[i] = { step.path, status_cell(step.status), table.concat(notes, "; ") }
+    rows[i] = { step.path, style.status(step.status), table.concat(notes, "; ") }
   end
   print("\n" .. style.paint("bold", "steps"))
   style.print_table(rows, "  ")
@@ -132,7 +123,7 @@ end
 ---@param name string
 function command.show(flags, name)
   local client <close> = session.open(flags)
-  local path = "/v1/runs/" .. find_run(client, name, flags.saga)
+  local path = "/v1/runs/" .. client:find_run(name)
   local run, as_json = client:get(path)
   if flags.json then
     io.write(as_json)
@@ -141,6 +132,7 @@ function command.show(flags, name)
   print_summary(run)
   print_steps(run.steps)
   print_history(client:get(path .. "/journal").events)
+  advice.print(run, advice.same_flags(flags))
 end
 
 return command

@@ -38,12 +38,12 @@ function command.serve(flags, folder)
   local own <close> = hosting.prepare(chosen, settings.database(flags))
   local IN_USE = "%s is in use: another skald process owns it"
   if session.knock(own.database) then exit.usage(IN_USE, own.database) end
-  local listener = hosting.listen(chosen.listen or "127.0.0.1:7242")
+  local listener = hosting.listen(chosen.listen or hosting.DEFAULT_ADDRESS)
   local role = {
     may_create = true,
     serves = true,
     takes_guests = true,
-    listener = listener.socket,
+
     token = settings.token(),
   }
 
@@ -51,7 +51,8 @@ function command.serve(flags, folder)
   session.persist(
     own.database,
     function()
-      return own:open(role) or session.knock(own.database) and exit.usage(IN_USE, own.database)
+      return own:open(role, listener)
+        or session.knock(own.database) and exit.usage(IN_USE, own.database)
     end
   )
   own:start(sagas)
@@ -60,6 +61,12 @@ function command.serve(flags, folder)
     if problem then
       text.log("WARN", ("no run of '%s' can start: %s"):format(script.name, problem))
     end
+  end
+  if not listener.loopback and not chosen.callback_url then
+    text.log(
+      "WARN",
+      "callback_url is not set, so participants on other machines may not be able to call back"
+    )
   end
   if own.participants[1] then
     text.log(

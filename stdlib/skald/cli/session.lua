@@ -6,7 +6,9 @@ local fetch = require "skald.fetch"
 local hosting = require "skald.cli.hosting"
 local json = require "skald.json"
 local names = require "skald.names"
+local options = require "skald.options"
 local settings = require "skald.cli.settings"
+local style = require "skald.cli.style"
 local system = require "skald.system"
 local text = require "skald.text"
 local url = require "skald.url"
@@ -19,7 +21,9 @@ local POLL_MS = 10
 ---@class Session
 ---@field flags Flags
 ---@field settings Settings
----@field script Script? the saga that it runs; without one it only looks
+---@field drives boolean else it only looks
+---@field script Script? the saga that it runs
+---@field listener Listener? for callbacks
 ---@field database string?
 ---@field connection Connection?
 ---@field own Hosting?
@@ -43,37 +47,64 @@ end
 ---@param database string
 ---@param try fun(): boolean?
 function session.persist(database, try)
-  local deadline = system.now() + PATIENCE_MS
+  local deadline = text.now() + PATIENCE_MS
   while not try() do
-    if system.await_signal(POLL_MS) or system.now() > deadline then
-      exit.with(exit.TROUBLE, "the process that owns %s does not answer", database)
+    if system.await_signal(POLL_MS) or text.now() > deadline then
+      exit.with(exit.TROUBLE, "no server answers for %s; what it has stored is safe", database)
     end
   end
 end
 
+-- A server's settings rule. Another `skald run` is no such authority: it only came first, and its
+-- services may be another environment's, so then skald.conf must agree as well.
 ---@param self Session
 ---@param facts table
-local function compare_flags(self, facts)
-  local ADVICE = "leave the flag out, or use another --db"
-  for _, name in ipairs(names.sorted(self.settings.flagged)) do
-    if facts.services[name] ~= text.digest(self.settings.flagged[name]) then
-      exit.usage("--service %s differs from the running server's; %s", name, ADVICE)
-    end
-  end
-  local folder = self.flags.participants
+local function compare_settings(self, facts)
+  local chosen, strict = self.settings, self.script and not facts.serves
+  local owner = facts.serves and "the running server's"
+    or "that of the command that is using this database"
+  local folder = self.flags.participants or strict and chosen.participants
   if folder and (system.real_path(folder) or folder) ~= facts.participants then
-    exit.usage("--participants %s differs from the running server's; %s", folder, ADVICE)
+    exit.usage(
+      "the participants' folder %s differs from %s; use the same, or another --db",
+      folder,
+      owner
+    )
+  end
+  for _, name in ipairs(strict and self.script.services or names.sorted(chosen.flagged)) do
+    local address = chosen.flagged[name] or (chosen.services[name] or {}).url
+    local is_hosted = not chosen.flagged[name] and folder and facts.hosted[name]
+    if not is_hosted and facts.services[name] ~= (address and hosting.digest(address)) then
+      exit.usage(
+        "the address of service '%s' differs from %s; use the same, or another --db",
+        name,
+        owner
+      )
+    end
   end
 end
 
 ---@param self Session
 ---@return boolean
 local function become_owner(self)
-  local runs = self.script ~= nil
-  self.own = self.own or hosting.prepare(runs and self.settings or settings.load {}, self.database)
-  local problem = runs and self.own:find_unknown_service(self.script)
+  local chosen = self.drives and self.settings or settings.load {}
+  self.own = self.own or hosting.prepare(chosen, self.database)
+  local problem = self.script and self.own:find_unknown_service(self.script)
   if problem then exit.usage("%s", problem) end
-  if not self.own:open { may_create = runs, takes_guests = runs } then return false end
+  if self.drives and not self.listener then
+    -- A public address leads to where the server would listen.
+    local address = chosen.callback_url and (chosen.listen or hosting.DEFAULT_ADDRESS)
+      or self.flags.listen
+    self.listener = hosting.listen(address or "127.0.0.1:0", true)
+  end
+  if
+    not self.own:open(
+      { may_create = self.script ~= nil, takes_guests = self.drives },
+      self.listener
+    )
+  then
+    return false
+  end
   self.own:start {}
   return true
 end
@@ -85,7 +116,7 @@ local function attach(self)
     self.connection, facts = session.knock(self.database)
     -- Taking the file from a server that is restarting would keep it from coming back.
     if not facts then return not self.owner_serves and become_owner(self) end
-    compare_flags(self, facts)
+    compare_settings(self, facts)
     self.owner_serves = facts.serves
     return true
   end)
@@ -100,19 +131,22 @@ local function connect_to_server(self)
     headers = token and url.header_entry("Authorization", "Bearer " .. token),
   }
   if self.flags.service or self.flags.participants then
-    compare_flags(self, self:get "/v1/server")
+    compare_settings(self, self:get "/v1/server")
   end
 end
 
 ---@param flags Flags
----@param chosen Settings?
+---@param chosen Settings? with them, it can drive runs
 ---@param script Script?
 ---@return Session
 function session.open(flags, chosen, script)
-  local self = setmetatable(
-    { flags = flags, settings = chosen or settings.load(flags), script = script },
-    Session
-  )
+  local self = {
+    flags = flags,
+    settings = chosen or settings.load(flags),
+    drives = chosen ~= nil,
+    script = script,
+  }
+  setmetatable(self, Session)
   if flags.server then
     connect_to_server(self)
     return self
@@ -123,6 +157,17 @@ function session.open(flags, chosen, script)
   end
   attach(self)
   return self
+end
+
+---For a command that acts on stored runs. Its skald.conf is in --config, or else the current folder.
+---@param flags Flags
+---@return Session
+function session.open_to_act(flags)
+  if flags.config and not system.file_kind(flags.config .. "/skald.conf") then
+    exit.usage("--config takes a folder with a skald.conf, and %s has none", flags.config)
+  end
+  system.catch_signals()
+  return session.open(flags, settings.load(flags, flags.config or "."))
 end
 
 ---@param self Session
@@ -143,6 +188,7 @@ local function exchange(self, request)
     end
     if self.flags.server then exit.with(exit.TROUBLE, "cannot reach the server: %s", body) end
     self.connection:close()
+    if self.owner_serves then style.complain "the server has gone; waiting for it to come back" end
     attach(self)
   end
   return self.own.host:request(request)
@@ -176,6 +222,33 @@ end
 ---@return string json
 function Session:get(path, query)
   return self:request { method = "GET", target = path .. "?" .. url.build_query(query or {}) }
+end
+
+---Sends an operator's action, with who and why.
+---@param path string
+---@param fields table?
+---@return any answer
+---@return string json
+function Session:act(path, fields)
+  local by = self.flags.by or os.getenv "SUDO_USER" or os.getenv "USER" or "command line"
+  local body = options.merge(
+    { by = text.mend(by), reason = self.flags.reason and text.mend(self.flags.reason) },
+    fields
+  )
+  return self:request { method = "POST", target = path, body = json.encode(body) }
+end
+
+---@param name string a run's id or business key
+---@return string id
+function Session:find_run(name)
+  local query = { key = name, saga = self.flags.saga, limit = "2" }
+  local holders = name ~= "" and self:get("/v1/runs", query).runs or {}
+  if holders[2] then
+    exit.usage("runs of several sagas have the key '%s'; choose one with --saga", name)
+  end
+  if holders[1] then return holders[1].id end
+  if #name ~= 36 or name:find "[^%x-]" then exit.usage("no run has the id or key '%s'", name) end
+  return name
 end
 
 function Session:__close()

@@ -11,7 +11,7 @@ local settings = {}
 
 ---@type Limits
 settings.DEFAULT_LIMITS =
-  { body = 4 << 20, depth = 100, cpu = 1000, memory = 256 << 20, active_runs = 10000 }
+  { body = 4 << 20, depth = 100, cpu = 1000, memory = 256 << 20, active_runs = 20000 }
 
 ---@class Settings
 ---@field limits Limits
@@ -19,7 +19,10 @@ settings.DEFAULT_LIMITS =
 ---@field participants string? a folder
 ---@field services table<string, table> from skald.conf
 ---@field flagged table<string, string> the URLs from --service
+---@field callback_url string?
+---@field alerts { service: string?, window: integer }
 ---@field secrets string[]
+---@field credentials string[]
 
 ---@param folder string
 ---@param path string?
@@ -40,9 +43,13 @@ function settings.read_conf(folder, stand_in)
   if not read then return nil, result end
   local conf = json.decode(result)
   conf.participants = relative_to(folder, conf.participants)
-  for _, service in pairs(conf.services or {}) do
-    for name, file in pairs(service.tls or {}) do
-      service[name] = relative_to(folder, file)
+  for name, service in pairs(conf.services or {}) do
+    for role, file in pairs(service.tls or {}) do
+      service[role] = relative_to(folder, file)
+      if file ~= stand_in and not system.file_kind(service[role]) then
+        return nil,
+          ("%s: services.%s.tls.%s: there is no file %s"):format(path, name, role, service[role])
+      end
     end
   end
   return conf
@@ -73,7 +80,13 @@ function settings.combine(flags, conf)
     participants = flags.participants or conf.participants,
     services = conf.services or {},
     flagged = settings.flagged_services(flags),
+    callback_url = flags["callback-url"] and (url.base(flags["callback-url"]) or exit.usage(
+      "--callback-url must be %s",
+      url.BASE_RULE
+    )) or conf.callback_url,
+    alerts = options.merge({ window = 10000 }, conf.alerts),
     secrets = conf.secrets or {},
+    credentials = conf.credentials or {},
   }
 end
 

@@ -29,6 +29,13 @@ function story.describe_failure(failure)
   return message and message ~= code and what .. ": " .. message or what
 end
 
+---@param failure table
+---@return string
+function story.describe_run_failure(failure)
+  return (story.present(failure.step) and failure.step .. ": " or "")
+    .. story.describe_failure(failure)
+end
+
 local MARKS = {
   ok = { "green", "✓" },
   undone = { "yellow", "↩" },
@@ -38,8 +45,17 @@ local MARKS = {
   unknown = { "magenta", "?" },
   rollback = { "yellow", "«" },
   sleep = { "cyan", "z" },
+  waiting = { "cyan", "…" },
+  callback = { "cyan", "←" },
+  held = { "magenta", "‖" },
+  probe = { "cyan", "?" },
+  confirm = { "green", "✓" },
+  detached = { "dim", "→" },
+  operator = { "magenta", "*" },
   log = { "dim", "·" },
 }
+
+local ROLES = { compensate = " (compensator)", confirm = " (confirm)", probe = " (probe)" }
 
 ---@param word string
 ---@param event table
@@ -49,8 +65,8 @@ local MARKS = {
 local function line(word, event, note, quiet)
   local colour, symbol = table.unpack(MARKS[word])
   local mark = style.paint(colour, (style.width and symbol .. " " or "") .. ("%-8s"):format(word))
-  local going_back = event.phase == "compensate" and word ~= "undone"
-  local step = style.paint("bold", event.step) .. (going_back and " (compensator)" or "")
+  local role = not (word == "undone" or word == event.phase) and ROLES[event.phase] or ""
+  local step = style.paint("bold", event.step or "the run") .. role
   return mark .. " " .. step .. (note and "  " .. style.paint(quiet and "dim" or nil, note) or "")
 end
 
@@ -74,12 +90,50 @@ end
 local TELLERS = {}
 
 function TELLERS.attempt_succeeded(event, began)
-  return line(
-    event.phase == "compensate" and "undone" or "ok",
-    event,
-    between(began.at, event.at),
-    true
-  )
+  if event.phase == "probe" then
+    return line(
+      "probe",
+      event,
+      event.result ~= nil and "the action did happen" or "the action is not seen so far"
+    )
+  end
+  local word = ({ compensate = "undone", confirm = "confirm" })[event.phase] or "ok"
+  return line(word, event, began and between(began.at, event.at), true)
+end
+
+function TELLERS.attempt_deferred(event)
+  return line("waiting", event, "for a callback, up to " .. between(event.at, event.wake_at))
+end
+
+function TELLERS.callback_received(event)
+  return line("callback", event, event.kind and "no" or "yes", true)
+end
+
+function TELLERS.callback_ignored(event)
+  return line("callback", event, "late or repeated, so it changes nothing")
+end
+
+function TELLERS.attempt_held(event)
+  local cause = event.kind and "; " .. story.describe_failure(event) or ""
+  return line("held", event, ("service '%s' is paused or failing%s"):format(event.service, cause))
+end
+
+function TELLERS.step_detached(event)
+  return line("detached", event, "the run does not wait for it", true)
+end
+
+for kind, deed in pairs {
+  step_retried = "retried",
+  step_skipped = "skipped",
+  cancel_requested = "cancelled",
+} do
+  TELLERS[kind] = function(event)
+    return line(
+      "operator",
+      event,
+      ("%s by %s%s"):format(deed, event.by, event.reason and ": " .. event.reason or "")
+    )
+  end
 end
 
 function TELLERS.attempt_failed(event)
@@ -102,20 +156,33 @@ end
 
 function TELLERS.sleep_ended(event) return line("ok", event) end
 
-function TELLERS.step_parked(event) return line("stuck", event, "it has no retries left") end
+function TELLERS.step_parked(event)
+  local fate = event.wake_at and "tried again in " .. between(event.at, event.wake_at)
+    or "left to an operator"
+  local cause = event.detail and "; " .. story.describe_failure(event) or ""
+  local note = ("a dead letter, %s%s%s"):format(
+    fate,
+    event.degraded and "; the rest goes on" or "",
+    cause
+  )
+  return line("stuck", event, note), traceback_lines(event)
+end
 
 function TELLERS.rollback_started(event)
-  -- With a traceback the cause was no attempt, so no line has told it yet.
-  local note = event.detail and story.describe_failure(event) or "failed, so the run is taken back"
-  return line("rollback", event, note, not event.detail), traceback_lines(event)
+  -- Unless the cause was an attempt, no line has told it yet.
+  local untold = event.detail or event.kind == "deadline" or event.kind == "cancelled"
+  local note = untold and story.describe_failure(event) or "failed, so the run is taken back"
+  return line("rollback", event, note, not untold), traceback_lines(event)
 end
+
+local INCIDENTAL = { logged = true, callback_received = true, callback_ignored = true }
 
 ---@param event table
 ---@return string[]
 function Story:tell(event)
   local teller, began = TELLERS[event.type], self.open[event.step]
-  if event.step and event.type ~= "logged" then
-    local goes_on = event.type == "attempt_started" or event.wake_at
+  if event.step and not INCIDENTAL[event.type] then
+    local goes_on = event.type == "attempt_started" or event.type == "attempt_held" or event.wake_at
     self.open[event.step] = goes_on and event or nil
   end
   if event.type == "rollback_started" then
@@ -124,6 +191,14 @@ function Story:tell(event)
     end
   end
   return teller and { teller(event, began) } or {}
+end
+
+---@return boolean
+function Story:has_open_attempt()
+  for _, latest in pairs(self.open) do
+    if latest.type == "attempt_started" then return true end
+  end
+  return false
 end
 
 ---@param run table

@@ -19,6 +19,13 @@ style.STATUS_COLOURS = {
   compensating = "yellow",
   compensated = "yellow",
   completed = "green",
+  confirming = "cyan",
+  confirmed = "green",
+  held = "magenta",
+  skipped = "dim",
+  ok = "green",
+  paused = "magenta",
+  failing = "red",
   failed = "red",
   stuck = "red",
   cancelled = "dim",
@@ -66,6 +73,25 @@ end
 function style.count(count, noun) return ("%d %s%s"):format(count, noun, count == 1 and "" or "s") end
 
 ---@alias Cell string|{ [1]: string?, [2]: string } text, or a colour and text
+
+---@param status string
+---@return Cell
+function style.status(status) return { style.STATUS_COLOURS[status], status } end
+
+---@param ... string
+---@return Cell[]
+function style.heading(...)
+  local row = {}
+  for i, title in ipairs { ... } do
+    row[i] = { "dim", title }
+  end
+  return row
+end
+
+---Clears the line that a terminal is drawing over.
+function style.clear_line()
+  if style.width then io.write "\r\27[K" end
+end
 
 ---Prints rows in aligned columns.
 ---@param rows Cell[][]

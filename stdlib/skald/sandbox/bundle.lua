@@ -47,10 +47,12 @@ local function run(main, read, print)
     return modules[name]
   end
 
-  globals = environment.new { require = require_module, print = print }
+  local relax
+  globals, relax = environment.new { require = require_module, print = print }
   local text, problem = read(main)
   local result = source.compile(main, text or error(problem, 0), globals)()
   finished = true
+  relax()
   return result
 end
 

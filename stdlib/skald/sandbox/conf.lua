@@ -11,11 +11,12 @@ local entry = {}
 
 local SHORTEST_SECRET = 6 -- blanking anything shorter out of replies would garble them
 
-local secrets = json.array()
+local secrets, credentials = json.array(), json.array() -- see bindings/http/services.h
 
+---@param list string[]
 ---@param value string?
-local function note_secret(value)
-  if value and #value >= SHORTEST_SECRET then secrets[#secrets + 1] = value end
+local function note(list, value)
+  if value and #value >= SHORTEST_SECRET then list[#list + 1] = value end
 end
 
 ---@type Checker
@@ -24,7 +25,7 @@ local function size(value, site)
   local scale = ({ [""] = 1, KiB = 1 << 10, MiB = 1 << 20, GiB = 1 << 30 })[unit]
   local bytes = scale and tonumber(count) * 1.0 * scale
   if not bytes or bytes < 64 << 10 or bytes > 1 << 30 then
-    options.expected(site, 'a size from "64KiB" to "1GiB"', value)
+    options.expected(site, 'a size in KiB, MiB or GiB, from "64KiB" to "1GiB"', value)
   end
   return math.tointeger(bytes)
 end
@@ -33,8 +34,8 @@ end
 ---@type Checker
 local function header(value, site)
   options.string(value, site)
-  for _, word in ipairs { "auth", "cookie", "key", "secret", "token" } do
-    if site.key:lower():find(word) then note_secret(value:match "%S+$") end
+  for _, word in ipairs { "auth", "api.?key", "cookie", "password", "secret", "token" } do
+    if site.key:lower():find(word) then note(credentials, value:match "%S+$") end
   end
   return url.header_entry(site.key, value)
     or options.refuse(site, "has a character that HTTP does not allow in a header")
@@ -57,11 +58,26 @@ local check_service = options.record {
   timeout = options.timeout,
   concurrency = options.integer(1, 65536),
   queue = options.integer(0, 10000000),
+  breaker = function(value, site)
+    if value == false then return { failures = 0 } end
+    return options.record { failures = options.integer(2, 1000000), wait = options.timeout }(
+      value,
+      site
+    )
+  end,
   tls = options.record { ca = options.string, certificate = options.string, key = options.string },
 }
 
 local check_conf = options.record {
-  listen = options.string,
+  listen = function(value, site)
+    return url.split_address(options.string(value, site)) and value
+      or options.expected(site, "an address such as 127.0.0.1:7242", value)
+  end,
+  callback_url = base_url,
+  alerts = function(value, site)
+    if type(value) == "string" then return { service = value } end
+    return options.record { service = options.string, window = options.timeout }(value, site)
+  end,
   participants = options.string,
   services = options.map_of(
     function(value, site)
@@ -87,7 +103,7 @@ function entry.read(path, stand_in)
   ---@return string
   local function env(name, default)
     local value = os.getenv(name)
-    note_secret(value)
+    note(secrets, value)
     return value
       or default
       or stand_in
@@ -96,9 +112,11 @@ function entry.read(path, stand_in)
 
   local assigned = setmetatable({}, { __index = environment.allowed { env = env } })
   local text, problem = source.read(path)
-  source.compile(path, text or error(problem, 0), assigned)()
+  if source.compile(path, text or error(problem, 0), assigned)() ~= nil then
+    error(path .. ": settings are assigned, as in `services = { ... }`, not returned", 0)
+  end
   local conf = check_conf(assigned, { label = "", place = { file = path, line = 1 } })
-  conf.secrets = secrets
+  conf.secrets, conf.credentials = secrets, credentials
   return json.encode(conf)
 end
 

@@ -8,6 +8,15 @@ local environment = {}
 string.dump = nil -- luacheck: ignore 122
 getmetatable("").__metatable = false
 
+-- With no comparator in Lua, the CPU limit would have no instruction to stop at.
+local sort = table.sort
+local function less(a, b) return a < b end
+function table.sort(list, comparator) return sort(list, comparator or less) end -- luacheck: ignore 122
+
+-- Portable code tests for these, so they read as nil even while a script loads.
+local ABSENT =
+  " collectgarbage coroutine debug dofile io jit loadfile loadstring package unpack warn "
+
 local SHARED = [[
   _VERSION assert error getmetatable ipairs next pcall rawequal rawget rawlen rawset select tonumber
   tostring type math string table utf8
@@ -29,15 +38,13 @@ local function sorted_pairs(map)
   end
 end
 
--- Finalizers run with the CPU limit off, and __concat can crash Lua 5.4.4.
+-- Finalizers run with the CPU limit off.
 ---@param object table
 ---@param class table?
 ---@return table
 local function checked_setmetatable(object, class)
-  for _, name in ipairs { "__gc", "__concat" } do
-    if type(class) == "table" and rawget(class, name) ~= nil then
-      error(name .. " is not available to scripts", 2)
-    end
+  if type(class) == "table" and rawget(class, "__gc") ~= nil then
+    error("__gc is not available to scripts", 2)
   end
   return setmetatable(object, class)
 end
@@ -76,9 +83,16 @@ end
 
 ---An environment that takes no new globals.
 ---@param extras table<string, any>
----@return table
+---@return table environment
+---@return fun() relax until it is called, reading an undefined global is an error
 function environment.new(extras)
-  local allowed = environment.allowed(extras)
+  -- In a declaration, `compensate = refnud` would otherwise quietly mean "no compensator".
+  local allowed = setmetatable(environment.allowed(extras), {
+    __index = function(_, name)
+      if ABSENT:find(" " .. tostring(name) .. " ", 1, true) then return nil end
+      error(("'%s' is not defined"):format(name), 2)
+    end,
+  })
   allowed._G = setmetatable({}, {
     __index = allowed,
     __newindex = function(_, name)
@@ -89,7 +103,7 @@ function environment.new(extras)
   function allowed.load(chunk, name, _, globals)
     return load(chunk, name, "t", globals or allowed._G)
   end
-  return allowed._G
+  return allowed._G, function() setmetatable(allowed, nil) end
 end
 
 return environment

@@ -4,6 +4,7 @@
 local barrier = require "skald.sandbox.barrier"
 local bundle = require "skald.sandbox.bundle"
 local failure = require "saga.failure"
+local jobs = require "skald.sandbox.jobs"
 local json = require "skald.json"
 local options = require "skald.options"
 local participant = require "saga.participant"
@@ -67,7 +68,7 @@ local function open_database(path)
     sql.script(db, "pragma journal_mode = wal; pragma synchronous = full; pragma foreign_keys = on")
   end)
   if not opened then error(("cannot open %s: %s"):format(path, problem:match "SQL: (.*)"), 0) end
-  sql.script(db, "begin immediate;" .. barrier.SCHEMA)
+  sql.script(db, "begin immediate;" .. barrier.SCHEMA .. jobs.SCHEMA)
   sql.script(
     db,
     "create table if not exists skald_schema (number integer primary key, script text)"
@@ -135,14 +136,17 @@ end
 
 ---@param route saga.Route
 ---@param request table
----@param fingerprint string
+---@param target string
 ---@return Reply
-local function write(route, request, fingerprint)
-  if not declared.barrier then return run_handler(route, request) end
+local function write(route, request, target)
+  -- A probe asks the same question again and again, and must not get an old answer.
+  if not declared.barrier or request.headers["saga-phase"] == "probe" then
+    return run_handler(route, request)
+  end
   local key = request.headers["idempotency-key"]
   return barrier.pass(db, {
     route = route.name,
-    fingerprint = fingerprint,
+    fingerprint = text.digest(target .. "\n" .. json.encode(request.body)),
     key = key and (key:match '^"(.*)"$' or key),
     run = request.headers["saga-run"],
     step = request.headers["saga-step"],
@@ -169,51 +173,102 @@ end
 ---@type saga.Route
 local STATE_ROUTE = { handler = function() return declared.state(db) end }
 
+---@class Arrival a request as it came
+---@field method string
+---@field target string below the participant's name
+---@field head string a line for each header
+---@field body string
+
+---@param arrival Arrival
+---@return saga.Route? route
+---@return table|Reply request or, without a route, the refusal
+local function parse(arrival)
+  local method, path, query = arrival.method, arrival.target:match "^([^?]*)%??(.*)$"
+  local route, values = declared:find_route(method, path)
+  if method == "GET" and path == "/_state" and declared.state then route = STATE_ROUTE end
+  if not route then
+    return nil,
+      refuse(404, "unknown_route", ("%s has no route %s %s"):format(declared.name, method, path))
+  end
+  local headers = url.parse_headers("\n" .. arrival.head)
+  local body, problem = decode_body(arrival.body, headers)
+  if problem then return nil, refuse(400, "bad_json", "the body is not valid JSON: " .. problem) end
+  return route, { path = values, query = url.parse_query(query), headers = headers, body = body }
+end
+
+---@generic T, U
+---@param work fun(...): T, U
+---@param ... any
+---@return T, U
+local function in_transaction(work, ...)
+  sql.script(db, "begin immediate")
+  local first, second = work(...)
+  sql.script(db, "commit")
+  return first, second
+end
+
+---@param route saga.Route
+---@param request table
+---@return Reply
+local function read(route, request)
+  sql.script(db, "begin")
+  local reply = run_handler(route, request)
+  if sql.has_written(db) then error("a GET handler cannot write", 0) end
+  sql.abort(db)
+  return reply
+end
+
+---@param arrival Arrival
+---@return Reply
+local function respond(arrival)
+  local route, request = parse(arrival)
+  if not route then return request end
+  if arrival.method == "GET" then return read(route, request) end
+  local delay = declared.deferred[route.name]
+  if not delay then return (in_transaction(write, route, request, arrival.target)) end
+  local job = {
+    route = route.name,
+    key = request.headers["idempotency-key"],
+    callback = request.headers["saga-callback"],
+    due_at = text.now() + delay,
+  }
+  in_transaction(jobs.add, db, options.merge(arrival, job))
+  return { status = 202, body = "{}" }
+end
+
 ---@param method string
 ---@param target string
 ---@param head string
 ---@param body string
----@return Reply
-local function respond(method, target, head, body)
-  local path, query = target:match "^([^?]*)%??(.*)$"
-  local route, values = declared:find_route(method, path)
-  if method == "GET" and path == "/_state" and declared.state then route = STATE_ROUTE end
-  if not route then
-    return refuse(
-      404,
-      "unknown_route",
-      ("%s has no route %s %s"):format(declared.name, method, path)
-    )
-  end
-  local request =
-    { path = values, query = url.parse_query(query), headers = url.parse_headers("\n" .. head) }
-  local problem
-  request.body, problem = decode_body(body, request.headers)
-  if problem then return refuse(400, "bad_json", "the body is not valid JSON: " .. problem) end
-
-  if method == "GET" then
-    sql.script(db, "begin")
-    local reply = run_handler(route, request)
-    if sql.has_written(db) then error("a GET handler cannot write", 0) end
-    sql.abort(db)
-    return reply
-  end
-  sql.script(db, "begin immediate")
-  local reply = write(route, request, text.digest(target .. "\n" .. json.encode(request.body)))
-  sql.script(db, "commit")
-  return reply
-end
-
----@param method string
----@param target string below the participant's name
----@param head string a line for each header
----@param body string
 ---@return string body
 ---@return integer status
 function entry.handle(method, target, head, body)
-  local reply = respond(method, target, head, body)
+  local reply = respond { method = method, target = target, head = head, body = body }
   return reply.body, reply.status
 end
+
+---@param job Job
+local function run_job(job)
+  local route, request = parse(job)
+  jobs.answer(db, job, route and write(route, request, job.target) or request)
+  if not job.callback then jobs.forget(db, job.id) end
+end
+
+---Runs one deferred job, if one is due.
+---@return integer? delay until this should be called again
+---@return integer? job with the URL and body of a callback to send
+---@return string? url
+---@return string? body
+function entry.work()
+  local job, delay = in_transaction(jobs.take, db, text.now())
+  if job and not job.answer then in_transaction(run_job, job) end
+  if job and job.callback then return delay, job.id, job.callback, job.answer end
+  return delay
+end
+
+---@param job string
+---@param callback string
+function entry.forget(job, callback) in_transaction(jobs.forget, db, job, callback) end
 
 ---While serving, the result is the reply: a 500, of which nothing is stored.
 ---@param value any

@@ -83,7 +83,7 @@ function entry.attempt()
   local current = plan.entries[index]
   local fn = current.functions[phase]
   local result
-  if phase == "compensate" then
+  if phase == "compensate" or phase == "confirm" then
     result = fn(new_context(), context.result_of(current))
   else
     result = fn(new_context())
@@ -91,6 +91,7 @@ function entry.attempt()
   if current.node.kind == "sleep" then
     return options.duration(result, options.inside(current.node.site, "duration"))
   end
+  if phase == "probe" and (not result or result == json.null) then return nil end
   return result ~= nil and json.encode(result) or nil
 end
 

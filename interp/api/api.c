@@ -1,0 +1,60 @@
+// Puts an engine together with its scripts, outbox and replays. See api.h.
+#include "api/api.h"
+
+#include "api/replay.h"
+
+#include <stdlib.h>
+
+Api *api_new(Clock *clock, Store *store, Transport *transport, const ApiSettings *settings) {
+  Api *api = NEW(Api);
+  *api = (Api){*settings, clock, store, library_new(clock, transport, &settings->limits)};
+  api->engine = engine_new((EngineOptions){.clock = clock,
+                                           .store = store,
+                                           .runner = &api->library->runner,
+                                           .drives_all = settings->serves,
+                                           .max_active_runs = settings->limits.active_runs,
+                                           .reporter = &api->outbox.contract,
+                                           .callback_address = settings->callback_address,
+                                           .breakers = settings->breakers,
+                                           .breaker_count = settings->breaker_count});
+  Courier courier = {MAIL_ALERT,
+                     clock,
+                     store,
+                     transport,
+                     engine_gates(api->engine),
+                     settings->alert_window_ms,
+                     !settings->silent};
+  outbox_init(&api->outbox, courier, settings->alert_service,
+              settings->serves && !settings->silent);
+  if (settings->serves) {
+    courier_call(&api->outbox.couriers[MAIL_ALERT]);
+    courier_call(&api->outbox.couriers[MAIL_NOTICE]);
+    replays_recall(api);
+  }
+  return api;
+}
+
+void api_set_mode(Api *api, EngineMode mode) {
+  if (mode < api->mode) return;
+  api->mode = mode;
+  for (size_t i = 0; i < COUNT_OF(api->outbox.couriers); i++)
+    api->outbox.couriers[i].mode = mode == ENGINE_DEAD ? COURIER_DEAD : COURIER_LEAVING;
+  engine_set_mode(api->engine, mode);
+  replays_release_callers(api);
+}
+
+bool api_is_busy(const Api *api) {
+  return engine_is_busy(api->engine) || courier_is_busy(&api->outbox.couriers[MAIL_ALERT]) ||
+         courier_is_busy(&api->outbox.couriers[MAIL_NOTICE]);
+}
+
+void api_free(Api *api) {
+  api_set_mode(api, ENGINE_DEAD);
+  engine_free(api->engine);
+  replays_free(api);
+  for (size_t i = 0; i < COUNT_OF(api->outbox.couriers); i++)
+    courier_free(&api->outbox.couriers[i]);
+  library_free(api->library);
+  sandbox_free(api->body_reader);
+  free(api);
+}

@@ -1,0 +1,121 @@
+// See reporter.h.
+#include "api/reporter.h"
+
+#include "api/view.h"
+#include "base/text.h"
+
+#include <stdlib.h>
+
+static void begin_alert(Buffer *body, const char *type, AlertLevel level, Slice summary,
+                        int64_t at) {
+  buffer_add_char(body, '{');
+  json_add_string_member(body, "type", slice_of(type));
+  json_add_string_member(body, "level", slice_of(LEVEL_NAMES[level]));
+  json_add_string_member(body, "summary", summary);
+  json_add_time_member(body, "at", at);
+}
+
+// Alerts with the same key are of the same cause.
+static void write_alert(const RunState *state, const Event *event, Buffer *key, Buffer *body) {
+  bool parked = event->type == EVENT_STEP_PARKED;
+  const char *type = parked ? "dead_letter" : "bug",
+             *kind = FAILURE_KIND_NAMES[event->failure.kind];
+  const char *phase = PHASE_NAMES[event->phase ? event->phase : PHASE_ACTION];
+  UuidText run = uuid_format(state->id);
+  buffer_printf(key, "%s/%s/%s/%s/%.*s", type, kind, phase, state->saga.data,
+                SLICE_ARGS(event->path));
+  Buffer summary = {0};
+  buffer_printf(&summary, "%s %s: %.*s (%s) %s%s: %.*s", state->saga.data, run.text,
+                SLICE_ARGS(event->path), phase, parked ? "is a dead letter: " : "has a ", kind,
+                SLICE_ARGS(event->failure.message));
+  begin_alert(body, type, event->alert, buffer_slice(&summary), event->at);
+  buffer_free(&summary);
+  json_add_string_member(body, "saga", state->saga);
+  json_add_string_member(body, "run", slice_of(run.text));
+  json_add_string_member(body, "key", state->key);
+  json_add_string_member(body, "step", event->path);
+  json_add_string_member(body, "phase", slice_of(phase));
+  json_add_string_member(body, "kind", slice_of(kind));
+  json_add_string_member(body, "code", event->failure.code);
+  json_add_string_member(body, "message", event->failure.message);
+  buffer_add_char(body, '}');
+}
+
+static void compose(Reporter *reporter, RunState *state, Slice events, Buffer *mails) {
+  const Outbox *outbox = CONTAINER_OF(reporter, Outbox, contract);
+  for (Event event; event_decode(&events, &event);) {
+    bool ends = event.type == EVENT_RUN_COMPLETED || event.type == EVENT_RUN_COMPENSATED;
+    Buffer key = {0}, body = {0};
+    Mail mail;
+    if (event.alert) {
+      write_alert(state, &event, &key, &body);
+      mail = (Mail){MAIL_ALERT, .service = outbox->alert_service};
+    } else if (ends && state->notify.data) {
+      buffer_add_text(&key, uuid_format(state->id).text);
+      view_add_run(&body, state);
+      mail = (Mail){MAIL_NOTICE, .service = state->notify, .due_at = event.at};
+    } else {
+      continue;
+    }
+    mail.key = arena_copy(&state->arena, buffer_slice(&key));
+    mail.body = arena_copy(&state->arena, buffer_slice(&body));
+    buffer_add(mails, &mail, sizeof mail);
+    buffer_free(&key);
+    buffer_free(&body);
+  }
+}
+
+static void committed(Reporter *reporter, const RunState *state, Slice events, Slice mails) {
+  Outbox *outbox = CONTAINER_OF(reporter, Outbox, contract);
+  FOR_EACH (const Mail, mail, mails) courier_call(&outbox->couriers[mail->kind]);
+  for (Event event; outbox->logs_lines && event_decode(&events, &event);)
+    if (event.type == EVENT_LOGGED)
+      log_line("INFO", "%s %s: %.*s: %.*s", state->saga.data, uuid_format(state->id).text,
+               SLICE_ARGS(event.path), SLICE_ARGS(event.failure.message));
+}
+
+typedef struct {
+  StoreRequest request;
+  Courier *courier;
+  Buffer key, body;
+} Posting;
+
+static void on_posted(StoreRequest *request) {
+  Posting *posting = CONTAINER_OF(request, Posting, request);
+  courier_call(posting->courier);
+  store_request_clear(request);
+  buffer_free(&posting->key);
+  buffer_free(&posting->body);
+  free(posting);
+}
+
+static void breaker_changed(Reporter *reporter, Slice service, bool open) {
+  Outbox *outbox = CONTAINER_OF(reporter, Outbox, contract);
+  if (!open) {
+    if (outbox->logs_lines)
+      log_line("INFO", "service '%s' answers again, and its held calls go on", service.data);
+    return;
+  }
+  Posting *posting = NEW(Posting);
+  Courier *courier = posting->courier = &outbox->couriers[MAIL_ALERT];
+  Buffer summary = {0};
+  buffer_printf(&summary, "service '%s' keeps failing, so its calls are held", service.data);
+  buffer_printf(&posting->key, "breaker/%s", service.data);
+  begin_alert(&posting->body, "breaker_open", LEVEL_ERROR, buffer_slice(&summary),
+              courier->clock->now(courier->clock));
+  json_add_string_member(&posting->body, "service", service);
+  buffer_add_char(&posting->body, '}');
+  buffer_free(&summary);
+  Mail mail = {MAIL_ALERT, buffer_slice(&posting->key), outbox->alert_service,
+               buffer_slice(&posting->body)};
+  posting->request = (StoreRequest){STORE_POST, .mail = mail, .done = on_posted};
+  courier->store->submit(courier->store, &posting->request);
+}
+
+void outbox_init(Outbox *outbox, Courier courier, Slice alert_service, bool logs_lines) {
+  *outbox = (Outbox){
+      {compose, committed, breaker_changed}, alert_service, logs_lines, {courier, courier}};
+  outbox->couriers[MAIL_NOTICE].kind = MAIL_NOTICE;
+  outbox->couriers[MAIL_NOTICE].quiet_ms = 0;
+  outbox->couriers[MAIL_NOTICE].logs = false;
+}

@@ -1,0 +1,157 @@
+// A run's dealings with the store: loading it, and committing what has been decided.
+//
+// A commit that does not succeed drops everything that was decided. The run waits for its open
+// attempts, forgets their outcomes and is loaded again, which is exactly what follows a crash.
+#include "engine/scheduler.h"
+
+#include "base/text.h"
+
+static void submit(Run *run, RunStage stage) {
+  run->stage = stage;
+  run->engine->options.store->submit(run->engine->options.store, &run->request);
+}
+
+static void try_again_later(Run *run) {
+  Clock *clock = run->engine->options.clock;
+  run->not_before = clock->steady(clock) + STORE_RETRY_MS;
+}
+
+// Loading
+
+// The run stays in the store as it is, for an engine that can load it.
+static void give_up(Run *run, const char *why) {
+  log_line("ERROR", "run %s cannot go on: %s", uuid_format(run->state.id).text, why);
+  run->driven = false;
+  watches_fail(run, WATCH_FAILED, why);
+}
+
+void run_find_program(Run *run, Slice source) {
+  Runner *runner = run->engine->options.runner;
+  Buffer error = {0};
+  if (!run->program) run->program = runner->acquire(runner, run->state.version, source, &error);
+  if (error.data) give_up(run, error.data);
+  buffer_free(&error);
+}
+
+static void restore(Run *run, const StoreLoad *load) {
+  state_free(&run->state);
+  state_init(&run->state, load->id);
+  if (!state_replay(&run->state, buffer_slice(&load->run.events))) {
+    give_up(run, "its journal is damaged");
+    return;
+  }
+  run->stage = RUN_READY;
+  run->recovering = true;
+  run->stored_status = STATUS_NONE;
+  if (!load->with_source) return;
+  run_find_program(run, load->run.source.data ? buffer_slice(&load->run.source) : SLICE(""));
+}
+
+static void on_loaded(StoreRequest *request) {
+  Run *run = CONTAINER_OF(request, Run, request);
+  run->stage = RUN_STALE;
+  if (request->result != STORE_OK) {
+    watches_fail(run, WATCH_FAILED, request->error.data);
+    try_again_later(run);
+  } else if (request->load.found) {
+    restore(run, &request->load);
+  } else {
+    run->driven = false;
+    watches_fail(run, WATCH_NOT_FOUND, NULL);
+  }
+  store_request_clear(request);
+  run_pump(run);
+}
+
+void run_load(Run *run, bool with_source) {
+  run->request = (StoreRequest){STORE_LOAD, .load = {run->state.id, .with_source = with_source},
+                                .done = on_loaded};
+  submit(run, RUN_LOADING);
+}
+
+// Committing
+
+static void after_failed_commit(Run *run, const StoreRequest *request) {
+  const char *error = request->error.data ? request->error.data : "the run was changed elsewhere";
+  run->stage = RUN_STALE;
+  buffer_truncate(&run->decision.attempts, 0);
+  if (request->result == STORE_KEY_TAKEN) {
+    Run *holder = run_obtain(run->engine, request->append.key_holder);
+    run->driven = false;
+    watches_redirect(run, holder);
+    run_pump(holder);
+    return;
+  }
+  try_again_later(run); // even a start may be there after all
+  if (request->append.from_seq == 0)
+    watches_fail(run, WATCH_FAILED, error);
+  else
+    watches_fail_delivered(run, error);
+}
+
+static void on_committed(StoreRequest *request) {
+  Run *run = CONTAINER_OF(request, Run, request);
+  Reporter *reporter = run->engine->options.reporter;
+  if (request->result == STORE_OK) {
+    run->stage = RUN_READY;
+    run->program->stored = true;
+    if (run->decision.reports)
+      reporter->committed(reporter, &run->state, request->append.events, request->append.mail);
+  } else {
+    after_failed_commit(run, request);
+  }
+  run->decision.reports = false;
+  Buffer *spent[] = {&run->decision.events, &run->letters, &run->holds, &run->mail};
+  for (size_t i = 0; i < COUNT_OF(spent); i++) buffer_truncate(spent[i], 0);
+  store_request_clear(request);
+  run_pump(run);
+}
+
+static void list_letters_and_holds(Run *run) {
+  FOR_EACH_TRACK (&run->state) {
+    const Track *track = instance->tracks[phase];
+    if (track->stage == STAGE_HELD)
+      buffer_add(&run->holds, track->awaited.data, track->awaited.size + 1);
+    if (!track->is_letter) continue;
+    Letter letter = {.saga = run->state.saga,
+                     .step = instance->path,
+                     .phase = slice_of(PHASE_NAMES[phase]),
+                     .kind = slice_of(FAILURE_KIND_NAMES[track->failure.kind]),
+                     .code = track->failure.code,
+                     .message = track->failure.message,
+                     .parked_at = track->parked_at,
+                     .redrive_at = track->stage == STAGE_PARKED ? track->wake_at : 0};
+    buffer_add(&run->letters, &letter, sizeof letter);
+  }
+}
+
+void run_commit(Run *run, int64_t from_seq) {
+  RunState *state = &run->state;
+  Reporter *reporter = run->engine->options.reporter;
+  Slice events = buffer_slice(&run->decision.events);
+  if (state->lists_seq > from_seq) list_letters_and_holds(run);
+  if (run->decision.reports) reporter->compose(reporter, state, events, &run->mail);
+  Status status = state_status(state);
+  int64_t wake_at = state->open_attempts ? WAKE_AT_RECOVERY : run->decision.wake_at;
+  StoreAppend append = {
+      .id = state->id,
+      .from_seq = from_seq,
+      .to_seq = state->seq,
+      .events = events,
+      .status = STATUS_NAMES[status],
+      .wake_at = wake_at,
+      .row_changed = status != run->stored_status || wake_at != run->stored_wake_at,
+      .saga = state->saga,
+      .version = state->version,
+      .key = state->key,
+      .source = run->program->stored ? ABSENT : run->program->source,
+      .lists_changed = state->lists_seq > from_seq,
+      .letters = buffer_slice(&run->letters),
+      .holds = buffer_slice(&run->holds),
+      .mail = buffer_slice(&run->mail),
+  };
+  run->stored_status = status;
+  run->stored_wake_at = wake_at;
+  run->request = (StoreRequest){STORE_APPEND, .append = append, .done = on_committed};
+  submit(run, RUN_COMMITTING);
+}

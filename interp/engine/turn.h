@@ -1,0 +1,50 @@
+// Private to the state machine: one call of decide, as its files share it.
+#pragma once
+
+#include "engine/decide.h"
+
+typedef struct {
+  const Plan *plan;
+  RunState *state;
+  const DecisionInput *input;
+  Decision *decision;
+} Turn;
+
+// decide.c
+
+// Journals an event and applies it.
+void emit(Turn *turn, Event event);
+
+const Track *track_of(const Turn *turn, const Node *node, Phase phase);
+bool is_stopping(const Turn *turn);
+
+// Whether a pivot has succeeded or may have, so that the run can no longer roll back.
+bool is_past_pivot(const Turn *turn);
+
+// Whether a step has a compensator, and may have done something that it has not yet taken back.
+bool owes_compensation(const Turn *turn, const Node *node);
+
+// Whether a step's action is unknown, and its probe has not been asked since.
+bool needs_probe(const Turn *turn, const Node *node);
+
+// Starts the rollback for a reason that is no step's own: the deadline or a cancel.
+void stop_run(Turn *turn, Failure failure);
+
+// record.c
+
+void record_outcome(Turn *turn, const Attempt *attempt);
+void record_interruptions(Turn *turn);
+void record_overdue(Turn *turn, const Node *node, Phase phase);
+
+// Acts on the callback that a track has kept, unless an attempt is open.
+void record_callback(Turn *turn, const Node *node, Phase phase);
+
+void start_sleep(Turn *turn, const Node *node, int64_t duration_ms);
+
+// messages.c
+
+void take_message(Turn *turn, Message *message);
+
+// walk.c
+
+void do_what_is_due(Turn *turn);

@@ -1,0 +1,160 @@
+// The SQL of the requests that only read.
+#include "store/statements.h"
+
+enum { PAGE_BYTES = 4 << 20 };
+
+static void read_journal(Database *database, StoredRun *run, int64_t head, int64_t after_seq) {
+  sqlite3_stmt *read = sql_query(
+      database,
+      "with recursive chain (id, previous, from_seq) as ("
+      "  select id, previous, from_seq from journal where id = ?1 union all"
+      "  select j.id, j.previous, j.from_seq from chain, journal j"
+      "  where j.id = chain.previous and j.id < chain.id and chain.from_seq > ?2)"
+      "select from_seq, events from journal where id in (select id from chain) order by id",
+      VALUES(INTEGER(head), INTEGER(after_seq)));
+  while (sql_step(database, read)) {
+    if (!run->events.data) run->from_seq = sqlite3_column_int64(read, 0);
+    buffer_add_slice(&run->events, column_bytes(read, 1));
+  }
+}
+
+static void load_run(Database *database, StoreLoad *load) {
+  load->run.id = load->id;
+  sqlite3_stmt *find =
+      sql_query(database, "select head from runs where id = ?", VALUES(ID(load->id)));
+  while (sql_step(database, find)) {
+    load->found = true;
+    read_journal(database, &load->run, sqlite3_column_int64(find, 0), load->after_seq);
+  }
+  if (!load->with_source) return;
+  sqlite3_stmt *read = sql_query(
+      database, "select source from versions, runs where runs.id = ? and versions.id = version",
+      VALUES(ID(load->id)));
+  while (sql_step(database, read)) buffer_add_slice(&load->run.source, column_bytes(read, 0));
+}
+
+// Names the index, since SQLite has no statistics to tell which filter is the narrowest.
+static sqlite3_stmt *query_runs(Database *database, const StoreList *list) {
+  bool by_status = list->status.data && !slice_equal(list->status, SLICE("completed"));
+  const char *index = list->key.data    ? "indexed by runs_by_key"
+                      : by_status       ? "indexed by runs_by_status"
+                      : list->saga.data ? "indexed by runs_by_saga"
+                                        : "";
+  Buffer sql = {0};
+  buffer_printf(&sql, "select id, head from runs %s where id < ?4%s%s%s%s order by id desc", index,
+                list->saga.data ? " and saga = ?1" : "", list->key.data ? " and key = ?2" : "",
+                list->status.data ? " and status = ?3" : "",
+                by_status ? " and status <> 'completed'" : "");
+  Slice before = list->older_than ? uuid_slice(list->older_than) : SLICE("\xff");
+  sqlite3_stmt *query =
+      sql_query_once(database, sql.data,
+                     VALUES(TEXT(list->saga), TEXT(list->key), TEXT(list->status), BLOB(before)));
+  buffer_free(&sql);
+  return query;
+}
+
+static void list_runs(Database *database, StoreList *list) {
+  sqlite3_stmt *query = query_runs(database, list);
+  list->runs = allocate(list->limit * sizeof(StoredRun));
+  size_t bytes = 0;
+  while (sql_step(database, query)) {
+    list->more = list->count == list->limit || bytes > PAGE_BYTES;
+    if (list->more) break;
+    StoredRun *run = &list->runs[list->count++];
+    run->id = column_id(query, 0);
+    read_journal(database, run, sqlite3_column_int64(query, 1), 0);
+    bytes += run->events.size;
+  }
+  sqlite3_finalize(query);
+}
+
+static void read_wakes(Database *database, StoreWakes *page) {
+  Value after = ID(page->after.id), limit = INTEGER(COUNT_OF(page->wakes));
+  sqlite3_stmt *read = page->held_for.data
+                           ? sql_query(database,
+                                       "select 0, run from holds indexed by holds_by_service"
+                                       " where service = ? and run > ? order by run limit ?",
+                                       VALUES(TEXT(page->held_for), after, limit))
+                           : sql_query(database,
+                                       "select wake_at, id from runs where wake_at is not null"
+                                       " and (wake_at, id) > (?, ?) order by wake_at, id limit ?",
+                                       VALUES(INTEGER(page->after.at), after, limit));
+  page->count = 0;
+  while (sql_step(database, read))
+    page->wakes[page->count++] = (Wake){sqlite3_column_int64(read, 0), column_id(read, 1)};
+}
+
+static Slice keep_column(StoreRequest *request, sqlite3_stmt *row, int at) {
+  return store_request_keep(request, column_bytes(row, at));
+}
+
+#define MATCHING_LETTERS                                                                           \
+  " from letters where (run, step) > (?1, ?2) and parked_at <= ?3 and (?4 is null or saga = ?4)"   \
+  " and (?5 is null or step = ?5) and (?6 is null or kind = ?6) and (?7 is null or code = ?7)"
+
+static void read_letters(Database *database, StoreRequest *request) {
+  const StoreLetters *wanted = &request->letters;
+  const Letter *filter = &wanted->filter;
+  const char *sql = wanted->by_cause
+                        ? "select run, saga, step, phase, kind, code, message, min(parked_at), 0,"
+                          " count(*) as count" MATCHING_LETTERS
+                          " group by saga, step, phase, kind, code order by count desc limit ?8"
+                        : "select run, saga, step, phase, kind, code, message, parked_at,"
+                          " redrive_at, 1" MATCHING_LETTERS " order by run, step limit ?8";
+  Slice after_step = wanted->after_step.data ? wanted->after_step : SLICE("");
+  sqlite3_stmt *row =
+      sql_query(database, sql,
+                VALUES(ID(wanted->after_run), TEXT(after_step), INTEGER(filter->parked_at),
+                       TEXT(filter->saga), TEXT(filter->step), TEXT(filter->kind),
+                       TEXT(filter->code), INTEGER(wanted->limit)));
+  while (sql_step(database, row)) {
+    Letter letter = {column_id(row, 0),
+                     keep_column(request, row, 1),
+                     keep_column(request, row, 2),
+                     keep_column(request, row, 3),
+                     keep_column(request, row, 4),
+                     keep_column(request, row, 5),
+                     keep_column(request, row, 6),
+                     sqlite3_column_int64(row, 7),
+                     sqlite3_column_int64(row, 8),
+                     sqlite3_column_int64(row, 9)};
+    buffer_add(&request->rows, &letter, sizeof letter);
+  }
+}
+
+static void read_mail(Database *database, StoreRequest *request) {
+  sqlite3_stmt *row = sql_query(database,
+                                "select key, service, body, count, tries, due_at from outbox"
+                                " where kind = ? order by due_at limit ?",
+                                VALUES(INTEGER(request->mail.kind), INTEGER(request->mail.count)));
+  for (size_t bytes = 0; bytes < PAGE_BYTES && sql_step(database, row);) {
+    Mail mail = {request->mail.kind,           keep_column(request, row, 0),
+                 keep_column(request, row, 1), keep_column(request, row, 2),
+                 sqlite3_column_int64(row, 3), sqlite3_column_int64(row, 4),
+                 sqlite3_column_int64(row, 5)};
+    buffer_add(&request->rows, &mail, sizeof mail);
+    bytes += mail.body.size;
+  }
+  sqlite3_reset(row);
+}
+
+static void read_records(Database *database, StoreRequest *request) {
+  Slice kind = request->record.kind;
+  sqlite3_stmt *row =
+      sql_query(database, "select name, value from records where kind = ?", VALUES(TEXT(kind)));
+  while (sql_step(database, row)) {
+    Record record = {kind, keep_column(request, row, 0), keep_column(request, row, 1)};
+    buffer_add(&request->rows, &record, sizeof record);
+  }
+}
+
+void database_read(Database *database, StoreRequest *request) {
+  switch (request->kind) {
+  case STORE_LOAD: load_run(database, &request->load); break;
+  case STORE_WAKES: read_wakes(database, request->wakes); break;
+  case STORE_MAIL: read_mail(database, request); break;
+  case STORE_RECORDS: read_records(database, request); break;
+  case STORE_LETTERS: read_letters(database, request); break;
+  default: list_runs(database, &request->list);
+  }
+}

@@ -1,0 +1,102 @@
+// The SQL of the requests that write. It runs inside the batch's transaction.
+// Any error ends the whole batch, so "or fail" spares SQLite an undo log for each statement.
+#include "store/statements.h"
+
+static Value wake_time(const StoreAppend *append) {
+  return append->wake_at == NEVER ? (Value){SQLITE_NULL} : INTEGER(append->wake_at);
+}
+
+static StoreResult create_run(Database *database, StoreAppend *append) {
+  if (sql_run(database, "insert or ignore into runs values (?, ?, ?, ?, ?, ?, 0, null)",
+              VALUES(ID(append->id), TEXT(append->saga), TEXT(append->version), TEXT(append->key),
+                     TEXT(slice_of(append->status)), wake_time(append))))
+    return STORE_OK;
+  StoreResult result = STORE_CONFLICT;
+  sqlite3_stmt *find = sql_query(database, "select id from runs where key = ? and saga = ?",
+                                 VALUES(TEXT(append->key), TEXT(append->saga)));
+  while (sql_step(database, find)) {
+    append->key_holder = column_id(find, 0);
+    result = STORE_KEY_TAKEN;
+  }
+  return result;
+}
+
+static void advance_row(Database *database, const StoreAppend *append) {
+  Value head = INTEGER(sqlite3_last_insert_rowid(database->db));
+  // Setting an indexed column rewrites its index entry, even to the same value.
+  if (append->row_changed && append->from_seq > 0)
+    sql_run(database,
+            "update or fail runs set seq = ?, head = ?, status = ?, wake_at = ? where id = ?",
+            VALUES(INTEGER(append->to_seq), head, TEXT(slice_of(append->status)), wake_time(append),
+                   ID(append->id)));
+  else
+    sql_run(database, "update or fail runs set seq = ?, head = ? where id = ?",
+            VALUES(INTEGER(append->to_seq), head, ID(append->id)));
+}
+
+static void replace_lists(Database *database, const StoreAppend *append) {
+  sql_run(database, "delete from letters where run = ?", VALUES(ID(append->id)));
+  FOR_EACH (const Letter, letter, append->letters)
+    sql_run(database, "insert or fail into letters values (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            VALUES(ID(append->id), TEXT(letter->step), TEXT(letter->phase), TEXT(letter->saga),
+                   TEXT(letter->kind), TEXT(letter->code), TEXT(letter->message),
+                   INTEGER(letter->parked_at), INTEGER(letter->redrive_at)));
+  sql_run(database, "delete from holds where run = ?", VALUES(ID(append->id)));
+  for (Slice holds = append->holds, service; slice_next_entry(&holds, &service);)
+    sql_run(database, "insert or ignore into holds values (?, ?)",
+            VALUES(ID(append->id), TEXT(service)));
+}
+
+static void post(Database *database, const Mail *mail) {
+  sql_run(database,
+          "insert into outbox values (?, ?, ?, ?, 1, 0, ?) on conflict do update set"
+          " count = count + 1, body = excluded.body, service = coalesce(excluded.service, service)",
+          VALUES(TEXT(mail->key), INTEGER(mail->kind), TEXT(mail->service), TEXT(mail->body),
+                 INTEGER(mail->due_at)));
+}
+
+static StoreResult append_events(Database *database, StoreAppend *append) {
+  StoreResult result = append->from_seq == 0 ? create_run(database, append) : STORE_OK;
+  if (result != STORE_OK) return result;
+  if (!sql_run(database,
+               "insert or fail into journal (previous, from_seq, events)"
+               " select head, seq, ? from runs where id = ? and seq = ?",
+               VALUES(BLOB(append->events), ID(append->id), INTEGER(append->from_seq))))
+    return STORE_CONFLICT;
+  advance_row(database, append);
+  if (append->source.data)
+    sql_run(database, "insert or ignore into versions values (?, ?, ?)",
+            VALUES(TEXT(append->version), TEXT(append->saga), TEXT(append->source)));
+  if (append->lists_changed) replace_lists(database, append);
+  FOR_EACH (const Mail, mail, append->mail) post(database, mail);
+  return STORE_OK;
+}
+
+static void resolve(Database *database, const Mail *mail) {
+  bool drops = mail->due_at == NEVER;
+  if (drops && sql_run(database, "delete from outbox where key = ? and count = ?",
+                       VALUES(TEXT(mail->key), INTEGER(mail->count))))
+    return;
+  sql_run(database, "update outbox set count = count - ?, tries = ?, due_at = ? where key = ?",
+          VALUES(INTEGER(mail->count), INTEGER(mail->tries), INTEGER(drops ? 0 : mail->due_at),
+                 TEXT(mail->key)));
+}
+
+static void put(Database *database, const Record *record) {
+  if (record->value.data)
+    sql_run(database, "replace into records values (?, ?, ?)",
+            VALUES(TEXT(record->kind), TEXT(record->name), TEXT(record->value)));
+  else
+    sql_run(database, "delete from records where kind = ? and name = ?",
+            VALUES(TEXT(record->kind), TEXT(record->name)));
+}
+
+StoreResult database_write(Database *database, StoreRequest *request) {
+  switch (request->kind) {
+  case STORE_POST: post(database, &request->mail); break;
+  case STORE_RESOLVE: resolve(database, &request->mail); break;
+  case STORE_PUT: put(database, &request->record); break;
+  default: return append_events(database, &request->append);
+  }
+  return STORE_OK;
+}

@@ -1,0 +1,80 @@
+-- The commands that act on one run or one service.
+
+local exit = require "skald.cli.exit"
+local follow = require "skald.cli.follow"
+local json = require "skald.json"
+local session = require "skald.cli.session"
+local story = require "skald.cli.story"
+local style = require "skald.cli.style"
+local url = require "skald.url"
+
+local command = {}
+
+local PATIENCE_MS = 10000
+
+---@param flags Flags
+---@return any
+local function read_data(flags)
+  if not flags.data then return nil end
+  local data, problem = json.decode(flags.data)
+  if problem then exit.usage("--data is not valid JSON: %s", problem) end
+  return data
+end
+
+for _, action in ipairs { "retry", "skip", "cancel" } do
+  ---@param flags Flags
+  ---@param name string
+  ---@return integer
+  command[action] = function(flags, name)
+    if action == "skip" and not flags.reason then
+      exit.usage "skip needs a --reason, which goes into the run's journal"
+    end
+    local fields = { step = flags.step, data = read_data(flags) }
+    local client <close> = session.open_to_act(flags)
+    local id = client:find_run(name)
+    local seen = #client:get("/v1/runs/" .. id .. "/journal").events
+    client:act(("/v1/runs/%s/%s"):format(id, action), fields)
+    return follow(client, { id = id, seen = seen, patience = PATIENCE_MS }).status == "stuck"
+        and exit.STUCK
+      or 0
+  end
+end
+
+---@param services table[]
+local function print_services(services)
+  local rows = { style.heading("SERVICE", "STATUS", "NOTE") }
+  for i, service in ipairs(services) do
+    local pause, failures = service.pause, service.failures_in_a_row
+    local reason = pause and story.present(pause.reason)
+    local note = pause
+        and ("by %s at %s%s"):format(pause.by, pause.at, reason and ": " .. reason or "")
+      or failures > 0 and style.count(failures, "failure") .. " in a row"
+    rows[i + 1] = { service.name, style.status(service.status), note or nil }
+  end
+  style.print_table(rows)
+end
+
+---@param flags Flags
+function command.services(flags)
+  local client <close> = session.open(flags)
+  local answer, as_json = client:get "/v1/services"
+  if flags.json then
+    io.write(as_json)
+  elseif answer.services[1] then
+    print_services(answer.services)
+  else
+    print(client.connection and "no services" or "no server is running, and no service is paused")
+  end
+end
+
+for action, outcome in pairs { pause = "is paused: its calls are held", resume = "is resumed" } do
+  ---@param flags Flags
+  ---@param name string
+  command[action] = function(flags, name)
+    local client <close> = session.open(flags)
+    local _, as_json = client:act(("/v1/services/%s/%s"):format(url.escape(name), action))
+    io.write(flags.json and as_json or ("service '%s' %s\n"):format(style.plain(name), outcome))
+  end
+end
+
+return command

@@ -1,0 +1,82 @@
+-- What a person should know and type next when a run is stuck.
+
+local story = require "skald.cli.story"
+local style = require "skald.cli.style"
+local system = require "skald.system"
+
+local advice = {}
+
+local DUTIES = { compensate = "its compensation is owed", confirm = "its confirmation is owed" }
+
+---@param word string
+---@return string
+local function quoted(word)
+  return word:find "^[%w_./:=@+-]+$" and word or "'" .. word:gsub("'", [['\'']]) .. "'"
+end
+
+---The flags that the next command needs to find the same database and services.
+---@param flags Flags
+---@param folder string? where this command looked for skald.conf
+---@return string
+function advice.same_flags(flags, folder)
+  local config = folder and folder ~= "." and system.file_kind(folder .. "/skald.conf") and folder
+    or flags.config
+  local words = {}
+  local function add(name, value)
+    local has_password = value and value:find "//[^/]*@"
+    if value and not has_password then
+      words[#words + 1] = (" --%s %s"):format(name, quoted(value))
+    end
+  end
+  add("db", flags.db)
+  add("server", flags.server)
+  add("config", not flags.server and config)
+  add("participants", flags.participants)
+  for _, service in ipairs(flags.service or {}) do
+    add("service", service)
+  end
+  return table.concat(words)
+end
+
+---@param step table
+---@return string
+local function describe(step)
+  local duty = DUTIES[step.phase]
+    or step.detached and "it has not been delivered"
+    or "it must be done, since the run can no longer roll back"
+  local fate = step.wake_at and "It will be tried again at " .. step.wake_at .. "."
+    or "It waits for an operator."
+  return ("%s: %s. %s"):format(step.path, duty, fate)
+end
+
+---Prints nothing unless the run has a dead letter.
+---@param run table
+---@param same_flags string
+function advice.print(run, same_flags)
+  local letters, waiting, is_letter = {}, {}, {}
+  for _, step in ipairs(run.steps) do
+    letters[#letters + 1], is_letter[step.path] =
+      step.status == "stuck" and step or nil, step.status == "stuck"
+  end
+  if not letters[1] then return end
+  print("\n" .. style.paint("bold", "owed"))
+  for _, step in ipairs(letters) do
+    print("  " .. style.plain(describe(step)))
+    print("    " .. style.paint("red", story.describe_failure(step.failure)))
+  end
+  for _, path in ipairs(run.owed or {}) do
+    waiting[#waiting + 1] = not is_letter[path] and path or nil
+  end
+  if waiting[1] then
+    print("  still to be compensated after that: " .. style.plain(table.concat(waiting, ", "), 500))
+  end
+  local which = letters[2] and " --step " .. quoted(letters[1].path) or ""
+  print("\n" .. style.paint("bold", "next"))
+  print("  once the cause is mended:     " .. style.plain("skald retry " .. run.id .. same_flags))
+  print(
+    "  if it was settled elsewhere:  "
+      .. style.plain(('skald skip %s%s --reason "..."%s'):format(run.id, which, same_flags))
+  )
+end
+
+return advice

@@ -1,0 +1,109 @@
+-- Follows a run's journal until it settles, printing its story as it comes, and then its ending.
+
+local advice = require "skald.cli.advice"
+local exit = require "skald.cli.exit"
+local json = require "skald.json"
+local names = require "skald.names"
+local story = require "skald.cli.story"
+local style = require "skald.cli.style"
+local system = require "skald.system"
+local text = require "skald.text"
+
+local SPINNER = { "⠋", "⠙", "⠹", "⠸", "⠼", "⠴", "⠦", "⠧", "⠇", "⠏" }
+local FRAME_MS = 100
+
+---@class Following
+---@field id string
+---@field seen integer? events that are not news
+---@field patience integer? milliseconds after which a run that a server drives is left to it
+---@field folder string? of skald.conf
+
+---On a terminal, a last line shows what is under way, and is drawn over.
+---@param told Story
+local function draw_spinner(told)
+  if not style.width or not next(told.open) then return end
+  local frame = SPINNER[text.now() // FRAME_MS % #SPINNER + 1]
+  local steps =
+    style.plain(table.concat(names.sorted(told.open), ", "), math.max(style.width // 2 - 6, 1))
+  io.write("  ", style.paint("cyan", frame), " ", steps)
+  io.flush()
+end
+
+---@param told Story
+---@param events table[]
+---@param quiet boolean
+local function tell(told, events, quiet)
+  for _, event in ipairs(events) do
+    local lines = told:tell(event)
+    if not quiet and lines[1] then print("  " .. table.concat(lines, "\n  ")) end
+  end
+end
+
+---@param client Session
+---@param what Following
+---@return string? # why this process cannot drive the run, if it cannot
+local function watch(client, what)
+  local told, seen, quiet = story.new(), what.seen or 0, client.flags.json
+  local leaves_at = what.patience and text.now() + what.patience
+  while true do
+    local journal = client:get(
+      "/v1/runs/" .. what.id .. "/journal",
+      { after = tostring(seen), wait = FRAME_MS .. "ms" }
+    )
+    seen = seen + #journal.events
+    if not quiet then style.clear_line() end
+    tell(told, journal.events, quiet)
+    local alone = not client.connection
+    -- This process would have to see a detached step's attempt out anyway.
+    if journal.halted or journal.settled and not (alone and told:has_open_attempt()) then
+      return journal.halted
+    end
+    if not alone and leaves_at and text.now() > leaves_at then return nil end
+    local signal = system.await_signal(journal.settled and 2 or 0)
+    if signal then
+      local fate = alone and "`skald serve` on this database will finish it"
+        or "the server goes on with it"
+      exit.with(128 + signal, "run %s has not ended; %s", what.id, fate)
+    end
+    if not quiet then draw_spinner(told) end
+  end
+end
+
+---@param client Session
+---@param run table
+---@param folder string?
+local function print_ending(client, run, folder)
+  print(story.ending(run))
+  if story.present(run.output) ~= nil then print(style.plain(json.encode(run.output), 2000)) end
+  advice.print(run, advice.same_flags(client.flags, folder))
+  for _, step in ipairs(run.steps) do
+    if not client.connection and step.wake_at then
+      print(
+        ("\n%s is due again, which takes `skald serve` on this database."):format(
+          style.plain(step.path)
+        )
+      )
+    end
+  end
+end
+
+---@param client Session
+---@param what Following
+---@return table run
+return function(client, what)
+  local halted = watch(client, what)
+  local run, as_json = client:get("/v1/runs/" .. what.id)
+  if client.flags.json then
+    io.write(as_json)
+  else
+    print_ending(client, run, what.folder)
+  end
+  if halted then
+    style.complain(
+      ("this is stored, but the run cannot go on here: %s (--config names its folder)"):format(
+        halted
+      )
+    )
+  end
+  return run
+end

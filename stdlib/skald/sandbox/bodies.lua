@@ -1,0 +1,116 @@
+-- The sandbox entry that reads the bodies of API requests, so that they get exact JSON and good
+-- errors. Each reader returns flat JSON for the C side, with any payload as a string.
+
+local failure = require "saga.failure"
+local json = require "skald.json"
+local options = require "skald.options"
+local text = require "skald.text"
+
+local entry = {}
+
+local SITE = { label = "the body" }
+local DEFAULT_RATE = 100
+
+---@param body string?
+---@return table
+local function decode_object(body)
+  local value, problem = json.decode((body or "") == "" and "{}" or body)
+  if problem then options.refuse(SITE, "is not valid JSON: %s", problem) end
+  if json.type(value) ~= "object" then options.refuse(SITE, "must be a JSON object") end
+  return value
+end
+
+---@param most integer bytes
+---@return Checker
+local function words(most)
+  return function(value, site)
+    if value == json.null then return nil end
+    if #options.string(value, site) > most then
+      options.refuse(site, "is longer than %d bytes", most)
+    end
+    return value:find "%S" and value or nil
+  end
+end
+
+local WHO_AND_WHY = { by = words(200), reason = words(2000) }
+
+---@param fields table<string, Checker>
+---@param complete? fun(checked: table)
+---@return fun(body: string?, caller: string?): string
+local function operator_reader(fields, complete)
+  local check = options.record(options.merge(WHO_AND_WHY, fields))
+  return function(body, caller)
+    local checked = check(decode_object(body), SITE)
+    checked.by = checked.by or (caller and "api@" .. caller or "api")
+    if complete then complete(checked) end
+    return json.encode(checked)
+  end
+end
+
+local ON_A_STEP = { step = words(10000), data = json.encode }
+
+entry.pause = operator_reader {}
+entry.cancel = operator_reader { data = json.encode }
+entry.retry = operator_reader(ON_A_STEP)
+entry.skip = operator_reader(ON_A_STEP, function(checked)
+  if not checked.reason then
+    error("a skip needs a reason, which goes into the run's journal", 0)
+  end
+end)
+
+local FILTER = {
+  saga = words(128),
+  step = words(10000),
+  kind = options.one_of(failure.KINDS),
+  code = words(2000),
+}
+
+---@type Checker
+local function rate(value, site)
+  if type(value) ~= "number" or value < 0.001 then
+    options.expected(site, "a number of letters a second, above 0", value)
+  end
+  return value
+end
+
+entry.replay = operator_reader(
+  options.merge(FILTER, { filter = options.record(FILTER), rate = rate }),
+  function(checked)
+    for name, value in pairs(checked.filter or {}) do
+      checked[name] = value
+    end
+    checked.filter, checked.rate = nil, checked.rate or DEFAULT_RATE
+  end
+)
+
+---@param body string?
+---@return string
+function entry.callback(body)
+  local given = decode_object(body)
+  options.boolean(given.ok, options.inside(SITE, "ok"))
+  if given.ok then
+    return json.encode {
+      ok = true,
+      result = given.result ~= nil and json.encode(given.result) or nil,
+    }
+  end
+  local function said(value)
+    return value ~= nil and value ~= json.null and text.mend(tostring(value):sub(1, 2000)) or nil
+  end
+  local code = said(given.code) or "rejected"
+  return json.encode { code = code, message = said(given.message) or code }
+end
+
+---The canonical form of a start's input, if it has one.
+---@param body string?
+---@return string
+function entry.input(body)
+  local input, problem = json.decode((body or "") == "" and "{}" or body)
+  return json.encode { input = not problem and json.encode(input) or "" }
+end
+
+---@param problem any
+---@return string
+function entry.explain(problem) return tostring(problem) end
+
+return entry
