@@ -33,13 +33,10 @@ describe("a breaker", function()
       start_many(w, 600)
       w:advance(60000)
       assert.same({ "failing", 600 }, { status_of_api(w), count_with(w, "waiting") })
-      assert.same(
-        { "held", "api" },
-        {
-          w:request("GET", "/v1/runs").runs[1].steps[2].status,
-          w:request("GET", "/v1/runs").runs[1].steps[2].held_for,
-        }
-      )
+      assert.same({ "held", "api" }, {
+        w:request("GET", "/v1/runs").runs[1].steps[2].status,
+        w:request("GET", "/v1/runs").runs[1].steps[2].held_for,
+      })
       assert.is_true(#w:calls_to "/b" < 70)
       assert.equal("completed", w:run({ elsewhere = true, path = "fine" }).status)
       w:on("/b", 200)

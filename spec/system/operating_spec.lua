@@ -193,15 +193,12 @@ describe("the operator's commands", function()
     local command = process.SKALD .. out:match "skald( retry [^\n]*)"
     assert.equal(3, process.run("sh", { "-c", command, cwd = p.folder.path }).status)
     p.mock:on("/undo-b", 200)
-    local retried = process.run(
-      "sh",
-      {
-        "-c",
-        command .. " --reason reopened",
-        cwd = p.folder.path,
-        env = { USER = "ana", SUDO_USER = "ana" },
-      }
-    )
+    local retried = process.run("sh", {
+      "-c",
+      command .. " --reason reopened",
+      cwd = p.folder.path,
+      env = { USER = "ana", SUDO_USER = "ana" },
+    })
     assert.equal(0, retried.status)
     assert.matches(
       "^  operator b %(compensator%)  retried by ana: reopened\n  undone +b.*undone +a.*compensated in",
@@ -270,17 +267,14 @@ describe("the operator's commands", function()
     end
     p.mock:on("/undo-b", 200)
     local command = "exec " .. process.SKALD .. " dead-letters replay --rate 0.01"
-    local terminal = process.spawn(
-      "script",
-      {
-        "-qec",
-        command,
-        "/dev/null",
-        cwd = p.folder.path,
-        env = { TERM = "xterm" },
-        keep_stdin = true,
-      }
-    )
+    local terminal = process.spawn("script", {
+      "-qec",
+      command,
+      "/dev/null",
+      cwd = p.folder.path,
+      env = { TERM = "xterm" },
+      keep_stdin = true,
+    })
     terminal:await_output "█.*░.* 1 of 4 replayed"
     terminal.stdin:write "\3"
     assert.equal(130, terminal:wait().status)

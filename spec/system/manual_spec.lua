@@ -1,0 +1,56 @@
+-- The manual's own examples.
+
+local process = require "spec.support.process"
+
+local function blocks(page, language)
+  local file <close> = assert(io.open(process.ROOT .. "/" .. page))
+  local found = {}
+  for block in file:read("a"):gmatch("```" .. language .. "\n(.-)```") do
+    found[#found + 1] = block
+  end
+  return found
+end
+
+describe("the manual's", function()
+  after_each(process.clean_up)
+
+  it("first saga does what the README shows", function()
+    local folder = process.folder { ["checkout.lua"] = blocks("README.md", "lua")[1] }
+    local input, shown = blocks("README.md", "console")[1]:match "%-%-input '(.-)'\n(.*)"
+    local ran = folder:skald {
+      "run",
+      "checkout.lua",
+      "--participants",
+      process.ROOT .. "/sagas/participants",
+      "--input",
+      input,
+    }
+    local function without_particulars(trace)
+      return (trace:gsub("%x+%-[%x-]+", "ID"):gsub("[%d.]+ m?s", "T"))
+    end
+    assert.equal(without_particulars(shown), without_particulars(ran.out))
+  end)
+
+  it("participant and settings load", function()
+    local folder = process.folder {
+      ["bank.lua"] = blocks("docs/participants.md", "lua")[1],
+      ["skald.conf"] = blocks("docs/settings.md", "lua")[1],
+    }
+    assert.equal("ok     ./bank.lua (bank)\n", folder:skald({ "check", "./bank.lua" }).out)
+  end)
+
+  it("barrier in SQL stops a repeat, an empty compensation and a late action", function()
+    local tables, claim_key, action, compensation = table.unpack(blocks("docs/protocol.md", "sql"))
+    local folder = process.folder()
+    folder:sql("p.db", tables)
+    local function changes(sql, name)
+      return folder:sql("p.db", sql:gsub(":%a+", "'" .. name .. "'") .. "select changes()")
+    end
+    assert.same({ "1", "0" }, { changes(claim_key, "k"), changes(claim_key, "k") })
+    assert.same(
+      { "1", "1", "0" },
+      { changes(action, "a"), changes(compensation, "a"), changes(compensation, "a") }
+    )
+    assert.same({ "0", "0" }, { changes(compensation, "b"), changes(action, "b") })
+  end)
+end)
