@@ -9,6 +9,7 @@
 #include <limits.h>
 #include <netdb.h>
 #include <netinet/tcp.h>
+#include <pwd.h>
 #include <semaphore.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -66,6 +67,12 @@ static int system_make_directory(lua_State *L) {
   if (mkdir(luaL_checkstring(L, 1), 0700) != 0 && errno != EEXIST)
     return fail_with(L, strerror(errno));
   lua_pushboolean(L, true);
+  return 1;
+}
+
+static int system_user(lua_State *L) {
+  const struct passwd *user = getpwuid(getuid());
+  lua_pushstring(L, user ? user->pw_name : NULL);
   return 1;
 }
 
@@ -135,6 +142,7 @@ void bind_system(lua_State *L) {
                                        {"list", system_list},
                                        {"make_directory", system_make_directory},
 
+                                       {"user", system_user},
                                        {"listen", system_listen},
 
                                        {"catch_signals", system_catch_signals},

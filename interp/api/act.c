@@ -55,17 +55,20 @@ static void on_callback_stored(Watch *watch, WatchResult result, const RunState 
   }
 }
 
-// The route's argument is RUN.PHASE.PATH.PROOF, as script/attempt_module.c writes it.
+// The route's argument is RUN.PHASE.PATH.KEY.PROOF, as script/attempt_module.c writes it.
 static bool read_callback_url(Operation *operation, Message *message) {
   char *rest = operation->argument.data;
   const char *run = strsep(&rest, "."), *phase = strsep(&rest, "."), *hex = strsep(&rest, ".");
+  const char *key = strsep(&rest, ".");
   long size = 0;
   unsigned char *path = rest ? OPENSSL_hexstr2buf(hex, &size) : NULL;
   buffer_add(&operation->path, path, path ? (size_t)size : 0);
   OPENSSL_free(path);
-  *message = (Message){MESSAGE_CALLBACK, buffer_slice(&operation->path),
-                       (Phase)number_of_name(PHASE_NAMES, slice_of(phase)), slice_of(rest)};
-  return message->path.size && message->phase && uuid_parse(slice_of(run), &operation->id);
+  *message =
+      (Message){MESSAGE_CALLBACK, buffer_slice(&operation->path),
+                (Phase)number_of_name(PHASE_NAMES, slice_of(phase)), .proof = slice_of(rest)};
+  return message->path.size && message->phase && uuid_parse(slice_of(run), &operation->id) &&
+         uuid_parse(slice_of(key), &message->key);
 }
 
 void take_callback(Operation *operation) {

@@ -74,9 +74,10 @@ static void resolve(Delivery *delivery, bool delivered) {
   Mail mail = *delivery->mail;
   int64_t now = courier->clock->now(courier->clock);
   if (delivered) {
-    mail.tries = 0;
+    mail.tries = mail.logged = 0;
     mail.due_at = mail.count && courier->quiet_ms ? now + courier->quiet_ms : NEVER;
   } else {
+    mail.logged = mail.count;
     mail.count = 0;
     mail.due_at = now + (mail.tries < 6 ? FIRST_WAIT_MS << mail.tries : LONGEST_WAIT_MS);
     mail.tries++;
@@ -91,8 +92,9 @@ static void on_reply(HttpCall *call) {
   delivery->call_is_out = false;
   if (!delivered && delivery->mail->tries == 0 && delivery->courier->logs) {
     if (call->status) buffer_printf(&call->error, "it answered %d", call->status);
-    log_line("WARN", "cannot deliver an alert to '%s', and will keep trying: %s",
-             call->service.data, call->error.data);
+    log_line("WARN", "cannot deliver %s to '%s'; it is stored, and a server keeps trying: %s",
+             delivery->mail->kind == MAIL_ALERT ? "an alert" : "a run's end", call->service.data,
+             call->error.data);
   }
   resolve(delivery, delivered);
 }
@@ -100,7 +102,8 @@ static void on_reply(HttpCall *call) {
 static void log_alert(const Mail *mail) {
   json_object *alert = json_tokener_parse(mail->body.data);
   Buffer repeats = {0};
-  if (mail->count > 1) buffer_printf(&repeats, " (the latest of %lld)", (long long)mail->count);
+  int64_t fresh = mail->count - mail->logged;
+  if (fresh > 1) buffer_printf(&repeats, " (the latest of %lld)", (long long)fresh);
   log_line(text_member(alert, "level").data, "%.*s%.*s", SLICE_ARGS(text_member(alert, "summary")),
            SLICE_ARGS(repeats));
   buffer_free(&repeats);
@@ -131,7 +134,7 @@ static void deliver(Courier *courier, const Mail *mail) {
   Delivery *delivery = NEW(Delivery);
   *delivery = (Delivery){courier, mail};
   DL_APPEND(courier->deliveries, delivery);
-  if (courier->logs && mail->count && mail->tries == 0) log_alert(mail);
+  if (courier->logs && mail->kind == MAIL_ALERT && mail->count > mail->logged) log_alert(mail);
   if (!mail->count || !mail->service.data)
     resolve(delivery, true);
   else if (!courier->transport->knows(courier->transport, mail->service) ||

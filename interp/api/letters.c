@@ -129,16 +129,18 @@ static Replay *find_replay(Operation *operation) {
   return NULL;
 }
 
-void look_at_replay(Operation *operation) {
-  const Replay *replay = find_replay(operation);
+static void reply_with_progress(StoreRequest *request) {
+  Operation *operation = operation_answered(request);
+  const Replay *replay = operation ? find_replay(operation) : NULL;
   if (!replay) return;
   replay_add_progress(&operation->out, replay);
   operation_reply(operation, 200);
 }
 
-static void on_replay_deleted(StoreRequest *request) {
-  Operation *operation = operation_answered(request);
-  if (operation) look_at_replay(operation);
+// The store answers in order, so after this read a new server has recalled its replays.
+void look_at_replay(Operation *operation) {
+  operation_submit(operation, (StoreRequest){STORE_RECORDS, .record = {REPLAY_RECORD},
+                                             .done = reply_with_progress});
 }
 
 void stop_replay(Operation *operation) {
@@ -147,5 +149,5 @@ void stop_replay(Operation *operation) {
   replay_stop(replay);
   Record record = {REPLAY_RECORD, buffer_slice(&operation->argument)};
   operation_submit(operation,
-                   (StoreRequest){STORE_PUT, .record = record, .done = on_replay_deleted});
+                   (StoreRequest){STORE_PUT, .record = record, .done = reply_with_progress});
 }

@@ -99,9 +99,9 @@ static void on_retried(Watch *watch, WatchResult result, const RunState *state, 
   Replay *replay = retry->replay;
   if (result != WATCH_OK)
     replay->passed_over++;
-  else if (!state_is_settled(state))
+  else if (!state_is_quiet(state))
     replay->pending++;
-  else if (state->letters)
+  else if (state->letters || state->detached_letters)
     replay->stuck++;
   else
     replay->settled++;

@@ -25,9 +25,9 @@ static void write_alert(const RunState *state, const Event *event, Buffer *key, 
   buffer_printf(key, "%s/%s/%s/%s/%.*s", type, kind, phase, state->saga.data,
                 SLICE_ARGS(event->path));
   Buffer summary = {0};
-  buffer_printf(&summary, "%s %s: %.*s (%s) %s%s: %.*s", state->saga.data, run.text,
+  buffer_printf(&summary, "%s %s: %.*s (%s) %s%s (%.*s): %.*s", state->saga.data, run.text,
                 SLICE_ARGS(event->path), phase, parked ? "is a dead letter: " : "has a ", kind,
-                SLICE_ARGS(event->failure.message));
+                SLICE_ARGS(event->failure.code), SLICE_ARGS(event->failure.message));
   begin_alert(body, type, event->alert, buffer_slice(&summary), event->at);
   buffer_free(&summary);
   json_add_string_member(body, "saga", state->saga);
@@ -117,5 +117,4 @@ void outbox_init(Outbox *outbox, Courier courier, Slice alert_service, bool logs
       {compose, committed, breaker_changed}, alert_service, logs_lines, {courier, courier}};
   outbox->couriers[MAIL_NOTICE].kind = MAIL_NOTICE;
   outbox->couriers[MAIL_NOTICE].quiet_ms = 0;
-  outbox->couriers[MAIL_NOTICE].logs = false;
 }

@@ -32,6 +32,7 @@ static void count(RunState *state, const Track *track, Phase phase, int sign) {
   if (track->is_letter || track->stage == STAGE_HELD) state->lists_seq = state->seq;
   if (track->detached) {
     state->detached_unfinished += sign * (phase == PHASE_ACTION && track->stage != STAGE_DONE);
+    state->detached_letters += sign * (track->stage == STAGE_PARKED);
     return;
   }
   state->open_forward += sign * (open && (phase == PHASE_ACTION || phase == PHASE_PROBE));
@@ -53,7 +54,6 @@ static void note_call(RunState *state, Track *track, const CallNote *note) {
     LL_PREPEND(track->calls, call);
   }
   if (note->effect == EFFECT_APPLIED) call->was_applied = true;
-  if (note->effect == EFFECT_UNKNOWN) track->last_unknown = call;
   if (note->effect != EFFECT_APPLIED) call->was_unknown = note->effect == EFFECT_UNKNOWN;
   call->key_number += note->new_key;
 }
@@ -63,6 +63,9 @@ static void pause_track(RunState *state, Track *track, const Event *event, Stage
   FOR_EACH (const CallNote, note, event->calls) note_call(state, track, note);
   if (event->failure.kind) track->failure = copy_failure(state, &event->failure);
   track->awaited = arena_copy(&state->arena, stage == STAGE_HELD ? event->service : event->address);
+  if (event->call.data) track->last_call = arena_copy(&state->arena, event->call);
+  if (stage != STAGE_HELD || !track->held_since)
+    track->held_since = stage == STAGE_HELD ? event->at : 0;
   track->wake_at = event->wake_at;
   track->stage = stage;
 }
@@ -71,16 +74,16 @@ static void finish_track(RunState *state, Track *track, Slice result) {
   track->result = arena_copy(&state->arena, result);
   track->stage = STAGE_DONE;
   track->is_letter = false;
-  track->callback = NULL;
+  track->callbacks = NULL;
 }
 
 static void park_track(RunState *state, Track *track, const Event *event) {
   pause_track(state, track, event, STAGE_PARKED);
   if (event->owed.data) state->owed = arena_copy(&state->arena, event->owed);
+  if (!track->is_letter) track->parked_at = event->at;
   track->is_letter = true;
   track->degraded |= event->degraded != 0; // the steps behind it cannot be called back
   track->times_parked++;
-  track->parked_at = event->at;
   track->probed = false;
 }
 
@@ -99,8 +102,10 @@ static void retry_track(RunState *state, Track *track) {
 static void keep_callback(RunState *state, Track *track, const Event *event) {
   Callback *callback = arena_allocate(&state->arena, sizeof *callback);
   *callback =
-      (Callback){arena_copy(&state->arena, event->result), copy_failure(state, &event->failure)};
-  track->callback = callback;
+      (Callback){arena_copy(&state->arena, event->call), arena_copy(&state->arena, event->result),
+                 copy_failure(state, &event->failure)};
+  if (event->failure.kind) track->refused_call = callback->call;
+  LL_PREPEND(track->callbacks, callback);
 }
 
 static void change_track(RunState *state, Track *track, const Event *event) {
@@ -116,7 +121,7 @@ static void change_track(RunState *state, Track *track, const Event *event) {
   case EVENT_SLEEP_ENDED: finish_track(state, track, event->result); break;
   case EVENT_ATTEMPT_FAILED:
     track->failures[event->failure.kind]++;
-    track->callback = NULL;
+    track->callbacks = NULL;
     pause_track(state, track, event, event->wake_at ? STAGE_BACKOFF : STAGE_FAILED);
     break;
   case EVENT_ATTEMPT_HELD:
@@ -125,6 +130,7 @@ static void change_track(RunState *state, Track *track, const Event *event) {
     break;
   case EVENT_ATTEMPT_INTERRUPTED:
     track->interrupted = true;
+    track->last_call = ABSENT;
     track->stage = STAGE_IDLE;
     break;
   case EVENT_ATTEMPT_DEFERRED: pause_track(state, track, event, STAGE_DEFERRED); break;

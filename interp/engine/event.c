@@ -67,6 +67,7 @@ static const Field FIELDS[] = {
     {"alert", offsetof(Event, alert), NAME, LEVEL_COUNT, LEVEL_NAMES},
     {"degraded", offsetof(Event, degraded), FLAG},
     {"owed", offsetof(Event, owed), HIDDEN},
+    {"call", offsetof(Event, call), HIDDEN},
 };
 
 static int64_t get_number(const Event *event, const Field *field) {

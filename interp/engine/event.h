@@ -61,6 +61,7 @@ typedef struct {
   int64_t wake_at;
   Slice saga, version, key;
   Slice input, result, output; // JSON
+  Slice call; // the key of an attempt's last call that left, or of the call that a callback is for
   Slice service;
   Slice address; // where callbacks were asked for
   Slice secret;  // behind the run's callback URLs; never shown

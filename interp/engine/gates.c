@@ -56,6 +56,11 @@ bool gates_are_shut(const Gates *gates, Slice service) {
   return is_shut(find_gate(gates, service));
 }
 
+bool gates_are_paused(const Gates *gates, Slice service) {
+  const Gate *gate = find_gate(gates, service);
+  return gate && gate->paused;
+}
+
 bool gates_admit(Gates *gates, Slice service) {
   Gate *gate = find_gate(gates, service);
   if (is_shut(gate)) return false;

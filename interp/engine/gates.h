@@ -21,6 +21,8 @@ typedef struct {
 // Whether a call would be held now.
 bool gates_are_shut(const Gates *gates, Slice service);
 
+bool gates_are_paused(const Gates *gates, Slice service);
+
 // Lets one call pass, or says that it must be held. One that passes must be reported.
 bool gates_admit(Gates *gates, Slice service);
 

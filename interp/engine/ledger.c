@@ -28,15 +28,26 @@ Uuid ledger_enter(Ledger *ledger, Slice service, Slice method, Slice resource, b
   FOR_EACH (const LedgerEntry, earlier, ledger->entries)
     repeats += uuid_equal(earlier->target, entry.target);
   entry.id = variant_of(entry.target, SLICE("repeat"), repeats);
-  buffer_add(&ledger->entries, &entry, sizeof entry);
   const CallHistory *history = track_find_call(ledger->track, entry.id);
-  return variant_of(entry.id, SLICE("key"),
-                    history ? history->key_number : ledger->track->key_number);
+  entry.key = ledger_key_of(
+      history ? history : &(CallHistory){entry.id, .key_number = ledger->track->key_number});
+  buffer_add(&ledger->entries, &entry, sizeof entry);
+  return entry.key;
+}
+
+Uuid ledger_key_of(const CallHistory *call) {
+  return variant_of(call->id, SLICE("key"), call->key_number);
+}
+
+Slice ledger_last_key(const Ledger *ledger) {
+  return ledger_count(ledger) && last_entry(ledger)->sent ? uuid_slice(&last_entry(ledger)->key)
+                                                          : ABSENT;
 }
 
 void ledger_note_delivery(Ledger *ledger, int sends, bool answered) {
   LedgerEntry *entry = last_entry(ledger);
   entry->answered = answered;
+  entry->sent = sends > 0;
   entry->resent = sends > 1;
   if (sends == 0) entry->effect = EFFECT_NONE;
 }

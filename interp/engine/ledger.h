@@ -10,8 +10,9 @@
 typedef struct {
   Uuid id;     // of what is called, and which time in this attempt
   Uuid target; // the id of the first such call
+  Uuid key;
   Effect effect;
-  bool writes, answered, resent, conflicted;
+  bool writes, sent, answered, resent, conflicted;
 } LedgerEntry;
 
 typedef struct {
@@ -26,6 +27,12 @@ size_t ledger_count(const Ledger *ledger);
 
 // Enters a call and returns its key, which depends on neither the attempt nor the version.
 Uuid ledger_enter(Ledger *ledger, Slice service, Slice method, Slice resource, bool writes);
+
+// The key that a call with a history is sent under.
+Uuid ledger_key_of(const CallHistory *call);
+
+// The key of the last call that left, or absent.
+Slice ledger_last_key(const Ledger *ledger);
 
 // Notes how the last call travelled. `sends` above 1 means that the earlier ones got no answer.
 void ledger_note_delivery(Ledger *ledger, int sends, bool answered);

@@ -9,7 +9,8 @@ typedef struct Message {
   MessageKind kind;
   Slice path; // for an operator, optional
 
-  Phase phase; // a callback's, with `proof` and either `result` or `failure`
+  Phase phase; // a callback's, with `key`, `proof` and either `result` or `failure`
+  Uuid key;
   Slice proof;
   Slice result;
   Failure failure;
@@ -23,5 +24,6 @@ typedef struct Message {
   struct Message *next;
 } Message;
 
-// What a callback must show to speak for one phase of one step. Only the run's secret gives it.
-UuidText callback_proof(const RunState *state, Slice path, Phase phase);
+// What a callback must show to speak for one call, by its key, of one phase of one step. Only the
+// run's secret gives it.
+UuidText callback_proof(const RunState *state, Slice path, Phase phase, Uuid key);

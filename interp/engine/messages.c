@@ -15,23 +15,24 @@ static void refuse(Message *message, const char *format, ...) {
 
 // Callbacks
 
-UuidText callback_proof(const RunState *state, Slice path, Phase phase) {
-  Slice parts[] = {state->secret, path, slice_of(PHASE_NAMES[phase])};
+UuidText callback_proof(const RunState *state, Slice path, Phase phase, Uuid key) {
+  Slice parts[] = {state->secret, path, slice_of(PHASE_NAMES[phase]), uuid_slice(&key)};
   return uuid_format(uuid_derive(parts, COUNT_OF(parts)));
 }
 
 static bool is_genuine(const Turn *turn, const Message *message) {
-  UuidText proof = callback_proof(turn->state, message->path, message->phase);
+  UuidText proof = callback_proof(turn->state, message->path, message->phase, message->key);
   return message->proof.size == strlen(proof.text) &&
          CRYPTO_memcmp(message->proof.data, proof.text, message->proof.size) == 0;
 }
 
 static bool is_late(const Turn *turn, const Track *track, const Message *message) {
-  if (track->callback || track->stage == STAGE_DONE) return true;
+  Slice key = uuid_slice(&message->key);
+  if (track->stage == STAGE_DONE || track_find_callback(track, key)) return true;
+  if (message->failure.kind && slice_equal(key, track->refused_call)) return true;
   if (track->stage == STAGE_OPEN) return false;
   if (message->phase == PHASE_ACTION && !track->detached && is_stopping(turn)) return true;
-  bool was_refused = track->failure.kind == FAILURE_REJECTED && track->stage != STAGE_DEFERRED;
-  return was_refused && message->failure.kind;
+  return track->last_call.data ? !slice_equal(key, track->last_call) : !track->interrupted;
 }
 
 static void take_callback(Turn *turn, Message *message) {
@@ -41,9 +42,9 @@ static void take_callback(Turn *turn, Message *message) {
     return;
   }
   bool late = is_late(turn, track_of(turn, node, message->phase), message);
-  emit(turn,
-       (Event){late ? EVENT_CALLBACK_IGNORED : EVENT_CALLBACK_RECEIVED, .path = node->path,
-               .phase = message->phase, .result = message->result, .failure = message->failure});
+  emit(turn, (Event){late ? EVENT_CALLBACK_IGNORED : EVENT_CALLBACK_RECEIVED, .path = node->path,
+                     .phase = message->phase, .call = uuid_slice(&message->key),
+                     .result = message->result, .failure = message->failure});
   if (late)
     message->fate = MESSAGE_IGNORED;
   else
@@ -100,8 +101,9 @@ static void take_retry_or_skip(Turn *turn, Message *message) {
     refuse(message, "the step '%.*s' is not a dead letter%s", SLICE_ARGS(message->path),
            skips ? ", and is not waiting" : "");
   else if (meant == 0)
-    refuse(message, "the run has no dead letter: it is %s",
-           STATUS_NAMES[state_status(turn->state)]);
+    refuse(message, "the run has no dead letter: it is %s%s",
+           STATUS_NAMES[state_status(turn->state)],
+           skips && !turn->state->ended_at ? "; to skip a step that is waiting, name it" : "");
   else if (meant > 1 && skips)
     refuse(message, "the run has %d dead letters; name the step to skip", meant);
   else if (ready == 0)

@@ -63,12 +63,25 @@ static void fail_attempt(Turn *turn, const Node *node, Event event, int64_t retr
     int64_t wait = retry_wait_ms(policy, track, turn->input->random);
     event.wake_at = turn->input->now + (retry_after_ms > wait ? retry_after_ms : wait);
   }
-  // No rollback or dead letter will tell of this bug.
-  if (stands_alone && event.failure.kind == FAILURE_BUG) event.alert = LEVEL_CRITICAL;
+  // No rollback or dead letter is sure to tell of this bug.
+  bool may_be_probed = event.phase == PHASE_ACTION && node->policies[PHASE_PROBE].present &&
+                       (event.effect == EFFECT_UNKNOWN || track_effect(track) == EFFECT_UNKNOWN);
+  if ((stands_alone || may_be_probed) && event.failure.kind == FAILURE_BUG)
+    event.alert = LEVEL_CRITICAL;
   event.type = EVENT_ATTEMPT_FAILED;
   event.path = node->path;
   emit(turn, event);
   if (event.phase != PHASE_PROBE) give_up_unless_pending(turn, node, event.phase);
+}
+
+void record_held_too_long(Turn *turn, const Node *node, Phase phase) {
+  Buffer message = {0};
+  buffer_printf(&message, "service '%s' keeps failing", track_of(turn, node, phase)->awaited.data);
+  Failure failure = {FAILURE_UNAVAILABLE, SLICE("breaker_open"), buffer_slice(&message)};
+  emit(turn, (Event){EVENT_ATTEMPT_FAILED, .path = node->path, .phase = phase, .failure = failure,
+                     .effect = EFFECT_NONE});
+  buffer_free(&message);
+  give_up_unless_pending(turn, node, phase == PHASE_PROBE ? PHASE_ACTION : phase);
 }
 
 void record_overdue(Turn *turn, const Node *node, Phase phase) {
@@ -80,8 +93,9 @@ void record_overdue(Turn *turn, const Node *node, Phase phase) {
 
 void record_callback(Turn *turn, const Node *node, Phase phase) {
   const Track *track = track_of(turn, node, phase);
-  const Callback *callback = track->callback;
+  const Callback *callback = track_find_callback(track, track->last_call);
   if (!callback || track->stage == STAGE_OPEN) return;
+  if (!track->last_call.data && !track->interrupted) return;
   if (!callback->failure.kind) {
     emit(turn, (Event){EVENT_ATTEMPT_SUCCEEDED, .path = node->path, .phase = phase,
                        .result = callback->result});
@@ -89,8 +103,10 @@ void record_callback(Turn *turn, const Node *node, Phase phase) {
   }
   Event event = {.phase = phase, .failure = callback->failure, .effect = EFFECT_NONE};
   CallNote refuted = {.effect = EFFECT_NONE};
-  if (track->last_unknown) {
-    refuted.id = track->last_unknown->id;
+  for (const CallHistory *call = track->calls; call; call = call->next) {
+    Uuid key = ledger_key_of(call);
+    if (!slice_equal(uuid_slice(&key), callback->call)) continue;
+    refuted.id = call->id;
     event.calls = (Slice){(const char *)&refuted, sizeof refuted};
   }
   fail_attempt(turn, node, event, 0);
@@ -103,11 +119,15 @@ static void record_unfinished(Turn *turn, const Attempt *attempt) {
   Event event = {.path = node->path, .phase = attempt->phase, .failure = failure_of(outcome)};
   event.effect = ledger_close(&attempt->ledger, outcome->kind, &notes);
   event.calls = buffer_slice(&notes);
+  event.call = ledger_last_key(&attempt->ledger);
+  // An early callback outranks a reply that tells nothing.
+  bool answered_early = (outcome->kind == FAILURE_TIMEOUT || outcome->kind == FAILURE_ERROR) &&
+                        event.call.data && track_find_callback(attempt->ledger.track, event.call);
   if (outcome->held_for.data) {
     event.type = EVENT_ATTEMPT_HELD;
     event.service = buffer_slice(&outcome->held_for);
     emit(turn, event);
-  } else if (outcome->deferred || attempt->ledger.track->callback) { // which outranks a lost reply
+  } else if (outcome->deferred || answered_early) {
     event.type = EVENT_ATTEMPT_DEFERRED;
     event.wake_at = turn->input->now + node->policies[attempt->phase].callback_timeout_ms;
     event.address = turn->input->callback_address;
@@ -158,7 +178,7 @@ void record_interruptions(Turn *turn) {
   FOR_EACH_TRACK (turn->state) {
     if (instance->tracks[phase]->stage != STAGE_OPEN) continue;
     emit(turn, (Event){EVENT_ATTEMPT_INTERRUPTED, .path = instance->path, .phase = phase});
-    if (instance->tracks[phase]->callback)
+    if (instance->tracks[phase]->callbacks)
       record_callback(turn, plan_find(turn->plan, instance->path), phase);
   }
 }

@@ -116,7 +116,8 @@ static void decide_and_commit(Run *run) {
                            .random = clock->random(clock),
                            .start = run->start,
                            .recovering = run->recovering,
-                           .halting = engine->mode == ENGINE_HALTING || run->program->unusable.data,
+                           .halting = engine->mode == ENGINE_HALTING || run->on_trial ||
+                                      run->program->unusable.data,
                            .finished = run->finished,
                            .messages = watches_collect_messages(run),
                            .gates = &engine->gates,

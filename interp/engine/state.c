@@ -31,6 +31,12 @@ const CallHistory *track_find_call(const Track *track, Uuid id) {
   return call;
 }
 
+const Callback *track_find_callback(const Track *track, Slice call) {
+  const Callback *callback = track->callbacks;
+  while (callback && call.data && !slice_equal(callback->call, call)) callback = callback->next;
+  return callback;
+}
+
 Effect track_effect(const Track *track) {
   Effect effect = track->interrupted ? EFFECT_UNKNOWN : EFFECT_NONE;
   for (const CallHistory *call = track->calls; call && effect != EFFECT_UNKNOWN; call = call->next)
@@ -67,4 +73,8 @@ bool state_is_settled(const RunState *state) {
 
 bool state_is_finished(const RunState *state) {
   return state->ended_at && !state->detached_unfinished && !state->open_attempts;
+}
+
+bool state_is_quiet(const RunState *state) {
+  return state_is_settled(state) && state->detached_unfinished == state->detached_letters;
 }

@@ -41,23 +41,26 @@ typedef struct {
   Slice awaited;       // the service that it is held for, or the address that it was deferred to
 
   CallHistory *calls;
-  CallHistory *last_unknown; // the call that a callback speaks of
-  uint32_t key_number;       // of the calls that have no history
-  bool interrupted;          // so any of its calls may have been sent
-  bool probed;               // since its last attempt
+  uint32_t key_number; // of the calls that have no history
+  bool interrupted;    // so any of its calls may have been sent
+  bool probed;         // since its last attempt
 
-  const struct Callback *callback; // one that came while an attempt was open
+  Slice last_call;    // the key of the call that a callback can settle; unknown after a crash
+  Slice refused_call; // the key that a callback last said no to
+  struct Callback *callbacks; // those that have come and not been acted on
   bool detached, skipped;
   bool is_output; // and it has been computed
   bool is_letter; // from being parked until it is settled or an operator retries it
   bool degraded;
   int times_parked;
-  int64_t parked_at;
+  int64_t held_since; // or 0
+  int64_t parked_at;  // when it became a dead letter
 } Track;
 
 typedef struct Callback {
-  Slice result;
+  Slice call, result;
   Failure failure;
+  struct Callback *next;
 } Callback;
 
 // A node of the plan that the run has reached. A group is reached with its first child.
@@ -95,8 +98,8 @@ typedef struct {
   bool confirming;
   Instance *instances; // by path
 
-  // Counts of tracks. Only the first two take in detached steps.
-  int open_attempts, detached_unfinished;
+  // Counts of tracks. Only the first three take in detached steps.
+  int open_attempts, detached_unfinished, detached_letters;
   int open_forward; // actions and probes
   int letters;
   int tracks_at[STAGE_COUNT];
@@ -117,6 +120,9 @@ Status state_status(const RunState *state);
 // Ended, or stuck with nothing else under way.
 bool state_is_settled(const RunState *state);
 
+// Settled, and each detached step is done or parked.
+bool state_is_quiet(const RunState *state);
+
 // Ended, with no detached step or stray attempt left.
 bool state_is_finished(const RunState *state);
 
@@ -124,6 +130,9 @@ bool state_is_finished(const RunState *state);
 const Track *instance_track(const Instance *instance, Phase phase);
 
 const CallHistory *track_find_call(const Track *track, Uuid id);
+
+// For the call with this key; if that is absent, for any.
+const Callback *track_find_callback(const Track *track, Slice call);
 
 // The most that its failed and interrupted attempts may have done.
 Effect track_effect(const Track *track);

@@ -34,6 +34,7 @@ void stop_run(Turn *turn, Failure failure);
 
 void record_outcome(Turn *turn, const Attempt *attempt);
 void record_interruptions(Turn *turn);
+void record_held_too_long(Turn *turn, const Node *node, Phase phase);
 void record_overdue(Turn *turn, const Node *node, Phase phase);
 
 // Acts on the callback that a track has kept, unless an attempt is open.

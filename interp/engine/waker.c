@@ -80,9 +80,9 @@ static void on_page(StoreRequest *request) {
       start_timer(waker, FULL_RETRY_MS);
       return;
     }
-    waker->page.after = *each;
+    if (!waker->page.only_newest) waker->page.after = *each;
     wake(waker, each->id);
-    if (!waker->whole && waker->page.count > 1) { // the next trial is the next run's
+    if (waker->page.only_newest || (!waker->whole && waker->page.count > 1)) { // one trial
       end_sweep(waker, NEVER);
       return;
     }
@@ -107,6 +107,8 @@ static void on_timer(Timer *timer) {
   if (!waker->sweeping) {
     waker->whole = waker->next_is_whole || !waker->page.held_for.data;
     if (waker->whole) waker->page.after = (Wake){.at = waker->next_at};
+    // Old runs may be held for a route that always fails, so every other trial is the newest run's.
+    waker->page.only_newest = !waker->whole && !waker->page.only_newest;
     waker->next_at = NEVER;
     waker->next_is_whole = false;
   }

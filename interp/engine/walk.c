@@ -2,6 +2,10 @@
 #include "base/clock.h"
 #include "engine/turn.h"
 
+// No deadline ends a hold on the way back, and an outage must not keep a run from being visibly
+// stuck.
+enum { LONGEST_HOLD_BACK_MS = 60 * 1000 };
+
 // How far a node has come, worst first.
 typedef enum {
   BLOCKING, // what follows it must wait
@@ -39,6 +43,16 @@ static bool is_due(Turn *turn, const Track *track) {
   }
 }
 
+static void check_hold(Turn *turn, const Node *node, Phase phase) {
+  const Track *track = track_of(turn, node, phase);
+  const Gates *gates = turn->input->gates;
+  bool going_forward = phase == PHASE_ACTION || (phase == PHASE_PROBE && !is_stopping(turn));
+  if (track->stage != STAGE_HELD || going_forward) return;
+  if (gates_are_shut(gates, track->awaited) && !gates_are_paused(gates, track->awaited) &&
+      has_come(turn, track->held_since + LONGEST_HOLD_BACK_MS))
+    record_held_too_long(turn, node, phase);
+}
+
 static void open_if_due(Turn *turn, const Node *node, Phase phase) {
   const Track *track = track_of(turn, node, phase);
   if (!is_due(turn, track)) return;
@@ -64,6 +78,7 @@ static Progress pursue(Turn *turn, const Node *node, Phase phase) {
   const Track *track = track_of(turn, node, phase);
   if (track->stage == STAGE_DONE) return SETTLED;
   if (track->stage == STAGE_DEFERRED) check_deferral(turn, node, phase, track);
+  check_hold(turn, node, phase);
   if (phase != PHASE_ACTION || !needs_probe(turn, node))
     open_if_due(turn, node, phase);
   else if (track->stage == STAGE_FAILED || is_due(turn, track))
@@ -117,6 +132,7 @@ static Progress advance(Turn *turn, const Node *node) {
 
 static Progress compensate(Turn *turn, const Node *node) {
   if (!owes_compensation(turn, node)) return SETTLED;
+  check_hold(turn, node, PHASE_PROBE);
   if (!needs_probe(turn, node)) return pursue(turn, node, PHASE_COMPENSATE);
   open_if_due(turn, node, PHASE_PROBE);
   return BLOCKING;

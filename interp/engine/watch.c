@@ -61,7 +61,10 @@ Message *watches_collect_messages(Run *run) {
 
 static bool is_over(const Watch *watch, const Run *run) {
   bool halting = run->engine->mode == ENGINE_HALTING && !run->state.open_attempts;
-  if (watch->wait_ms == 0 || halting || state_is_settled(&run->state)) return true;
+  // Whoever retries a detached step wants to hear how that went.
+  bool retries = watch->message && watch->message->kind == MESSAGE_RETRY;
+  bool settled = retries ? state_is_quiet(&run->state) : state_is_settled(&run->state);
+  if (watch->wait_ms == 0 || halting || settled) return true;
   return watch->until_seq && run->state.seq >= watch->until_seq;
 }
 
@@ -72,8 +75,13 @@ static void review(Run *run, Watch *watch) {
     finish(watch, WATCH_KEY_REUSED, &run->state, NULL);
     return;
   }
+  run->on_trial |= !run->driven && watch->message && !run->engine->options.drives_all;
   run->driven |= restarts || watch->wait_ms > 0 || watch->message;
   if (has_message(watch, true)) return;
+  if (watch->message && run->on_trial) {
+    run->driven = watch->message->fate != MESSAGE_REFUSED;
+    run->on_trial = false;
+  }
   watch->message_is_stored = true;
   if (watch->message && watch->message->fate == MESSAGE_REFUSED)
     finish(watch, WATCH_REFUSED, NULL, watch->message->refusal.data);

@@ -108,7 +108,8 @@ static void add_step_header(Buffer *headers, Slice path) {
 }
 
 // api/act.c takes this apart. The path is in hex, which no proxy rewrites.
-static void add_callback_header(Buffer *headers, const Attempt *attempt, const UuidText *run) {
+static void add_callback_header(Buffer *headers, const Attempt *attempt, const UuidText *run,
+                                Uuid key, const UuidText *key_text) {
   Slice path = attempt->node->path;
   buffer_add_text(headers, "Saga-Callback: ");
   buffer_add_slice(headers, attempt->callback_address);
@@ -120,13 +121,15 @@ static void add_callback_header(Buffer *headers, const Attempt *attempt, const U
   buffer_grow(headers, 2 * path.size);
   hex_encode(headers->data + headers->size, path);
   headers->size += 2 * path.size;
-  add_header(headers, ".", callback_proof(attempt->state, path, attempt->phase).text);
+  buffer_add_char(headers, '.');
+  buffer_add_text(headers, key_text->text);
+  add_header(headers, ".", callback_proof(attempt->state, path, attempt->phase, key).text);
 }
 
 static void add_saga_headers(Buffer *headers, const Attempt *attempt, Uuid key, bool has_own_key) {
-  UuidText run = uuid_format(attempt->state->id);
+  UuidText run = uuid_format(attempt->state->id), key_text = uuid_format(key);
   add_header(headers, "Saga-Run: ", run.text);
-  if (attempt->phase != PHASE_PROBE) add_callback_header(headers, attempt, &run);
+  if (attempt->phase != PHASE_PROBE) add_callback_header(headers, attempt, &run, key, &key_text);
   add_step_header(headers, attempt->node->path);
   add_header(headers, "Saga-Phase: ", PHASE_NAMES[attempt->phase]);
   buffer_add_text(headers, "Saga-Attempt: ");
@@ -140,7 +143,7 @@ static void add_saga_headers(Buffer *headers, const Attempt *attempt, Uuid key, 
   add_header(headers, "traceparent: ", trace);
   if (has_own_key) return;
   buffer_add_text(headers, "Idempotency-Key: \"");
-  add_header(headers, uuid_format(key).text, "\"");
+  add_header(headers, key_text.text, "\"");
 }
 
 static int push_reply(lua_State *L, int status, lua_KContext unused) {

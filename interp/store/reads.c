@@ -70,15 +70,18 @@ static void list_runs(Database *database, StoreList *list) {
 
 static void read_wakes(Database *database, StoreWakes *page) {
   Value after = ID(page->after.id), limit = INTEGER(COUNT_OF(page->wakes));
-  sqlite3_stmt *read = page->held_for.data
-                           ? sql_query(database,
-                                       "select 0, run from holds indexed by holds_by_service"
-                                       " where service = ? and run > ? order by run limit ?",
-                                       VALUES(TEXT(page->held_for), after, limit))
-                           : sql_query(database,
-                                       "select wake_at, id from runs where wake_at is not null"
-                                       " and (wake_at, id) > (?, ?) order by wake_at, id limit ?",
-                                       VALUES(INTEGER(page->after.at), after, limit));
+  sqlite3_stmt *read =
+      page->held_for.data
+          ? sql_query(database,
+                      "select 0, run from holds indexed by holds_by_service"
+                      " where service = ?1 and run >= iif(?4, (select max(run) from holds where "
+                      "service = ?1), ?2)"
+                      " and (?4 or run > ?2) order by run limit ?3",
+                      VALUES(TEXT(page->held_for), after, limit, INTEGER(page->only_newest)))
+          : sql_query(database,
+                      "select wake_at, id from runs where wake_at is not null"
+                      " and (wake_at, id) > (?, ?) order by wake_at, id limit ?",
+                      VALUES(INTEGER(page->after.at), after, limit));
   page->count = 0;
   while (sql_step(database, read))
     page->wakes[page->count++] = (Wake){sqlite3_column_int64(read, 0), column_id(read, 1)};
@@ -123,15 +126,16 @@ static void read_letters(Database *database, StoreRequest *request) {
 }
 
 static void read_mail(Database *database, StoreRequest *request) {
-  sqlite3_stmt *row = sql_query(database,
-                                "select key, service, body, count, tries, due_at from outbox"
-                                " where kind = ? order by due_at limit ?",
-                                VALUES(INTEGER(request->mail.kind), INTEGER(request->mail.count)));
+  sqlite3_stmt *row =
+      sql_query(database,
+                "select key, service, body, count, tries, due_at, logged from outbox"
+                " where kind = ? order by due_at limit ?",
+                VALUES(INTEGER(request->mail.kind), INTEGER(request->mail.count)));
   for (size_t bytes = 0; bytes < PAGE_BYTES && sql_step(database, row);) {
     Mail mail = {request->mail.kind,           keep_column(request, row, 0),
                  keep_column(request, row, 1), keep_column(request, row, 2),
                  sqlite3_column_int64(row, 3), sqlite3_column_int64(row, 4),
-                 sqlite3_column_int64(row, 5)};
+                 sqlite3_column_int64(row, 5), sqlite3_column_int64(row, 6)};
     buffer_add(&request->rows, &mail, sizeof mail);
     bytes += mail.body.size;
   }

@@ -22,8 +22,8 @@ static const char *const MIGRATIONS[] = {
     "create table holds (run blob, service text, primary key (run, service)) without rowid;"
     "create index holds_by_service on holds (service);"
     "create table outbox (key text primary key, kind integer not null, service text,"
-    "  body text not null, count integer not null, tries integer not null, due_at integer not "
-    "null);"
+    "  body text not null, count integer not null, tries integer not null,"
+    "  due_at integer not null, logged integer not null);"
     "create index outbox_by_due on outbox (kind, due_at);"
     "create table records (kind text, name text, value text not null, primary key (kind, name));",
 };

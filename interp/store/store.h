@@ -35,6 +35,7 @@ typedef struct {
   MailKind kind;
   Slice key, service, body;
   int64_t count, tries, due_at;
+  int64_t logged; // of `count`
 } Mail;
 
 typedef struct {
@@ -87,6 +88,7 @@ typedef struct {
 // that service, each with the time 0.
 typedef struct {
   Slice held_for;
+  bool only_newest; // of the held
   Wake after;
   Wake wakes[256]; // the answer
   size_t count;
@@ -109,7 +111,7 @@ typedef struct {
 typedef enum {
   STORE_APPEND,
   STORE_POST,    // mail
-  STORE_RESOLVE, // mail: takes its count off, and sets its tries and due time. With NEVER, drops it
+  STORE_RESOLVE, // mail: takes its count off, and sets the other numbers. With NEVER, drops it
                  // unless more has come
   STORE_PUT,     // record
   STORE_LOAD,    // from here on they only read

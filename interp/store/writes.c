@@ -49,7 +49,7 @@ static void replace_lists(Database *database, const StoreAppend *append) {
 
 static void post(Database *database, const Mail *mail) {
   sql_run(database,
-          "insert into outbox values (?, ?, ?, ?, 1, 0, ?) on conflict do update set"
+          "insert into outbox values (?, ?, ?, ?, 1, 0, ?, 0) on conflict do update set"
           " count = count + 1, body = excluded.body, service = coalesce(excluded.service, service)",
           VALUES(TEXT(mail->key), INTEGER(mail->kind), TEXT(mail->service), TEXT(mail->body),
                  INTEGER(mail->due_at)));
@@ -77,9 +77,10 @@ static void resolve(Database *database, const Mail *mail) {
   if (drops && sql_run(database, "delete from outbox where key = ? and count = ?",
                        VALUES(TEXT(mail->key), INTEGER(mail->count))))
     return;
-  sql_run(database, "update outbox set count = count - ?, tries = ?, due_at = ? where key = ?",
+  sql_run(database,
+          "update outbox set count = count - ?, tries = ?, due_at = ?, logged = ? where key = ?",
           VALUES(INTEGER(mail->count), INTEGER(mail->tries), INTEGER(drops ? 0 : mail->due_at),
-                 TEXT(mail->key)));
+                 INTEGER(mail->logged), TEXT(mail->key)));
 }
 
 static void put(Database *database, const Record *record) {

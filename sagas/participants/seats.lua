@@ -37,7 +37,8 @@ return saga.participant "seats" {
 
   ["POST /bookings/{id}/cancel"] = function(request, db)
     local cancelled = db:run(
-      "insert into booking values (?, '', 'cancelled') on conflict do update set status = 'cancelled' where status <> 'sold'",
+      [[insert into booking values (?, '', 'cancelled')
+        on conflict do update set status = 'cancelled' where status <> 'sold']],
       request.path.id
     )
     if cancelled == 0 then saga.reject("sold", "a sold seat cannot be cancelled") end

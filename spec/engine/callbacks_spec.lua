@@ -116,6 +116,20 @@ describe("a callback", function()
     assert.same({ { n = 7 }, "a b c" }, { w:settle(id).output, w:trail() })
   end)
 
+  it("speaks only for its own call", function()
+    local w = deferring("", 'pcall(api.post, api, "/first"); api:post "/b"')
+    w:on("/first", 500)
+    w:on("/b", { 422, delay = 5000 })
+    local id, call = started(w)
+    w:call_back(w.calls[2], YES)
+    w:call_back(call, NO)
+    assert.same({ "rejected", "a first b undo-b undo-a" }, { w:settle(id).failure.kind, w:trail() })
+
+    w = deferring("", 'api:post "/first"; api:post "/b"')
+    id = started(w)
+    assert.same({ false, "waiting" }, { w:call_back(w.calls[2], YES).counted, w:get(id).status })
+  end)
+
   it("counts during a backoff", function()
     local w = deferring('defaults = { backoff = "1h" },', 'api:post "/b"')
     w:on("/b", 500)
@@ -190,7 +204,12 @@ describe("a callback", function()
       assert.is_false(w:call_back(call, NO).counted)
       assert.equal("sold_out", w:letters().dead_letters[1].code)
       w:act(id, "retry")
-      assert.not_equal(call.key, w:await_call("/undo-b", 2).key)
+      local again = w:await_call("/undo-b", 2)
+      assert.not_equal(call.key, again.key)
+      assert.same(
+        { false, true },
+        { w:call_back(call, NO).counted, w:call_back(again, NO).counted }
+      )
     end)
 
     it("settles the dead letter that it was overdue for", function()

@@ -33,6 +33,7 @@ describe("a dead letter", function()
       assert.same({ "stuck", w.calls[4].key }, { w:get(run.id).status, call.key })
       w:advance(100)
     end
+    assert.matches("T08:00:00", w:letters().causes[1].oldest_at)
     w:on("/undo-b", 200)
     w:advance(2 * HOUR)
     assert.same(

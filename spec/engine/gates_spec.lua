@@ -64,6 +64,26 @@ describe("a breaker", function()
     end
   )
 
+  it(
+    "holds a compensator for a minute, and then it is a dead letter that degrades and is redriven",
+    function()
+      local w = shop 'deadline = "30s", defaults = { compensation = { degrade = true } },'
+      w:on("/b", 503)
+      w:on("/undo-b", 503)
+      start_many(w, 20)
+      w:advance(85000)
+      assert.equal(0, w:letters().total)
+      w:advance(10000)
+      assert.same(
+        { 20, "breaker_open", 20 },
+        { count_with(w, "stuck"), w:letters().causes[1].code, #w:calls_to "/undo-a" }
+      )
+      w:on("/undo-b", 200)
+      w:advance(60000)
+      assert.equal(20, count_with(w, "compensated"))
+    end
+  )
+
   it("lets held runs go on after a restart", function()
     local w = shop()
     w:on("/b", "unsent")
@@ -88,9 +108,10 @@ describe("a breaker", function()
   it("is not kept open for ever by calls that always fail", function()
     local w = shop()
     w:on("/poison", 500)
-    start_many(w, 25, { path = "poison" })
+    start_many(w, 60, { path = "poison" })
     w:advance(1000)
     assert.equal("completed", w:run().status)
+    assert.is_true(w:now() < 7000)
   end)
 
   it("can be turned off", function()

@@ -290,6 +290,14 @@ describe("a detached step", function()
     end
   )
 
+  it("that fails again in a replay counts as stuck", function()
+    local w = detaching()
+    w:on("/tell", { 400, delay = 500 })
+    w:run()
+    w:advance(1000)
+    assert.equal(1, w:request("POST", "/v1/dead-letters/replay?wait=1m").stuck)
+  end)
+
   it("does not hold up a rollback, and can be skipped after it", function()
     local w = detaching()
     w:on("/tell", "lost", 400)

@@ -108,6 +108,17 @@ describe("over real HTTP", function()
     )
   end
 
+  it("alerts reach the log while the webhook is down", function()
+    local p = saga_of 'step "s" { action = function(ctx) error(ctx.input.why) end }'
+    p.mock:on("/alerts", 500)
+    local server = p:serve()
+    for _, why in ipairs { "first", "second" } do
+      p:start { why = why }
+      server:await_output("CRITICAL [^\n]*" .. why .. ".*")
+      server:await_output "cannot deliver an alert to 'pager'"
+    end
+  end)
+
   it("a callback works under `skald run`, whose port takes nothing else", function()
     local p = saga_of 'simple "a", output = function(ctx) return ctx.results.a end'
     p.mock:on("/a", 202)
@@ -206,18 +217,22 @@ describe("the operator's commands", function()
     )
   end)
 
-  it("store an action for the next server when they lack the services", function()
-    p:run { "--key", "k" }
-    assert.matches("needs a %-%-reason", p.folder:skald({ "skip", "k" }).err)
-    local skipped = p.folder:skald { "skip", "k", "--reason", "paid by hand", "--by", "ana" }
-    assert.same({ 0, "a b c undo-b" }, { skipped.status, (p.mock:trail():gsub(" alerts", "")) })
-    assert.matches(
-      "this is stored, but the run cannot go on here: .*unknown service 'api'",
-      skipped.err
-    )
-    p:serve()
-    p.mock:await_call "/undo-a"
-  end)
+  it(
+    "store an action when they lack the services, and send nothing when they are refused",
+    function()
+      p:run { "--key", "k" }
+      assert.matches("needs a %-%-reason", p.folder:skald({ "skip", "k" }).err)
+      local skipped = p.folder:skald { "skip", "k", "--reason", "paid by hand", "--by", "ana" }
+      assert.same({ 0, "a b c undo-b" }, { skipped.status, (p.mock:trail():gsub(" alerts", "")) })
+      assert.matches(
+        "this is stored, but the run cannot go on here: .*unknown service 'api'",
+        skipped.err
+      )
+      assert.equal(2, p.folder:skald({ "cancel", "k", "--config", "sagas" }).status)
+      assert.same({}, p.mock:calls_to "/undo-a")
+      assert.equal("compensated", p.folder:json({ "retry", "k", "--config", "sagas" }).status)
+    end
+  )
 
   it("cancel a run through a server, and report a refusal", function()
     p:edit [[return saga "test" { simple "a", saga.sleep "z" { duration = "1h" } }]]

@@ -42,9 +42,15 @@ local POLICY = {
 
 ---@type table<string, Checker>
 local WAY_BACK = options.merge(POLICY, {
-  redrive = function(value, site) return value ~= false and options.timeout(value, site) end,
+  redrive = function(value, site)
+    if value == true then options.expected(site, "a duration, or false", value) end
+    return value ~= false and options.timeout(value, site)
+  end,
   degrade = function(value, site)
-    if type(value) ~= "table" then return options.boolean(value, site) and failure.KINDS or {} end
+    if type(value) == "boolean" then return value and failure.KINDS or {} end
+    if type(value) ~= "table" then
+      options.expected(site, "true, or a list of failure kinds", value)
+    end
     local kinds = {}
     for _, kind in ipairs(options.list_of(options.one_of(failure.KINDS))(value, site)) do
       kinds[kind] = true

@@ -13,6 +13,7 @@
 ---@field file_kind fun(path: string): ("file"|"directory")?, string?
 ---@field list fun(folder: string): string[]?, string? sorted
 ---@field make_directory fun(path: string): true?, string?
+---@field user fun(): string? who runs this process
 ---@field listen fun(host: string, port: string): Listener?, string?
 ---@field catch_signals fun() SIGINT and SIGTERM; a second one ends the process
 ---@field await_signal fun(milliseconds: integer): integer? the one that has come, if any

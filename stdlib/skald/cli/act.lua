@@ -32,11 +32,21 @@ for _, action in ipairs { "retry", "skip", "cancel" } do
     local fields = { step = flags.step, data = read_data(flags) }
     local client <close> = session.open_to_act(flags)
     local id = client:find_run(name)
-    local seen = #client:get("/v1/runs/" .. id .. "/journal").events
-    client:act(("/v1/runs/%s/%s"):format(id, action), fields)
-    return follow(client, { id = id, seen = seen, patience = PATIENCE_MS }).status == "stuck"
-        and exit.STUCK
-      or 0
+    local journal = client:get("/v1/runs/" .. id .. "/journal")
+    -- With no server, nothing else would drive a run that is only under way.
+    local only_resumes = action == "retry"
+      and not client.connection
+      and not journal.quiet
+      and journal.status ~= "stuck"
+    if not only_resumes then client:act(("/v1/runs/%s/%s"):format(id, action), fields) end
+    local run = follow(
+      client,
+      { id = id, seen = #journal.events, patience = PATIENCE_MS, thorough = action == "retry" }
+    )
+    for _, step in ipairs(run.steps) do
+      if step.status == "stuck" then return exit.STUCK end
+    end
+    return 0
   end
 end
 
@@ -67,13 +77,16 @@ function command.services(flags)
   end
 end
 
-for action, outcome in pairs { pause = "is paused: its calls are held", resume = "is resumed" } do
+for action, outcome in pairs { pause = "is paused: its calls are held", resume = "is not paused" } do
   ---@param flags Flags
   ---@param name string
   command[action] = function(flags, name)
     local client <close> = session.open(flags)
     local _, as_json = client:act(("/v1/services/%s/%s"):format(url.escape(name), action))
-    io.write(flags.json and as_json or ("service '%s' %s\n"):format(style.plain(name), outcome))
+    local doubt = client.connection and "" or " (no server is running to check that name)"
+    io.write(
+      flags.json and as_json or ("service '%s' %s%s\n"):format(style.plain(name), outcome, doubt)
+    )
   end
 end
 

@@ -52,7 +52,8 @@ end
 ---Prints nothing unless the run has a dead letter.
 ---@param run table
 ---@param same_flags string
-function advice.print(run, same_flags)
+---@param needs_services boolean? the next command would have neither a server nor services
+function advice.print(run, same_flags, needs_services)
   local letters, waiting, is_letter = {}, {}, {}
   for _, step in ipairs(run.steps) do
     letters[#letters + 1], is_letter[step.path] =
@@ -71,12 +72,18 @@ function advice.print(run, same_flags)
     print("  still to be compensated after that: " .. style.plain(table.concat(waiting, ", "), 500))
   end
   local which = letters[2] and " --step " .. quoted(letters[1].path) or ""
+  local result = not letters[1].phase and not letters[1].detached and " --data RESULT" or ""
   print("\n" .. style.paint("bold", "next"))
   print("  once the cause is mended:     " .. style.plain("skald retry " .. run.id .. same_flags))
   print(
     "  if it was settled elsewhere:  "
-      .. style.plain(('skald skip %s%s --reason "..."%s'):format(run.id, which, same_flags))
+      .. style.plain(
+        ('skald skip %s%s --reason "..."%s%s'):format(run.id, which, result, same_flags)
+      )
   )
+  if needs_services then
+    print "  no server is running, so add --config DIR (the folder of skald.conf), or the --service flags"
+  end
 end
 
 return advice

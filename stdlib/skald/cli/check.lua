@@ -37,11 +37,20 @@ local function load_all(flags, path, is_folder)
   for i, script in ipairs(may_be_participants and found or {}) do
     found[i] = reconsider(script, chosen.limits)
   end
-  if problem then table.insert(found, 1, { path = folder .. "/skald.conf", problem = problem }) end
-  if chosen.participants and (is_folder or flags.participants) then
-    local participants = scripts.load_folder("participant", chosen.participants, chosen.limits)
-    table.move(participants, 1, #participants, #found + 1, found)
+  local pager = chosen.alerts.service
+  local has_pager = not pager or chosen.services[pager] or chosen.flagged[pager]
+  if chosen.participants and (is_folder or flags.participants or not has_pager) then
+    for _, script in ipairs(scripts.load_folder("participant", chosen.participants, chosen.limits)) do
+      found[#found + 1], has_pager = script, has_pager or script.name == pager
+    end
   end
+  if not has_pager then
+    problem = ("%s/skald.conf: alerts go to '%s', which is not among its services"):format(
+      folder,
+      pager
+    )
+  end
+  if problem then table.insert(found, 1, { path = folder .. "/skald.conf", problem = problem }) end
   return found
 end
 

@@ -16,6 +16,7 @@ local FRAME_MS = 100
 ---@field id string
 ---@field seen integer? events that are not news
 ---@field patience integer? milliseconds after which a run that a server drives is left to it
+---@field thorough boolean? it also waits for detached steps
 ---@field folder string? of skald.conf
 
 ---On a terminal, a last line shows what is under way, and is drawn over.
@@ -54,12 +55,11 @@ local function watch(client, what)
     if not quiet then style.clear_line() end
     tell(told, journal.events, quiet)
     local alone = not client.connection
-    -- This process would have to see a detached step's attempt out anyway.
-    if journal.halted or journal.settled and not (alone and told:has_open_attempt()) then
-      return journal.halted
-    end
+    -- This process would have to see a detached step's open attempt out anyway.
+    local lingers = what.thorough and not journal.quiet or alone and told:has_open_attempt()
+    if journal.halted or journal.settled and not lingers then return journal.halted end
     if not alone and leaves_at and text.now() > leaves_at then return nil end
-    local signal = system.await_signal(journal.settled and 2 or 0)
+    local signal = system.await_signal(journal.settled and 10 or 0)
     if signal then
       local fate = alone and "`skald serve` on this database will finish it"
         or "the server goes on with it"
@@ -99,11 +99,9 @@ return function(client, what)
     print_ending(client, run, what.folder)
   end
   if halted then
-    style.complain(
-      ("this is stored, but the run cannot go on here: %s (--config names its folder)"):format(
-        halted
-      )
-    )
+    local way_on =
+      "a server will go on with it, and so will `skald retry` with the services or --config DIR"
+    style.complain(("this is stored, but the run cannot go on here: %s\n%s"):format(halted, way_on))
   end
   return run
 end

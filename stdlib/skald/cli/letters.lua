@@ -114,8 +114,10 @@ end
 ---@param flags Flags
 ---@return integer
 local function replay(flags)
-  local rate = flags.rate
-    and (tonumber(flags.rate) or exit.usage("--rate takes a number, not '%s'", flags.rate))
+  local rate = flags.rate and tonumber(flags.rate)
+  if flags.rate and not (rate and rate >= 0.001) then
+    exit.usage("--rate takes a number above 0, not '%s'", flags.rate)
+  end
   local client <close> = session.open_to_act(flags)
   local progress, as_json =
     client:act("/v1/dead-letters/replay", options.merge(filter_of(flags), { rate = rate }))
@@ -135,7 +137,7 @@ local function replay(flags)
   io.write(flags.json and as_json or describe(progress) .. "\n")
   if signal then exit.with(128 + signal, "stopped; the rest are still dead letters") end
   if progress.pending > 0 and not client.connection then
-    style.complain "those under way are stored, and `skald serve` on this database will finish them"
+    style.complain "those under way are stored for the next server; were their services (--config DIR) missing here?"
   end
   return progress.stuck > 0 and exit.STUCK or 0
 end

@@ -100,8 +100,10 @@ local function print_steps(steps)
     local notes = {}
     if step.attempts > 1 then notes[1] = style.count(step.attempts, "attempt") end
     notes[#notes + 1] = step.failure and story.describe_failure(step.failure)
-    notes[#notes + 1] = step.held_for and ("for service '%s'"):format(step.held_for)
-    notes[#notes + 1] = step.wake_at and "until " .. step.wake_at
+    notes[#notes + 1] = step.held_for
+      and ("for service '%s'; see: skald services"):format(step.held_for)
+    notes[#notes + 1] = step.wake_at
+      and (step.status == "waiting" and "until " or "next try at ") .. step.wake_at
     rows[i] = { step.path, style.status(step.status), table.concat(notes, "; ") }
   end
   print("\n" .. style.paint("bold", "steps"))
@@ -132,7 +134,11 @@ function command.show(flags, name)
   print_summary(run)
   print_steps(run.steps)
   print_history(client:get(path .. "/journal").events)
-  advice.print(run, advice.same_flags(flags))
+  advice.print(
+    run,
+    advice.same_flags(flags),
+    not (client.connection or flags.service or flags.participants)
+  )
 end
 
 return command

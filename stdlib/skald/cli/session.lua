@@ -230,7 +230,7 @@ end
 ---@return any answer
 ---@return string json
 function Session:act(path, fields)
-  local by = self.flags.by or os.getenv "SUDO_USER" or os.getenv "USER" or "command line"
+  local by = self.flags.by or os.getenv "SUDO_USER" or system.user() or "command line"
   local body = options.merge(
     { by = text.mend(by), reason = self.flags.reason and text.mend(self.flags.reason) },
     fields
