@@ -9,6 +9,8 @@
 BUILD ?= build
 CFLAGS ?= -O3 -g -flto=auto -fno-plt
 SPEC ?= spec
+# The static Lua is a little faster; LUA=-llua5.4 links the shared one.
+LUA ?= -l:liblua5.4.a
 ALLOCATOR ?= -Wl,--no-as-needed -lmimalloc
 
 LIBRARIES := lua5.4 sqlite3 libcurl libevent_core libevent_extra json-c libcrypto
@@ -16,7 +18,7 @@ WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prot
   -Wno-unused-parameter -Wno-missing-field-initializers
 COMPILE_FLAGS = -std=c11 -D_GNU_SOURCE -iquote interp -iquote bindings $(WARNINGS) \
   $(patsubst -I%,-isystem %,$(shell pkg-config --cflags $(LIBRARIES)))
-LINK_FLAGS = -pthread $(shell pkg-config --libs $(LIBRARIES)) -lunistring -lm $(ALLOCATOR)
+LINK_FLAGS = -pthread $(patsubst -llua5.4,$(LUA),$(shell pkg-config --libs $(LIBRARIES))) -lunistring -lm $(ALLOCATOR)
 
 C_FILES := $(sort $(shell find interp bindings spec -name '*.[ch]'))
 SPEC_ONLY := $(filter interp/sim/%.c spec/support/runner.c,$(C_FILES))
@@ -39,6 +41,7 @@ check-packages:
 	@$(PACKAGES) check build
 
 $(BUILD)/skald: $(CORE_OBJECTS) $(call objects,interp/cli/main.c)
+$(BUILD)/spec-runner: LUA = -llua5.4 # busted's C modules need it
 $(BUILD)/spec-runner: $(CORE_OBJECTS) $(call objects,$(SPEC_ONLY))
 $(BUILD)/skald $(BUILD)/spec-runner:
 	@echo "link $@"

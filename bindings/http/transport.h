@@ -8,7 +8,7 @@ typedef struct HttpCall {
   Slice service;
   const char *method;
   Slice target;   // path and query, escaped, to follow the service's base URL
-  Buffer headers; // NUL-terminated "Name: value" entries
+  Buffer headers; // NUL-terminated "Name: value" entries; one may have several lines
   Slice body;
   int64_t timeout_ms; // time in the queue counts
   void (*done)(struct HttpCall *);

@@ -91,7 +91,8 @@ static int attempt_log(lua_State *L) {
 
 static void add_header(Buffer *headers, const char *name_and_colon, const char *value) {
   buffer_add_text(headers, name_and_colon);
-  buffer_add(headers, value, strlen(value) + 1);
+  buffer_add_text(headers, value);
+  buffer_add_text(headers, "\r\n");
 }
 
 // Step names may be in any script, but a header is ASCII.
@@ -104,7 +105,7 @@ static void add_step_header(Buffer *headers, Slice path) {
     else
       buffer_add_char(headers, (char)c);
   }
-  buffer_add_char(headers, '\0');
+  buffer_add_text(headers, "\r\n");
 }
 
 // api/act.c takes this apart. The path is in hex, which no proxy rewrites.
@@ -126,6 +127,8 @@ static void add_callback_header(Buffer *headers, const Attempt *attempt, const U
   add_header(headers, ".", callback_proof(attempt->state, path, attempt->phase, key).text);
 }
 
+// As one entry of several lines. libcurl formats and searches each entry, which for these seven
+// would cost a twentieth of the engine's time.
 static void add_saga_headers(Buffer *headers, const Attempt *attempt, Uuid key, bool has_own_key) {
   UuidText run = uuid_format(attempt->state->id), key_text = uuid_format(key);
   add_header(headers, "Saga-Run: ", run.text);
@@ -134,16 +137,17 @@ static void add_saga_headers(Buffer *headers, const Attempt *attempt, Uuid key, 
   add_header(headers, "Saga-Phase: ", PHASE_NAMES[attempt->phase]);
   buffer_add_text(headers, "Saga-Attempt: ");
   buffer_add_integer(headers, attempt->ledger.track->attempts);
-  buffer_add_char(headers, '\0');
+  buffer_add_text(headers, "\r\n");
+  if (!has_own_key) {
+    buffer_add_text(headers, "Idempotency-Key: \"");
+    add_header(headers, key_text.text, "\"");
+  }
 
   // The run is the trace, and the call is the span.
-  char trace[] = "00-00000000000000000000000000000000-0000000000000000-01";
-  hex_encode(trace + 3, uuid_slice(&attempt->state->id));
-  hex_encode(trace + 36, (Slice){(const char *)key.bytes, 8});
-  add_header(headers, "traceparent: ", trace);
-  if (has_own_key) return;
-  buffer_add_text(headers, "Idempotency-Key: \"");
-  add_header(headers, key_text.text, "\"");
+  char trace[] = "traceparent: 00-00000000000000000000000000000000-0000000000000000-01";
+  hex_encode(trace + 16, uuid_slice(&attempt->state->id));
+  hex_encode(trace + 49, (Slice){(const char *)key.bytes, 8});
+  buffer_add(headers, trace, sizeof trace);
 }
 
 static int push_reply(lua_State *L, int status, lua_KContext unused) {
