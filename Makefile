@@ -13,7 +13,7 @@ SPEC ?= spec
 LUA ?= -l:liblua5.4.a
 ALLOCATOR ?= -Wl,--no-as-needed -lmimalloc
 
-LIBRARIES := lua5.4 sqlite3 libcurl libevent_core libevent_extra json-c libcrypto
+LIBRARIES := lua5.4 sqlite3 libcurl libevent_core libevent_extra json-c libcrypto libedit
 WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes -Wvla \
   -Wno-unused-parameter -Wno-missing-field-initializers
 COMPILE_FLAGS = -std=c11 -D_GNU_SOURCE -iquote interp -iquote bindings $(WARNINGS) \
@@ -82,6 +82,7 @@ bench:
 	@$(SUBMAKE) -s all
 	@bash bench/run.sh $(BUILD)/skald
 	@bash bench/dead_letters.sh $(BUILD)/skald
+	@bash bench/reloads.sh $(BUILD)/skald
 
 lint:
 	@$(PACKAGES) install build lint

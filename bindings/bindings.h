@@ -15,6 +15,7 @@ void bind_json(lua_State *L, int max_depth, size_t max_bytes); // skald.json
 void bind_sql(lua_State *L);                                   // skald.sql
 void bind_text(lua_State *L);                                  // skald.text
 void bind_system(lua_State *L);                                // skald.system
+void bind_editor(lua_State *L);                                // skald.editor
 void bind_fetch(lua_State *L);                                 // skald.fetch
 
 // Pops a table and makes it the module `name`.

@@ -20,7 +20,7 @@
 
 // A signal handler can reach nothing but globals.
 static sem_t signal_arrived;
-static volatile sig_atomic_t stop_signal;
+static volatile sig_atomic_t stop_signal, hung_up;
 
 static int fail_with(lua_State *L, const char *message) {
   lua_pushnil(L);
@@ -119,19 +119,46 @@ static void on_stop_signal(int number) {
   sem_post(&signal_arrived);
 }
 
+static void on_hangup(int number) {
+  hung_up = true;
+  sem_post(&signal_arrived);
+}
+
 static int system_catch_signals(lua_State *L) {
   struct sigaction action = {.sa_handler = on_stop_signal, .sa_flags = SA_RESTART};
   sigaction(SIGINT, &action, NULL);
   sigaction(SIGTERM, &action, NULL);
+  action.sa_handler = on_hangup;
+  if (lua_toboolean(L, 1)) sigaction(SIGHUP, &action, NULL);
   return 0;
 }
 
 static int system_await_signal(lua_State *L) {
-  int64_t until = steady_clock_ms() + luaL_checkinteger(L, 1);
+  int64_t wait_ms = luaL_checkinteger(L, 1), until = steady_clock_ms() + wait_ms;
   struct timespec deadline = {until / 1000, until % 1000 * 1000000};
-  if (!stop_signal) sem_clockwait(&signal_arrived, CLOCK_MONOTONIC, &deadline);
+  if (!stop_signal && wait_ms) sem_clockwait(&signal_arrived, CLOCK_MONOTONIC, &deadline);
   if (!stop_signal) return 0;
   lua_pushinteger(L, stop_signal);
+  return 1;
+}
+
+static int system_forget_interrupt(lua_State *L) {
+  if (stop_signal == SIGINT) stop_signal = 0;
+  return 0;
+}
+
+static int system_take_hangup(lua_State *L) {
+  lua_pushboolean(L, hung_up);
+  if (lua_toboolean(L, -1)) hung_up = false;
+  return 1;
+}
+
+static int system_signature(lua_State *L) {
+  struct stat status;
+  if (stat(luaL_checkstring(L, 1), &status) != 0) return 0;
+  int64_t parts[] = {(int64_t)status.st_ino, status.st_size, status.st_ctim.tv_sec,
+                     status.st_ctim.tv_nsec};
+  lua_pushlstring(L, (const char *)parts, sizeof parts);
   return 1;
 }
 
@@ -143,6 +170,9 @@ void bind_system(lua_State *L) {
                                        {"make_directory", system_make_directory},
 
                                        {"user", system_user},
+                                       {"signature", system_signature},
+                                       {"forget_interrupt", system_forget_interrupt},
+                                       {"take_hangup", system_take_hangup},
                                        {"listen", system_listen},
 
                                        {"catch_signals", system_catch_signals},

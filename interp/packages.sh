@@ -7,9 +7,9 @@ set -eu
 packages_of() {
   case $1 in
   build) echo gcc libc6-dev pkgconf liblua5.4-dev libsqlite3-dev libcurl4-openssl-dev libevent-dev \
-    libjson-c-dev libssl-dev libunistring-dev libmimalloc-dev uthash-dev ;;
+    libjson-c-dev libedit-dev libssl-dev libunistring-dev libmimalloc-dev uthash-dev ;;
   demo) echo curl jq ;;
-  test) echo lua-busted lua-luv sqlite3 openssl bsdutils ;;
+  test) echo lua-busted lua-luv sqlite3 openssl bsdutils git ;;
   bench) echo wrk nginx ;;
   lint) echo clang-format clang-tidy lua5.1 lua-check shellcheck ;;
   esac

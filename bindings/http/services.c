@@ -22,25 +22,25 @@ struct Service {
   const ServiceSettings *settings;
   Services *services;
   Slot *idle; // a stack, which keeps the fewest connections warm
-  size_t slot_count;
+  size_t slot_count, in_flight;
   Lane *newest_lane;
   HttpCall *queue;
   size_t queued;
+  Service *next;
 };
 
 struct Services {
   Transport contract;
   Loop *loop;
-  Secrets secrets;
-  size_t count;
-  Service all[];
+  Buffer credentials, other_secrets;
+  Service *all;
+  Arena settings; // every one that there has been, since a transfer may still point to it
 };
 
 static Service *find_service(Transport *transport, Slice name) {
-  Services *services = CONTAINER_OF(transport, Services, contract);
-  for (size_t i = 0; i < services->count; i++)
-    if (slice_equal(services->all[i].settings->name, name)) return &services->all[i];
-  return NULL;
+  Service *service = CONTAINER_OF(transport, Services, contract)->all;
+  while (service && !slice_equal(service->settings->name, name)) service = service->next;
+  return service;
 }
 
 static void blank_secrets(Buffer *text, Slice secrets) {
@@ -54,6 +54,8 @@ static void blank_secrets(Buffer *text, Slice secrets) {
 static void launch(Slot *slot, HttpCall *call) {
   int64_t timeout = call->deadline - steady_clock_ms(), cap = slot->service->settings->timeout_ms;
   call->carrier = slot;
+  slot->service->in_flight++;
+  transfer_aim(&slot->transfer, &slot->service->settings->endpoint);
   transfer_prepare(&slot->transfer, call, cap && cap < timeout ? cap : timeout);
   lane_add(slot->lane, slot->transfer.handle);
 }
@@ -68,36 +70,46 @@ static void stop_waiting(HttpCall *call) {
   service->queued--;
 }
 
-static void release_slot(Slot *slot) {
-  HttpCall *next = slot->service->queue;
-  // One whose time is up is left to its timer: sending it now would only make it unknown.
-  while (next && next->deadline <= steady_clock_ms()) next = next->next;
-  if (next) {
-    stop_waiting(next);
-    launch(slot, next);
-  } else {
-    LL_PREPEND(slot->service->idle, slot);
+static Slot *take_slot(Service *service);
+
+static void launch_queued(Service *service) {
+  HttpCall *call, *next;
+  DL_FOREACH_SAFE (service->queue, call, next) {
+    // One whose time is up is left to its timer: sending it now would only make it unknown.
+    if (call->deadline <= steady_clock_ms()) continue;
+    Slot *slot = take_slot(service);
+    if (!slot) return;
+    stop_waiting(call);
+    launch(slot, call);
   }
+}
+
+static void release_slot(Slot *slot) {
+  slot->service->in_flight--;
+  LL_PREPEND(slot->service->idle, slot);
+  launch_queued(slot->service);
 }
 
 static void on_transfer_finished(CURL *handle, CURLcode result) {
   Slot *slot = CONTAINER_OF(transfer_of(handle), Slot, transfer);
   HttpCall *call = slot->transfer.call;
   transfer_conclude(&slot->transfer, result);
-  const Secrets *secrets = &slot->service->services->secrets;
-  blank_secrets(&call->reply_body, secrets->credentials);
-  blank_secrets(&call->reply_headers, secrets->credentials);
-  if (call->status / 100 != 2) blank_secrets(&call->reply_body, secrets->others);
-  blank_secrets(&call->error, secrets->others);
+  Slice credentials = buffer_slice(&slot->service->services->credentials);
+  Slice others = buffer_slice(&slot->service->services->other_secrets);
+  blank_secrets(&call->reply_body, credentials);
+  blank_secrets(&call->reply_headers, credentials);
+  if (call->status / 100 != 2) blank_secrets(&call->reply_body, others);
+  blank_secrets(&call->error, others);
   release_slot(slot);
   call->done(call);
 }
 
 static Slot *take_slot(Service *service) {
+  if (service->in_flight >= service->settings->concurrency) return NULL;
   Slot *slot = service->idle;
   if (slot) {
     service->idle = slot->next;
-  } else if (service->slot_count < service->settings->concurrency) {
+  } else {
     slot = NEW(Slot);
     slot->service = service;
     slot->owns_lane = service->slot_count++ % TRANSFERS_PER_LANE == 0;
@@ -150,12 +162,50 @@ static bool knows_service(Transport *transport, Slice name) {
   return find_service(transport, name) != NULL;
 }
 
-Transport *services_new(Loop *loop, const ServiceSettings *settings, size_t count,
-                        Secrets secrets) {
-  Services *services = allocate(sizeof(Services) + count * sizeof(Service));
-  *services = (Services){{knows_service, send_call, cancel_call}, loop, secrets, count};
-  for (size_t i = 0; i < count; i++) services->all[i] = (Service){&settings[i], services};
+Transport *services_new(Loop *loop) {
+  Services *services = NEW(Services);
+  *services = (Services){{knows_service, send_call, cancel_call}, loop};
+  arena_init(&services->settings);
   return &services->contract;
+}
+
+static const ServiceSettings *copy_settings(Arena *arena, const ServiceSettings *settings) {
+  ServiceSettings *copy = arena_allocate(arena, sizeof *copy);
+  Endpoint *endpoint = &copy->endpoint;
+  *copy = *settings;
+  copy->name = arena_copy(arena, copy->name);
+  endpoint->headers = arena_copy(arena, endpoint->headers);
+  const char **texts[] = {&endpoint->url, &endpoint->ca_file, &endpoint->certificate_file,
+                          &endpoint->key_file};
+  for (size_t i = 0; i < COUNT_OF(texts); i++)
+    *texts[i] = arena_copy(arena, slice_of(*texts[i])).data;
+  return copy;
+}
+
+void services_set(Transport *transport, const ServiceSettings *settings) {
+  Services *services = CONTAINER_OF(transport, Services, contract);
+  Service *service = find_service(transport, settings->name);
+  if (!service) {
+    service = NEW(Service);
+    service->services = services;
+    LL_APPEND(services->all, service);
+  }
+  service->settings = copy_settings(&services->settings, settings);
+  launch_queued(service);
+}
+
+static void add_new_entries(Buffer *list, Slice entries) {
+  for (Slice entry; slice_next_entry(&entries, &entry);) {
+    Slice known = buffer_slice(list), each = ABSENT;
+    while (slice_next_entry(&known, &each) && !slice_equal(each, entry)) continue;
+    if (!slice_equal(each, entry)) buffer_add(list, entry.data, entry.size + 1);
+  }
+}
+
+void services_add_secrets(Transport *transport, Secrets secrets) {
+  Services *services = CONTAINER_OF(transport, Services, contract);
+  add_new_entries(&services->credentials, secrets.credentials);
+  add_new_entries(&services->other_secrets, secrets.others);
 }
 
 static void service_free(Service *service) {
@@ -169,6 +219,13 @@ static void service_free(Service *service) {
 
 void services_free(Transport *transport) {
   Services *services = CONTAINER_OF(transport, Services, contract);
-  for (size_t i = 0; i < services->count; i++) service_free(&services->all[i]);
+  Service *service, *next;
+  LL_FOREACH_SAFE (services->all, service, next) {
+    service_free(service);
+    free(service);
+  }
+  arena_free(&services->settings);
+  buffer_free(&services->credentials);
+  buffer_free(&services->other_secrets);
   free(services);
 }

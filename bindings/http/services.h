@@ -20,8 +20,13 @@ typedef struct {
   Slice others; // these may be ordinary data too, so only out of replies that are not a success
 } Secrets;
 
-// All that the arguments point to outlives the transport.
-Transport *services_new(Loop *loop, const ServiceSettings *settings, size_t count, Secrets secrets);
+Transport *services_new(Loop *loop);
+
+// Adds a service, or changes it for the calls that start from now on. The settings are copied.
+void services_set(Transport *transport, const ServiceSettings *settings);
+
+// Adds to the secrets. Old ones stay, since a reply to an old call can still have them.
+void services_add_secrets(Transport *transport, Secrets secrets);
 
 // Only once every call is done or cancelled.
 void services_free(Transport *transport);

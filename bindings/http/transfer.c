@@ -37,7 +37,7 @@ static size_t on_body(char *bytes, size_t one, size_t size, void *argument) {
 }
 
 void transfer_init(Transfer *transfer, CURL *handle, const Endpoint *endpoint) {
-  *transfer = (Transfer){handle, endpoint};
+  *transfer = (Transfer){handle};
   curl_easy_setopt(handle, CURLOPT_PRIVATE, transfer);
   curl_easy_setopt(handle, CURLOPT_ERRORBUFFER, transfer->error);
   curl_easy_setopt(handle, CURLOPT_PREREQFUNCTION, before_send);
@@ -53,10 +53,19 @@ void transfer_init(Transfer *transfer, CURL *handle, const Endpoint *endpoint) {
   curl_easy_setopt(handle, CURLOPT_NOSIGNAL, 1L);
   curl_easy_setopt(handle, CURLOPT_QUICK_EXIT, 1L); // never block on a slow name lookup
   curl_easy_setopt(handle, CURLOPT_TCP_KEEPALIVE, 1L);
-  curl_easy_setopt(handle, CURLOPT_UNIX_SOCKET_PATH, endpoint->unix_socket);
   // With a CA folder set, libcurl parses the whole CA bundle again for every connection.
   curl_easy_setopt(handle, CURLOPT_CAPATH, NULL);
-  if (endpoint->ca_file) curl_easy_setopt(handle, CURLOPT_CAINFO, endpoint->ca_file);
+  transfer_aim(transfer, endpoint);
+}
+
+void transfer_aim(Transfer *transfer, const Endpoint *endpoint) {
+  if (transfer->endpoint == endpoint) return;
+  CURL *handle = transfer->handle;
+  const char *system_bundle = NULL;
+  transfer->endpoint = endpoint;
+  curl_easy_getinfo(handle, CURLINFO_CAINFO, &system_bundle);
+  curl_easy_setopt(handle, CURLOPT_UNIX_SOCKET_PATH, endpoint->unix_socket);
+  curl_easy_setopt(handle, CURLOPT_CAINFO, endpoint->ca_file ? endpoint->ca_file : system_bundle);
   curl_easy_setopt(handle, CURLOPT_SSLCERT, endpoint->certificate_file);
   curl_easy_setopt(handle, CURLOPT_SSLKEY, endpoint->key_file);
 }

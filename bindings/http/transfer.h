@@ -29,6 +29,9 @@ void transfer_init(Transfer *transfer, CURL *handle, const Endpoint *endpoint);
 void transfer_free(Transfer *transfer);
 Transfer *transfer_of(CURL *handle);
 
+// Between calls, points it to another endpoint.
+void transfer_aim(Transfer *transfer, const Endpoint *endpoint);
+
 void transfer_prepare(Transfer *transfer, HttpCall *call, int64_t timeout_ms);
 
 // Fills in the call's answer.

@@ -12,15 +12,53 @@ static void deliver(Operation *operation, Message message) {
 
 // Operators
 
+static void deliver_action(Operation *operation) {
+  json_object *fields = operation->fields;
+  operation->watch.done = operation_reply_with_run;
+  deliver(operation,
+          (Message){operation->message.kind, text_member(fields, "step"),
+                    .by = text_member(fields, "by"), .reason = text_member(fields, "reason"),
+                    .data = text_member(fields, "data"),
+                    .target = operation->version ? &operation->version->program : NULL,
+                    .dry_run = integer_member(fields, "dry_run"),
+                    .injected = number_of_name(FAILURE_KIND_NAMES, text_member(fields, "fail"))});
+}
+
+static void on_target_found(StoreRequest *request) {
+  const StoredVersion *target = operation_found_version(request);
+  if (target)
+    operation_compile(CONTAINER_OF(request, Operation, store_request), target->source,
+                      deliver_action);
+}
+
+// The body may name a version to move the run to first: by its source, its id, or as the latest.
 static void operate(Operation *operation, MessageKind kind, const char *reader) {
   if (!operation_read_wait(operation) || !operation_read_id(operation) ||
       !operation_read_body(operation, reader))
     return;
-  json_object *fields = operation->fields;
-  operation->watch.done = operation_reply_with_run;
-  deliver(operation,
-          (Message){kind, text_member(fields, "step"), .by = text_member(fields, "by"),
-                    .reason = text_member(fields, "reason"), .data = text_member(fields, "data")});
+  operation->message.kind = kind;
+  Slice source = text_member(operation->fields, "source");
+  StoredVersion target = {text_member(operation->fields, "version"), .of_run = &operation->id};
+  if (source.data) {
+    if (operation_may_deploy(operation)) operation_compile(operation, source, deliver_action);
+  } else if (target.id.data || integer_member(operation->fields, "latest")) {
+    operation_submit(operation,
+                     (StoreRequest){STORE_VERSIONS, .version = target, .done = on_target_found});
+  } else {
+    deliver_action(operation);
+  }
+}
+
+void migrate_run(Operation *operation) {
+  operate(operation, MESSAGE_MIGRATE, "migrate");
+}
+
+void step_run(Operation *operation) {
+  operate(operation, MESSAGE_STEP, "step");
+}
+
+void continue_run(Operation *operation) {
+  operate(operation, MESSAGE_CONTINUE, "continue");
 }
 
 void cancel_run(Operation *operation) {

@@ -5,9 +5,13 @@
 
 #include <stdlib.h>
 
-Api *api_new(Clock *clock, Store *store, Transport *transport, const ApiSettings *settings) {
+Api *api_new(Surroundings *surroundings, const ApiSettings *settings) {
+  Clock *clock = surroundings->clock;
+  Store *store = surroundings->store;
+  Transport *transport = surroundings->transport;
   Api *api = NEW(Api);
-  *api = (Api){*settings, clock, store, library_new(clock, transport, &settings->limits)};
+  *api = (Api){*settings, surroundings, clock, store,
+               library_new(clock, transport, &settings->limits)};
   api->engine = engine_new((EngineOptions){.clock = clock,
                                            .store = store,
                                            .runner = &api->library->runner,
@@ -24,14 +28,21 @@ Api *api_new(Clock *clock, Store *store, Transport *transport, const ApiSettings
                      engine_gates(api->engine),
                      settings->alert_window_ms,
                      !settings->silent};
-  outbox_init(&api->outbox, courier, settings->alert_service,
-              settings->serves && !settings->silent);
+  outbox_init(&api->outbox, courier, settings->alert_service, settings->logs_lines);
   if (settings->serves) {
     courier_call(&api->outbox.couriers[MAIL_ALERT]);
     courier_call(&api->outbox.couriers[MAIL_NOTICE]);
     replays_recall(api);
   }
   return api;
+}
+
+void api_reconfigure(Api *api, const ApiSettings *settings) {
+  for (size_t i = 0; i < settings->breaker_count; i++)
+    gates_configure(engine_gates(api->engine), settings->breakers[i]);
+  outbox_direct_alerts(&api->outbox, settings->alert_service, settings->alert_window_ms);
+  library_check_services(api->library);
+  engine_recover(api->engine);
 }
 
 void api_set_mode(Api *api, EngineMode mode) {
@@ -41,10 +52,12 @@ void api_set_mode(Api *api, EngineMode mode) {
     api->outbox.couriers[i].mode = mode == ENGINE_DEAD ? COURIER_DEAD : COURIER_LEAVING;
   engine_set_mode(api->engine, mode);
   replays_release_callers(api);
+  reloads_turn_away(api);
 }
 
 bool api_is_busy(const Api *api) {
-  return engine_is_busy(api->engine) || courier_is_busy(&api->outbox.couriers[MAIL_ALERT]) ||
+  return api->chores || engine_is_busy(api->engine) ||
+         courier_is_busy(&api->outbox.couriers[MAIL_ALERT]) ||
          courier_is_busy(&api->outbox.couriers[MAIL_NOTICE]);
 }
 
@@ -52,6 +65,8 @@ void api_free(Api *api) {
   api_set_mode(api, ENGINE_DEAD);
   engine_free(api->engine);
   replays_free(api);
+  calls_abandon(api);
+  buffer_free(&api->outbox.alert_service);
   for (size_t i = 0; i < COUNT_OF(api->outbox.couriers); i++)
     courier_free(&api->outbox.couriers[i]);
   library_free(api->library);

@@ -3,14 +3,16 @@
 #pragma once
 
 #include "api/reporter.h"
+#include "base/loop.h"
 #include "script/library.h"
 
 // All that these point to outlives the API.
 typedef struct {
   Limits limits;
-  bool serves; // it drives every run, and takes up what an earlier process left unfinished
-  bool silent; // it logs no alert and no line of a script
-  Slice facts; // the JSON of GET /v1/server
+  bool serves;     // it drives every run, and takes up what an earlier process left unfinished
+  bool logs_lines; // those of scripts
+  bool silent;     // it logs no alert
+  Slice facts;     // the JSON of GET /v1/server
   Slice callback_address;
   Slice alert_service;
   int64_t alert_window_ms;
@@ -18,9 +20,27 @@ typedef struct {
   size_t breaker_count;
 } ApiSettings;
 
+// Work that is too slow for the loop.
+typedef struct Chore {
+  void (*work)(struct Chore *); // on another thread
+  void (*done)(struct Chore *); // back on the loop
+  Errand errand;
+  void *owner;
+} Chore;
+
+// What the API needs of whoever hosts it.
+typedef struct Surroundings {
+  Clock *clock;
+  Store *store;
+  Transport *transport;
+  void (*offload)(struct Surroundings *, Chore *);
+  void (*request_reload)(struct Surroundings *); // NULL if there is no folder to reload
+} Surroundings;
+
 // An engine with all that stands around it.
 typedef struct {
   ApiSettings settings;
+  Surroundings *surroundings;
   Clock *clock;
   Store *store;
   Library *library;
@@ -29,10 +49,17 @@ typedef struct {
   EngineMode mode;
   Sandbox *body_reader; // made when it is first needed
   struct Replay *replays;
-  StoreRequest recall; // of stored replays
+  StoreRequest recall;     // of stored replays
+  size_t chores;           // that are out
+  struct Operation *calls; // to services, by hand
+  struct Operation *reloads_asked, *reloads_begun;
 } Api;
 
-Api *api_new(Clock *clock, Store *store, Transport *transport, const ApiSettings *settings);
+Api *api_new(Surroundings *surroundings, const ApiSettings *settings);
+
+// Takes the breakers and alerts of new settings, after the transport has its new services.
+void api_reconfigure(Api *api, const ApiSettings *settings);
+
 void api_set_mode(Api *api, EngineMode mode); // only ever onward
 
 // Whether an attempt is open or mail is on its way.
@@ -47,7 +74,8 @@ typedef struct ApiRequest {
   const char *idempotency_key;
   Slice body;
   const char *caller; // who an operator's action is journaled as, unless its body says
-  bool may_deploy;    // it came with the token, through the Unix socket, or from this process
+  bool is_local;      // it came from this process
+  bool may_deploy;    // it came with the token, or through the Unix socket
   // Called once, perhaps at once. A status from 400 comes with a problem (RFC 9457).
   void (*reply)(struct ApiRequest *, int status, Slice body);
 } ApiRequest;

@@ -103,20 +103,6 @@ void list_runs(Operation *operation) {
     operation_submit(operation, (StoreRequest){STORE_LIST, .list = list, .done = on_runs_listed});
 }
 
-void list_sagas(Operation *operation) {
-  Buffer *out = &operation->out;
-  buffer_add_text(out, "{\"sagas\":[");
-  for (const Version *each = operation->api->library->current; each; each = each->by_saga.next) {
-    json_separate(out);
-    buffer_add_char(out, '{');
-    json_add_string_member(out, "name", each->program.saga);
-    json_add_string_member(out, "version", each->program.version);
-    buffer_add_char(out, '}');
-  }
-  buffer_add_text(out, "]}");
-  operation_reply(operation, 200);
-}
-
 void look_at_server(Operation *operation) {
   buffer_add_slice(&operation->out, operation->api->settings.facts);
   operation_reply(operation, 200);

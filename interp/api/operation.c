@@ -14,6 +14,9 @@ void operation_reply(Operation *operation, int status) {
   operation->request->reply(operation->request, status, buffer_slice(&operation->out));
   evhttp_clear_headers(&operation->query);
   store_request_clear(&operation->store_request);
+  if (operation->version) version_release(operation->version);
+  http_call_free(&operation->call);
+  buffer_free(&operation->error);
   json_object_put(operation->fields);
   buffer_free(&operation->message.refusal);
   buffer_free(&operation->key);
@@ -92,6 +95,44 @@ bool operation_read_body(Operation *operation, const char *reader) {
     operation_refuse(operation, 400, "bad_body", "%s", result.data);
   buffer_free(&result);
   return read;
+}
+
+bool operation_may_deploy(Operation *operation) {
+  if (operation->request->may_deploy || operation->request->is_local) return true;
+  operation_refuse(operation, 403, "forbidden",
+                   "this needs the server's token (SKALD_TOKEN) or its Unix socket");
+  return false;
+}
+
+static void compile(Chore *chore) {
+  Operation *operation = CONTAINER_OF(chore, Operation, chore);
+  operation->version =
+      version_compile(&operation->api->settings.limits, operation->bundle, &operation->error);
+}
+
+static void on_compiled(Chore *chore) {
+  Operation *operation = CONTAINER_OF(chore, Operation, chore);
+  Api *api = operation->api;
+  api->chores--;
+  if (operation->version) operation->version = library_adopt(api->library, operation->version);
+  if (operation->version)
+    operation->compiled(operation);
+  else
+    operation_refuse(operation, 422, "bad_script", "%s", operation->error.data);
+}
+
+void operation_compile(Operation *operation, Slice bundle, void (*then)(Operation *)) {
+  Api *api = operation->api;
+  operation->version = library_find_bundle(api->library, bundle);
+  if (operation->version) {
+    then(operation);
+    return;
+  }
+  operation->bundle = bundle;
+  operation->compiled = then;
+  operation->chore = (Chore){compile, on_compiled};
+  api->chores++;
+  api->surroundings->offload(api->surroundings, &operation->chore);
 }
 
 Slice operation_parameter(const Operation *operation, const char *name) {

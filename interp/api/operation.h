@@ -8,7 +8,7 @@
 
 #include <event2/keyvalq_struct.h>
 
-typedef struct {
+typedef struct Operation {
   Api *api;
   ApiRequest *request;
   Buffer argument; // the decoded "*" segment of the route
@@ -25,6 +25,16 @@ typedef struct {
   Buffer key;  // a start's, or a replay's in the store
   Buffer path; // a callback's
   Buffer out;
+
+  // For operation_compile:
+  Chore chore;
+  Slice bundle;
+  Version *version;
+  Buffer error;
+  void (*compiled)(struct Operation *);
+
+  HttpCall call;
+  struct Operation *prev, *next; // in one of the API's lists
 } Operation;
 
 void operation_reply(Operation *operation, int status); // with `out`
@@ -57,7 +67,19 @@ bool operation_read_id(Operation *operation);   // `argument` into `id`
 // Into `fields`, as the function `reader` of stdlib/skald/sandbox/bodies.lua gives them.
 bool operation_read_body(Operation *operation, const char *reader);
 
-// The handlers, in start.c, look.c, act.c and letters.c.
+// Compiles a bundle off the loop, into `version`, and goes on with `then`. Refuses a broken one.
+void operation_compile(Operation *operation, Slice bundle, void (*then)(Operation *));
+
+// The one version that a request found. Refuses its operation if there is none, and returns NULL.
+const StoredVersion *operation_found_version(StoreRequest *request);
+
+// False, and refused, unless the caller may run code on the server.
+bool operation_may_deploy(Operation *operation);
+
+void reloads_turn_away(Api *api);
+void calls_abandon(Api *api);
+
+// The handlers, in start.c, look.c, act.c, letters.c, versions.c and by_hand.c.
 void start_deployed(Operation *operation);
 void start_from_source(Operation *operation);
 void look_at_run(Operation *operation);
@@ -77,3 +99,15 @@ void list_letters(Operation *operation);
 void start_replay(Operation *operation);
 void look_at_replay(Operation *operation);
 void stop_replay(Operation *operation);
+void migrate_run(Operation *operation);
+void step_run(Operation *operation);
+void continue_run(Operation *operation);
+void deploy_saga(Operation *operation);
+void retire_saga(Operation *operation);
+void roll_saga_back(Operation *operation);
+void list_versions(Operation *operation);
+void look_at_version(Operation *operation);
+void ask_for_reload(Operation *operation);
+void begin_reload(Operation *operation);
+void end_reload(Operation *operation);
+void call_service(Operation *operation);

@@ -18,6 +18,7 @@ const char *status_title(int status) {
   case 422: return "Unprocessable Content";
   case 429: return "Too Many Requests";
   case 500: return "Internal Server Error";
+  case 502: return "Bad Gateway";
   case 503: return "Service Unavailable";
   default: return "Error";
   }

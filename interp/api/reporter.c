@@ -49,7 +49,7 @@ static void compose(Reporter *reporter, RunState *state, Slice events, Buffer *m
     Mail mail;
     if (event.alert) {
       write_alert(state, &event, &key, &body);
-      mail = (Mail){MAIL_ALERT, .service = outbox->alert_service};
+      mail = (Mail){MAIL_ALERT, .service = buffer_slice(&outbox->alert_service)};
     } else if (ends && state->notify.data) {
       buffer_add_text(&key, uuid_format(state->id).text);
       view_add_run(&body, state);
@@ -57,6 +57,7 @@ static void compose(Reporter *reporter, RunState *state, Slice events, Buffer *m
     } else {
       continue;
     }
+    mail.service = arena_copy(&state->arena, mail.service);
     mail.key = arena_copy(&state->arena, buffer_slice(&key));
     mail.body = arena_copy(&state->arena, buffer_slice(&body));
     buffer_add(mails, &mail, sizeof mail);
@@ -77,7 +78,7 @@ static void committed(Reporter *reporter, const RunState *state, Slice events, S
 typedef struct {
   StoreRequest request;
   Courier *courier;
-  Buffer key, body;
+  Buffer key, service, body;
 } Posting;
 
 static void on_posted(StoreRequest *request) {
@@ -85,6 +86,7 @@ static void on_posted(StoreRequest *request) {
   courier_call(posting->courier);
   store_request_clear(request);
   buffer_free(&posting->key);
+  buffer_free(&posting->service);
   buffer_free(&posting->body);
   free(posting);
 }
@@ -106,15 +108,22 @@ static void breaker_changed(Reporter *reporter, Slice service, bool open) {
   json_add_string_member(&posting->body, "service", service);
   buffer_add_char(&posting->body, '}');
   buffer_free(&summary);
-  Mail mail = {MAIL_ALERT, buffer_slice(&posting->key), outbox->alert_service,
+  if (outbox->alert_service.data) buffer_add_text(&posting->service, outbox->alert_service.data);
+  Mail mail = {MAIL_ALERT, buffer_slice(&posting->key), buffer_slice(&posting->service),
                buffer_slice(&posting->body)};
   posting->request = (StoreRequest){STORE_POST, .mail = mail, .done = on_posted};
   courier->store->submit(courier->store, &posting->request);
 }
 
+void outbox_direct_alerts(Outbox *outbox, Slice service, int64_t quiet_ms) {
+  buffer_free(&outbox->alert_service);
+  if (service.data) buffer_add_slice(&outbox->alert_service, service);
+  outbox->couriers[MAIL_ALERT].quiet_ms = quiet_ms;
+}
+
 void outbox_init(Outbox *outbox, Courier courier, Slice alert_service, bool logs_lines) {
-  *outbox = (Outbox){
-      {compose, committed, breaker_changed}, alert_service, logs_lines, {courier, courier}};
+  *outbox = (Outbox){{compose, committed, breaker_changed}, {0}, logs_lines, {courier, courier}};
   outbox->couriers[MAIL_NOTICE].kind = MAIL_NOTICE;
   outbox->couriers[MAIL_NOTICE].quiet_ms = 0;
+  outbox_direct_alerts(outbox, alert_service, courier.quiet_ms);
 }

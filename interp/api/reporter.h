@@ -7,10 +7,11 @@
 
 typedef struct {
   Reporter contract;
-  Slice alert_service; // absent: alerts are only logged
+  Buffer alert_service; // absent: alerts are only logged
   bool logs_lines;
   Courier couriers[2]; // by MailKind, so that a backlog of notices delays no alert
 } Outbox;
 
 // `courier` has the settings of both, and the alerts' quiet period.
 void outbox_init(Outbox *outbox, Courier courier, Slice alert_service, bool logs_lines);
+void outbox_direct_alerts(Outbox *outbox, Slice service, int64_t quiet_ms);

@@ -9,15 +9,16 @@ typedef struct {
   const char *method, *pattern; // "*" stands for one segment
   void (*handle)(Operation *);
   const char *parameters[7];
-  bool deploys; // it runs code that the caller sends, or tells how the server is set up
+  bool deploys;  // it runs code that the caller sends, or tells how the server is set up
+  bool internal; // it is there only for this process
 } Route;
 
 static const Route ROUTES[] = {
-    {"POST", "/v1/sagas/*/runs", start_deployed, {"wait", "notify"}},
+    {"POST", "/v1/sagas/*/runs", start_deployed, {"wait", "notify", "stepping"}},
     {"GET", "/v1/runs/*", look_at_run, {"wait"}},
     {"GET", "/v1/runs/*/journal", look_at_journal, {"after", "wait"}},
     {"GET", "/v1/runs", list_runs, {"saga", "status", "key", "after", "limit"}},
-    {"POST", "/v1/runs", start_from_source, {"wait", "notify"}, .deploys = true},
+    {"POST", "/v1/runs", start_from_source, {"wait", "notify", "stepping"}, .deploys = true},
     {"POST", "/v1/callbacks/*", take_callback},
     {"POST", "/v1/runs/*/cancel", cancel_run, {"wait"}},
     {"POST", "/v1/runs/*/retry", retry_run, {"wait"}},
@@ -29,7 +30,19 @@ static const Route ROUTES[] = {
     {"GET", "/v1/services", list_services},
     {"POST", "/v1/services/*/pause", pause_service},
     {"POST", "/v1/services/*/resume", resume_service},
+    {"POST", "/v1/services/*/call", call_service, .deploys = true},
+    {"POST", "/v1/runs/*/migrate", migrate_run, {"wait"}},
+    {"POST", "/v1/runs/*/step", step_run, {"wait"}},
+    {"POST", "/v1/runs/*/continue", continue_run, {"wait"}},
     {"GET", "/v1/sagas", list_sagas},
+    {"PUT", "/v1/sagas/*", deploy_saga, {"file"}, .deploys = true},
+    {"DELETE", "/v1/sagas/*", retire_saga, .deploys = true},
+    {"POST", "/v1/sagas/*/rollback", roll_saga_back, .deploys = true},
+    {"GET", "/v1/sagas/*/versions", list_versions},
+    {"GET", "/v1/versions/*", look_at_version},
+    {"POST", "/v1/reload", ask_for_reload},
+    {"POST", "/v1/reload/begin", begin_reload, .internal = true},
+    {"POST", "/v1/reload/end", end_reload, {"status"}, .internal = true},
     {"GET", "/v1/server", look_at_server, .deploys = true},
     {"GET", "/healthz", look_at_health},
 };
@@ -80,11 +93,7 @@ static bool read_query(Operation *operation, const Route *route) {
 }
 
 static void follow(Operation *operation, const Route *route, Slice argument) {
-  if (route->deploys && !operation->request->may_deploy) {
-    operation_refuse(operation, 403, "forbidden",
-                     "this needs the server's token (SKALD_TOKEN) or its Unix socket");
-    return;
-  }
+  if (route->deploys && !operation_may_deploy(operation)) return;
   decode_argument(operation, argument);
   if (read_query(operation, route)) route->handle(operation);
 }
@@ -97,6 +106,7 @@ void api_handle(Api *api, ApiRequest *request) {
   const char *other_method = NULL;
   for (const Route *route = ROUTES; route < ROUTES + COUNT_OF(ROUTES); route++) {
     Slice argument = ABSENT;
+    if (route->internal && !request->is_local) continue;
     if (!matches(route->pattern, request->target, &argument)) continue;
     if (strcmp(route->method, request->method) == 0) {
       follow(operation, route, argument);

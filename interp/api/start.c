@@ -82,7 +82,8 @@ static void start(Operation *operation, Version *version, Slice text) {
   Transport *transport = version->library->transport;
   bool checked = sandbox_call(version->sandbox, "check_input", &text, 1, parts, PARTS);
   Start wanted = {buffer_slice(&operation->key), buffer_slice(&parts[INPUT]),
-                  operation_parameter(operation, "notify")};
+                  operation_parameter(operation, "notify"),
+                  slice_equal(operation_parameter(operation, "stepping"), SLICE("true"))};
   if (!checked) {
     operation_refuse(operation, 413, "too_large", "cannot take this input: %s", parts[0].data);
   } else if (!wanted.input.data) {
@@ -120,22 +121,22 @@ void start_deployed(Operation *operation) {
   buffer_free(&detail);
 }
 
+static void start_compiled(Operation *operation) {
+  Version *version = operation->version;
+  operation->version = NULL;
+  start(operation, version, text_member(operation->fields, "input"));
+}
+
 // The body is {"source": a bundle, "input": JSON}, both as strings.
 void start_from_source(Operation *operation) {
   if (!begin_start(operation)) return;
   Slice text = operation->request->body;
   json_tokener *tokener = must(json_tokener_new());
-  json_object *body = json_tokener_parse_ex(tokener, text.data ? text.data : "", (int)text.size);
-  Slice source = text_member(body, "source");
-  Buffer error = {0};
-  Version *version = source.data ? library_load(operation->api->library, source, &error) : NULL;
-  if (version)
-    start(operation, version, text_member(body, "input"));
-  else if (error.data)
-    operation_refuse(operation, 422, "bad_script", "%s", error.data);
+  operation->fields = json_tokener_parse_ex(tokener, text.data ? text.data : "", (int)text.size);
+  json_tokener_free(tokener);
+  Slice source = text_member(operation->fields, "source");
+  if (source.data)
+    operation_compile(operation, source, start_compiled);
   else
     operation_refuse(operation, 400, "bad_json", "the body must be JSON with a string 'source'");
-  buffer_free(&error);
-  json_object_put(body);
-  json_tokener_free(tokener);
 }

@@ -17,6 +17,7 @@ static const char *step_status(const RunState *state, const Track *track, Phase 
   case STAGE_DONE: return track->skipped ? "skipped" : DONE[phase];
   case STAGE_FAILED: return "failed";
   case STAGE_HELD: return "held";
+  case STAGE_PAUSED: return "paused";
   case STAGE_SLEEPING:
   case STAGE_DEFERRED: return "waiting";
   case STAGE_IDLE:
@@ -91,6 +92,7 @@ void view_add_run(Buffer *out, const RunState *state) {
     if (is_shown(step)) add_step(out, state, step);
   buffer_add_char(out, ']');
   if (state->owed.data && !state->ended_at) add_owed(out, state);
+  if (state->stepping && !state->ended_at) json_add_raw_member(out, "stepping", SLICE("true"));
   json_add_time_member(out, "created_at", state->created_at);
   json_add_time_member(out, "ended_at", state->ended_at);
   buffer_add_char(out, '}');

@@ -30,32 +30,37 @@ static ServiceSettings read_service(lua_State *L, int at, const Limits *limits) 
                            (size_t)integer_field(L, at, "queue")};
 }
 
-static int open_host(lua_State *L) {
-  enum { OPTIONS = 1, SERVICES };
-  lua_settop(L, OPTIONS);
-  lua_getfield(L, OPTIONS, "services");
-  size_t count = lua_rawlen(L, SERVICES);
-  HostBox *box = push_object(L, HOST_CLASS, sizeof *box);
-  lua_pushvalue(L, OPTIONS);
-  lua_setiuservalue(L, -2, 1);
-  ApiSettings api = check_api_settings(L, OPTIONS, &box->breakers);
-  for (size_t i = 1; i <= count; i++) {
-    lua_rawgeti(L, SERVICES, (lua_Integer)i);
+// The settings point into the box and into the table at `options`.
+static HostSettings read_settings(lua_State *L, int options, HostBox *box) {
+  buffer_truncate(&box->services, 0);
+  buffer_truncate(&box->breakers, 0);
+  ApiSettings api = check_api_settings(L, options, &box->breakers);
+  lua_getfield(L, options, "services");
+  for (lua_Integer i = 1; lua_rawgeti(L, -1, i) == LUA_TTABLE; i++) {
     ServiceSettings service = read_service(L, lua_gettop(L), &api.limits);
     buffer_add(&box->services, &service, sizeof service);
     lua_pop(L, 1);
   }
-  int listener = (int)integer_field(L, OPTIONS, "listener");
-  HostSettings settings = {
-      .database = slice_field(L, OPTIONS, "database").data,
-      .may_create = boolean_field(L, OPTIONS, "may_create"),
-      .takes_guests = boolean_field(L, OPTIONS, "takes_guests"),
-      .listener = boolean_field(L, OPTIONS, "listener") ? listener : -1,
-      .token = slice_field(L, OPTIONS, "token").data,
+  lua_pop(L, 2);
+  int listener = (int)integer_field(L, options, "listener");
+  return (HostSettings){
+      .database = slice_field(L, options, "database").data,
+      .may_create = boolean_field(L, options, "may_create"),
+      .takes_guests = boolean_field(L, options, "takes_guests"),
+      .listener = boolean_field(L, options, "listener") ? listener : -1,
+      .token = slice_field(L, options, "token").data,
       .api = api,
       .services = (const ServiceSettings *)box->services.data,
-      .service_count = count,
-      .secrets = {slice_field(L, OPTIONS, "credentials"), slice_field(L, OPTIONS, "secrets")}};
+      .service_count = box->services.size / sizeof(ServiceSettings),
+      .secrets = {slice_field(L, options, "credentials"), slice_field(L, options, "secrets")}};
+}
+
+static int open_host(lua_State *L) {
+  lua_settop(L, 1);
+  HostBox *box = push_object(L, HOST_CLASS, sizeof *box);
+  lua_pushvalue(L, 1);
+  lua_setiuservalue(L, -2, 1);
+  HostSettings settings = read_settings(L, 1, box);
   bool busy = false;
   Buffer error = {0};
   box->host = host_open(&settings, &busy, &error);
@@ -71,9 +76,16 @@ static Host *check_host(lua_State *L) {
   return box->host;
 }
 
-static int host_method_deploy(lua_State *L) {
-  Buffer error = {0};
-  return host_deploy(check_host(L), check_slice(L, 2), &error) ? 1 : fail_with(L, &error);
+static int host_method_reconfigure(lua_State *L) {
+  Host *host = check_host(L);
+  HostSettings settings = read_settings(L, 2, lua_touserdata(L, 1));
+  host_reconfigure(host, &settings);
+  return 0;
+}
+
+static int host_method_open_doors(lua_State *L) {
+  host_open_doors(check_host(L));
+  return 0;
 }
 
 static int host_method_start(lua_State *L) {
@@ -135,9 +147,13 @@ static int participants_method_close(lua_State *L) {
 }
 
 void bind_host(lua_State *L) {
-  static const luaL_Reg HOST[] = {{"deploy", host_method_deploy},   {"start", host_method_start},
-                                  {"request", host_method_request}, {"close", host_method_close},
-                                  {"__gc", host_method_close},      {0}};
+  static const luaL_Reg HOST[] = {{"reconfigure", host_method_reconfigure},
+                                  {"open_doors", host_method_open_doors},
+                                  {"start", host_method_start},
+                                  {"request", host_method_request},
+                                  {"close", host_method_close},
+                                  {"__gc", host_method_close},
+                                  {0}};
   static const luaL_Reg PARTICIPANTS[] = {{"add", participants_method_add},
                                           {"start", participants_method_start},
                                           {"close", participants_method_close},

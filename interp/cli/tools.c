@@ -31,6 +31,7 @@ lua_State *tools_open(void) {
   bind_text(L);
   bind_system(L);
   bind_fetch(L);
+  bind_editor(L);
   bind_host(L);
   bind_sandbox(L);
   return L;
@@ -87,6 +88,7 @@ ApiSettings check_api_settings(lua_State *L, int index, Buffer *breakers) {
   lua_pop(L, 3);
   return (ApiSettings){.limits = limits,
                        .serves = boolean_field(L, index, "serves"),
+                       .logs_lines = boolean_field(L, index, "logs_lines"),
                        .facts = slice_field(L, index, "facts"),
                        .callback_address = slice_field(L, index, "callback_url"),
                        .alert_service = slice_field(L, index, "alert_service"),

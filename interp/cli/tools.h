@@ -1,5 +1,5 @@
 // The unrestricted Lua state that the command line runs in, and the modules that give it hosts and
-// sandboxes. No script of a user's ever runs in it.
+// sandboxes. Users' scripts never run in it; only what they type into the REPL does.
 #pragma once
 
 #include "api/api.h"

@@ -3,13 +3,15 @@
 
 #include <utlist.h>
 
+static Slice parent_path(Slice path) {
+  const char *dot = memrchr(path.data, '.', path.size);
+  return (Slice){path.data, dot ? (size_t)(dot - path.data) : 0};
+}
+
 static Instance *reach(RunState *state, Slice path) {
   Instance *instance = state_find(state, path);
   if (instance) return instance;
-  if (path.size) {
-    const char *dot = memrchr(path.data, '.', path.size);
-    reach(state, (Slice){path.data, dot ? (size_t)(dot - path.data) : 0})->children_reached++;
-  }
+  if (path.size) reach(state, parent_path(path))->children_reached++;
   instance = arena_allocate(&state->arena, sizeof *instance);
   instance->path = arena_copy(&state->arena, path);
   HASH_ADD_KEYPTR(hh, state->instances, instance->path.data, path.size, instance);
@@ -114,6 +116,8 @@ static void change_track(RunState *state, Track *track, const Event *event) {
     track->attempts = (int)event->attempt;
     track->stage = STAGE_OPEN;
     track->probed = false;
+    if (!track->released) track->injected = FAILURE_NONE;
+    track->released = false;
     state->confirming |= event->phase == PHASE_CONFIRM;
     break;
   case EVENT_OUTPUT_COMPUTED: track->is_output = true; // fall through
@@ -136,6 +140,12 @@ static void change_track(RunState *state, Track *track, const Event *event) {
   case EVENT_ATTEMPT_DEFERRED: pause_track(state, track, event, STAGE_DEFERRED); break;
   case EVENT_SLEEP_STARTED: pause_track(state, track, event, STAGE_SLEEPING); break;
   case EVENT_CALLBACK_RECEIVED: keep_callback(state, track, event); break;
+  case EVENT_STEP_PAUSED: track->stage = STAGE_PAUSED; break;
+  case EVENT_STEP_RELEASED:
+    track->stage = STAGE_IDLE;
+    track->released = true;
+    track->injected = event->failure.kind;
+    break;
   case EVENT_STEP_DETACHED: track->detached = true; break;
   case EVENT_STEP_PARKED: park_track(state, track, event); break;
   case EVENT_STEP_RETRIED:
@@ -196,6 +206,24 @@ static void apply_rollback(RunState *state, const Event *event) {
   }
 }
 
+// Takes an instance out of the tree, with the groups that were reached only through it.
+static void forget(RunState *state, Instance *instance) {
+  HASH_DEL(state->instances, instance);
+  Instance *parent = instance->path.size ? state_find(state, parent_path(instance->path)) : NULL;
+  if (parent && --parent->children_reached == 0) forget(state, parent);
+}
+
+// The new version may have another step where the run has only paused. The walk finds it again.
+static void apply_migration(RunState *state, const Event *event) {
+  state->version = arena_copy(&state->arena, event->version);
+  for (Instance *instance = state->instances, *next; instance; instance = next) {
+    next = instance->hh.next;
+    if (!instance_is_untried(instance)) continue;
+    count(state, instance->tracks[PHASE_ACTION], PHASE_ACTION, -1);
+    forget(state, instance);
+  }
+}
+
 static void apply_start(RunState *state, const Event *event) {
   Arena *arena = &state->arena;
   state->saga = arena_copy(arena, event->saga);
@@ -205,6 +233,7 @@ static void apply_start(RunState *state, const Event *event) {
   state->secret = arena_copy(arena, event->secret);
   state->notify = arena_copy(arena, event->service);
   state->deadline_at = event->wake_at;
+  state->stepping = event->stepping != 0;
   state->created_at = event->at;
 }
 
@@ -219,6 +248,8 @@ void state_apply(RunState *state, const Event *event) {
     state->output = arena_copy(&state->arena, event->output);
     state->ended_at = event->at;
     break;
+  case EVENT_RUN_MIGRATED: apply_migration(state, event); break;
+  case EVENT_STEPPING_ENDED: state->stepping = false; break;
   case EVENT_LOGGED:
   case EVENT_CALLBACK_IGNORED: break;
   default:

@@ -40,6 +40,11 @@ static void restore(Run *run, const StoreLoad *load) {
     give_up(run, "its journal is damaged");
     return;
   }
+  if (run->program &&
+      !slice_equal(run->program->version, run->state.version)) { // a migration was lost
+    run->engine->options.runner->release(run->engine->options.runner, run->program);
+    run->program = NULL;
+  }
   run->stage = RUN_READY;
   run->recovering = true;
   run->stored_status = STATUS_NONE;
@@ -144,12 +149,14 @@ void run_commit(Run *run, int64_t from_seq) {
       .saga = state->saga,
       .version = state->version,
       .key = state->key,
+      .migrated = run->migrated,
       .source = run->program->stored ? ABSENT : run->program->source,
       .lists_changed = state->lists_seq > from_seq,
       .letters = buffer_slice(&run->letters),
       .holds = buffer_slice(&run->holds),
       .mail = buffer_slice(&run->mail),
   };
+  run->migrated = false;
   run->stored_status = status;
   run->stored_wake_at = wake_at;
   run->request = (StoreRequest){STORE_APPEND, .append = append, .done = on_committed};

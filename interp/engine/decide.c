@@ -56,7 +56,7 @@ void decide(const Plan *plan, RunState *state, const DecisionInput *input, Decis
   Turn turn = {plan, state, input, decision};
   if (input->start) {
     Event start = *input->start;
-    if (plan->deadline_ms) start.wake_at = input->now + plan->deadline_ms;
+    if (plan->deadline_ms && !start.stepping) start.wake_at = input->now + plan->deadline_ms;
     emit(&turn, start);
   }
   if (input->recovering) record_interruptions(&turn);

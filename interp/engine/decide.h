@@ -28,11 +28,12 @@ typedef struct {
 } Task;
 
 typedef struct {
-  Buffer events;    // encoded; already applied to the state
-  Buffer attempts;  // Tasks to start once the events are committed, and not before
-  Buffer questions; // Tasks to answer at once, before deciding again
-  int64_t wake_at;  // when to decide again though nothing has happened, or NEVER
-  bool reports;     // an event has an alert or a log line, or ends a run whose caller is to be told
+  Buffer events;        // encoded; already applied to the state
+  Buffer attempts;      // Tasks to start once the events are committed, and not before
+  Buffer questions;     // Tasks to answer at once, before deciding again
+  int64_t wake_at;      // when to decide again though nothing has happened, or NEVER
+  Program *migrated_to; // its tasks are of this version's plan
+  bool reports; // an event has an alert or a log line, or ends a run whose caller is to be told
 } Decision;
 
 // Adds to the buffers of `decision`, so that several decisions can share a commit.

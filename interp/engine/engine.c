@@ -8,7 +8,7 @@ Engine *engine_new(EngineOptions options) {
   engine->options = options;
   gates_start(&engine->gates);
   waker_init(&engine->waker, engine, options.max_active_runs / 4 + 1);
-  if (options.drives_all) waker_expect(&engine->waker, WAKE_AT_RECOVERY);
+  engine_recover(engine);
   return engine;
 }
 
@@ -35,13 +35,11 @@ void engine_start(Engine *engine, Program *program, Start start, Watch *watch) {
   run->stage = RUN_READY;
   run->driven = true;
   uint64_t secret[2] = {clock->random(clock), clock->random(clock)};
-  run->start = &(Event){EVENT_RUN_STARTED,
-                        .saga = program->saga,
-                        .version = program->version,
-                        .key = start.key,
-                        .input = start.input,
-                        .service = start.notify,
-                        .secret = {(const char *)secret, sizeof secret}};
+  run->start =
+      &(Event){EVENT_RUN_STARTED,           .saga = program->saga,
+               .version = program->version, .key = start.key,
+               .input = start.input,        .service = start.notify,
+               .stepping = start.stepping,  .secret = {(const char *)secret, sizeof secret}};
   watch_attach(watch, run);
   run_pump(run);
 }
@@ -71,4 +69,8 @@ bool engine_is_busy(const Engine *engine) {
 
 Gates *engine_gates(Engine *engine) {
   return &engine->gates;
+}
+
+void engine_recover(Engine *engine) {
+  if (engine->options.drives_all) waker_expect(&engine->waker, WAKE_AT_RECOVERY);
 }

@@ -67,8 +67,9 @@ void engine_free(Engine *engine);
 
 typedef struct {
   Slice key;
-  Slice input;  // canonical JSON
-  Slice notify; // a service to tell of the run's end
+  Slice input;   // canonical JSON
+  Slice notify;  // a service to tell of the run's end
+  bool stepping; // it pauses before each attempt, and has no deadline
 } Start;
 
 // Starts a run, or finds the one that has this business key and input.
@@ -93,3 +94,6 @@ void engine_set_mode(Engine *engine, EngineMode mode);
 bool engine_is_busy(const Engine *engine);
 
 Gates *engine_gates(Engine *engine);
+
+// Looks again at the runs that could not go on, after services have been added.
+void engine_recover(Engine *engine);

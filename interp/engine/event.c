@@ -26,6 +26,10 @@ static const char *const TYPE_NAMES[EVENT_TYPE_COUNT] = {
     [EVENT_STEP_RETRIED] = "step_retried",
     [EVENT_STEP_SKIPPED] = "step_skipped",
     [EVENT_CANCEL_REQUESTED] = "cancel_requested",
+    [EVENT_RUN_MIGRATED] = "run_migrated",
+    [EVENT_STEP_PAUSED] = "step_paused",
+    [EVENT_STEP_RELEASED] = "step_released",
+    [EVENT_STEPPING_ENDED] = "stepping_ended",
 };
 
 // The forms up to NAME are numbers; the rest are slices.
@@ -68,6 +72,7 @@ static const Field FIELDS[] = {
     {"degraded", offsetof(Event, degraded), FLAG},
     {"owed", offsetof(Event, owed), HIDDEN},
     {"call", offsetof(Event, call), HIDDEN},
+    {"stepping", offsetof(Event, stepping), FLAG},
 };
 
 static int64_t get_number(const Event *event, const Field *field) {

@@ -12,7 +12,7 @@ typedef enum {
   EVENT_NONE,
   EVENT_RUN_STARTED, // saga, version, key, input, secret; service to notify; wake_at, the deadline
   EVENT_ATTEMPT_STARTED,     // path, phase, attempt
-  EVENT_ATTEMPT_SUCCEEDED,   // path, phase, result
+  EVENT_ATTEMPT_SUCCEEDED,   // path, phase, result; while stepping, the detail
   EVENT_ATTEMPT_FAILED,      // path, phase, the failure, effect, calls; wake_at if it is retried
   EVENT_ATTEMPT_INTERRUPTED, // path, phase: it was open when its engine stopped
   EVENT_LOGGED,              // path, phase, message
@@ -31,6 +31,10 @@ typedef enum {
   EVENT_STEP_RETRIED,      // path, phase, by, reason, data
   EVENT_STEP_SKIPPED,      // the same
   EVENT_CANCEL_REQUESTED,  // by, reason, data
+  EVENT_RUN_MIGRATED,      // version, by, reason
+  EVENT_STEP_PAUSED,       // path, phase: a stepping run stands before this attempt
+  EVENT_STEP_RELEASED,     // path, phase, by; the kind that its first call is to fail with
+  EVENT_STEPPING_ENDED,    // by
   EVENT_TYPE_COUNT
 } EventType;
 
@@ -68,7 +72,7 @@ typedef struct {
   Slice by, reason;
   Slice data; // JSON
   AlertLevel alert;
-  int64_t degraded;
+  int64_t degraded, stepping;
   Slice owed; // NUL-terminated paths, for those who look at a run without its plan
 } Event;
 

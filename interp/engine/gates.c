@@ -93,6 +93,12 @@ bool gates_report(Gates *gates, Slice service, Uuid run, bool answered_well) {
   return open;
 }
 
+void gates_configure(Gates *gates, BreakerSettings settings) {
+  Gate *gate = obtain_gate(gates, settings.service);
+  gate->breaker = (BreakerSettings){ABSENT, settings.failures, settings.wait_ms};
+  if (gate->open && !settings.failures) set_breaker(gate, false);
+}
+
 void gates_pause(Gates *gates, Slice service, bool paused) {
   Gate *gate = obtain_gate(gates, service);
   gate->paused = paused;
@@ -118,8 +124,7 @@ static void on_pauses_read(StoreRequest *request) {
 // The store answers in order, so the pauses are known before any attempt starts.
 void gates_start(Gates *gates) {
   const EngineOptions *options = &CONTAINER_OF(gates, Engine, gates)->options;
-  for (size_t i = 0; i < options->breaker_count; i++)
-    obtain_gate(gates, options->breakers[i].service)->breaker = options->breakers[i];
+  for (size_t i = 0; i < options->breaker_count; i++) gates_configure(gates, options->breakers[i]);
   gates->request = (StoreRequest){STORE_RECORDS, .record = {PAUSE_RECORD}, .done = on_pauses_read};
   options->store->submit(options->store, &gates->request);
 }

@@ -29,6 +29,8 @@ bool gates_admit(Gates *gates, Slice service);
 // True if the breaker is open, so that this failure is the outage's and not the run's.
 bool gates_report(Gates *gates, Slice service, Uuid run, bool answered_well);
 
+void gates_configure(Gates *gates, BreakerSettings settings);
+
 // Takes effect in memory; the caller has stored the record.
 void gates_pause(Gates *gates, Slice service, bool paused);
 

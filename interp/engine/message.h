@@ -1,9 +1,17 @@
 // What reaches a run from outside: a participant's callback, or an operator's action.
 #pragma once
 
-#include "engine/state.h"
+#include "engine/runner.h"
 
-typedef enum { MESSAGE_CALLBACK, MESSAGE_CANCEL, MESSAGE_RETRY, MESSAGE_SKIP } MessageKind;
+typedef enum {
+  MESSAGE_CALLBACK,
+  MESSAGE_CANCEL,
+  MESSAGE_RETRY,
+  MESSAGE_SKIP,
+  MESSAGE_MIGRATE,
+  MESSAGE_STEP,
+  MESSAGE_CONTINUE
+} MessageKind;
 
 typedef struct Message {
   MessageKind kind;
@@ -15,8 +23,11 @@ typedef struct Message {
   Slice result;
   Failure failure;
 
-  Slice by, reason; // an operator's
-  Slice data;       // JSON
+  Slice by, reason;     // an operator's
+  Slice data;           // JSON
+  Program *target;      // if any, the run is first moved to this version, once no attempt is open
+  bool dry_run;         // only say whether it could be
+  FailureKind injected; // for a step
 
   // The answer:
   enum { MESSAGE_PENDING, MESSAGE_TAKEN, MESSAGE_IGNORED, MESSAGE_REFUSED } fate;

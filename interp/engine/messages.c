@@ -80,7 +80,7 @@ static void take_cancel(Turn *turn, Message *message) {
 static bool is_meant(const Message *message, const Instance *instance, Phase phase) {
   const Track *track = instance->tracks[phase];
   if (!message->path.data) return track->is_letter;
-  bool waits = track->stage >= STAGE_OPEN && track->stage <= STAGE_HELD && phase != PHASE_PROBE;
+  bool waits = track->stage >= STAGE_OPEN && track->stage <= STAGE_PAUSED && phase != PHASE_PROBE;
   return slice_equal(message->path, instance->path) &&
          (track->is_letter || (waits && message->kind == MESSAGE_SKIP));
 }
@@ -90,7 +90,7 @@ static bool is_being_tried(const Instance *instance, Phase phase) {
          instance_track(instance, PHASE_PROBE)->stage == STAGE_OPEN;
 }
 
-static void take_retry_or_skip(Turn *turn, Message *message) {
+static bool can_retry_or_skip(const Turn *turn, Message *message) {
   int meant = 0, ready = 0;
   FOR_EACH_TRACK (turn->state) {
     meant += is_meant(message, instance, phase);
@@ -108,18 +108,89 @@ static void take_retry_or_skip(Turn *turn, Message *message) {
     refuse(message, "the run has %d dead letters; name the step to skip", meant);
   else if (ready == 0)
     refuse(message, "the step is being tried at this moment; ask again when that attempt is over");
-  if (message->fate == MESSAGE_REFUSED) return;
+  return message->fate != MESSAGE_REFUSED;
+}
+
+static void retry_or_skip(Turn *turn, const Message *message) {
+  bool skips = message->kind == MESSAGE_SKIP;
   FOR_EACH_TRACK (turn->state)
     if (is_meant(message, instance, phase) && !is_being_tried(instance, phase))
       emit_action(turn, skips ? EVENT_STEP_SKIPPED : EVENT_STEP_RETRIED, message, instance->path,
                   phase);
 }
 
+static bool can_step(const Turn *turn, Message *message) {
+  const RunState *state = turn->state;
+  if (state->ended_at)
+    refuse(message, "the run has ended: it is %s", STATUS_NAMES[state_status(state)]);
+  else if (!state->stepping)
+    refuse(message, "the run is not being stepped through");
+  else if (message->kind == MESSAGE_STEP && !state->tracks_at[STAGE_PAUSED])
+    refuse(message, "the run is not paused before a step: it is %s",
+           STATUS_NAMES[state_status(state)]);
+  return message->fate != MESSAGE_REFUSED;
+}
+
+// A step releases the first attempt that is paused, and a continue releases all.
+static void release(Turn *turn, const Message *message) {
+  if (turn->decision->migrated_to && !turn->state->tracks_at[STAGE_PAUSED])
+    do_what_is_due(turn); // to pause anew
+  if (message->kind == MESSAGE_CONTINUE)
+    emit_action(turn, EVENT_STEPPING_ENDED, message, ABSENT, PHASE_NONE);
+  FOR_EACH_TRACK (turn->state) {
+    if (instance->tracks[phase]->stage != STAGE_PAUSED) continue;
+    emit(turn, (Event){EVENT_STEP_RELEASED, .path = instance->path, .phase = phase,
+                       .by = message->by, .failure.kind = message->injected});
+    if (message->kind == MESSAGE_STEP) return;
+  }
+}
+
+// True unless the message is refused.
+static bool migrate_if_asked(Turn *turn, Message *message) {
+  const RunState *state = turn->state;
+  Program *target = message->target;
+  if (!target) return true;
+  if (state_is_finished(state))
+    refuse(message, "the run has ended: it is %s", STATUS_NAMES[state_status(state)]);
+  else if (!slice_equal(target->saga, state->saga))
+    refuse(message, "that is a version of '%s', and the run is of '%s'", target->saga.data,
+           state->saga.data);
+  else if (target->unusable.data && !message->dry_run &&
+           !slice_equal(target->version, state->version))
+    refuse(message, "%s", target->unusable.data);
+  else if (!can_migrate(turn, &target->plan, &message->refusal))
+    message->fate = MESSAGE_REFUSED;
+  if (message->fate == MESSAGE_REFUSED) return false;
+  if (message->dry_run || slice_equal(target->version, state->version)) return true;
+  emit(turn, (Event){EVENT_RUN_MIGRATED, .version = target->version, .by = message->by,
+                     .reason = message->reason});
+  turn->plan = &target->plan;
+  turn->decision->migrated_to = target;
+  return true;
+}
+
+static bool must_wait(const Message *message, const RunState *state) {
+  bool moves = message->target && !message->dry_run &&
+               !slice_equal(message->target->version, state->version);
+  return moves && state->open_attempts > 0;
+}
+
 void take_message(Turn *turn, Message *message) {
+  if (must_wait(message, turn->state)) {
+    turn->is_held_up = true;
+    return;
+  }
   message->fate = MESSAGE_TAKEN;
   switch (message->kind) {
   case MESSAGE_CALLBACK: take_callback(turn, message); break;
   case MESSAGE_CANCEL: take_cancel(turn, message); break;
-  default: take_retry_or_skip(turn, message);
+  case MESSAGE_MIGRATE: migrate_if_asked(turn, message); break;
+  case MESSAGE_STEP:
+  case MESSAGE_CONTINUE:
+    if (can_step(turn, message) && migrate_if_asked(turn, message)) release(turn, message);
+    break;
+  default:
+    if (can_retry_or_skip(turn, message) && migrate_if_asked(turn, message))
+      retry_or_skip(turn, message);
   }
 }

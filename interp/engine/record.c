@@ -170,7 +170,8 @@ void record_outcome(Turn *turn, const Attempt *attempt) {
     record_unfinished(turn, attempt);
   else
     emit(turn, (Event){EVENT_ATTEMPT_SUCCEEDED, .path = path, .phase = attempt->phase,
-                       .result = buffer_slice(&outcome->result)});
+                       .result = buffer_slice(&outcome->result),
+                       .failure.detail = buffer_slice(&outcome->detail)});
   if (attempt->phase == PHASE_PROBE) give_up_unless_pending(turn, attempt->node, PHASE_ACTION);
 }
 

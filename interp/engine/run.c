@@ -107,6 +107,16 @@ static void start_all(Run *run, Buffer *tasks) {
 
 // Driving
 
+static void change_program(Run *run) {
+  Runner *runner = run->engine->options.runner;
+  free_attempts(&run->finished); // they point into the old plan
+  runner->retain(runner, run->decision.migrated_to);
+  runner->release(runner, run->program);
+  run->program = run->decision.migrated_to;
+  run->decision.migrated_to = NULL;
+  run->migrated = true;
+}
+
 static void decide_and_commit(Run *run) {
   Engine *engine = run->engine;
   Clock *clock = engine->options.clock;
@@ -125,6 +135,7 @@ static void decide_and_commit(Run *run) {
                            .address_is_brief = !engine->options.drives_all};
     decide(&run->program->plan, &run->state, &input, &run->decision);
     run->start = NULL;
+    if (run->decision.migrated_to) change_program(run);
     run->recovering = false;
     free_attempts(&run->finished);
     if (!run->decision.questions.size) break;

@@ -45,6 +45,7 @@ typedef struct Runner Runner;
 struct Runner {
   // Takes a reference. With `source` absent, NULL with no error means that the source is needed.
   Program *(*acquire)(Runner *, Slice version, Slice source, Buffer *error);
+  void (*retain)(Runner *, Program *);
   void (*release)(Runner *, Program *);
 
   // A question is finished before this returns; any other attempt may be.

@@ -22,6 +22,7 @@ typedef struct Run {
   RunStage stage;
   bool driven;        // else it is only looked at
   bool on_trial;      // it is driven only for a message, and sends nothing unless that is taken
+  bool migrated;      // since its last commit
   bool recovering;    // nothing has been decided since it was loaded
   bool pumping;       // run_pump is on the stack
   int64_t not_before; // after a store failure, when to try again, on the steady clock

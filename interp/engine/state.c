@@ -25,6 +25,11 @@ const Track *instance_track(const Instance *instance, Phase phase) {
   return instance && instance->tracks[phase] ? instance->tracks[phase] : &BLANK;
 }
 
+bool instance_is_untried(const Instance *instance) {
+  const Track *action = instance_track(instance, PHASE_ACTION);
+  return action->stage == STAGE_PAUSED && action->attempts == 0;
+}
+
 const CallHistory *track_find_call(const Track *track, Uuid id) {
   const CallHistory *call = track->calls;
   while (call && !uuid_equal(call->id, id)) call = call->next;
@@ -64,11 +69,13 @@ Status state_status(const RunState *state) {
   if (state->ended_at) return state->failure.kind ? STATUS_COMPENSATED : STATUS_COMPLETED;
   if (state->letters) return STATUS_STUCK;
   if (state->failure.kind) return STATUS_COMPENSATING;
-  return is_waiting(state) && !is_working(state) ? STATUS_WAITING : STATUS_RUNNING;
+  bool waits = is_waiting(state) || state->tracks_at[STAGE_PAUSED];
+  return waits && !is_working(state) ? STATUS_WAITING : STATUS_RUNNING;
 }
 
 bool state_is_settled(const RunState *state) {
-  return state->ended_at || (state->letters && !is_working(state) && !is_waiting(state));
+  bool needs_a_person = state->letters || state->tracks_at[STAGE_PAUSED];
+  return state->ended_at || (needs_a_person && !is_working(state) && !is_waiting(state));
 }
 
 bool state_is_finished(const RunState *state) {

@@ -15,6 +15,7 @@ typedef enum {
   STAGE_SLEEPING,
   STAGE_DEFERRED, // waiting for a callback
   STAGE_HELD,     // waiting for a service that is paused, or whose breaker is open
+  STAGE_PAUSED,   // a stepping run stands before its next attempt
   STAGE_DONE,
   STAGE_FAILED, // for good
   STAGE_PARKED, // a dead letter, between tries
@@ -48,6 +49,8 @@ typedef struct {
   Slice last_call;    // the key of the call that a callback can settle; unknown after a crash
   Slice refused_call; // the key that a callback last said no to
   struct Callback *callbacks; // those that have come and not been acted on
+  bool released;              // a stepping run may make its next attempt
+  FailureKind injected;       // the first call of which fails so
   bool detached, skipped;
   bool is_output; // and it has been computed
   bool is_letter; // from being parked until it is settled or an operator retries it
@@ -95,7 +98,7 @@ typedef struct {
   Slice owed; // as of its first dead letter: the NUL-terminated paths still to be compensated
   int64_t deadline_at; // or 0
   Slice operator_data; // the latest
-  bool confirming;
+  bool confirming, stepping;
   Instance *instances; // by path
 
   // Counts of tracks. Only the first three take in detached steps.
@@ -117,7 +120,7 @@ bool state_replay(RunState *state, Slice journal);
 Instance *state_find(const RunState *state, Slice path);
 Status state_status(const RunState *state);
 
-// Ended, or stuck with nothing else under way.
+// Ended; or stuck or paused, with nothing else under way.
 bool state_is_settled(const RunState *state);
 
 // Settled, and each detached step is done or parked.
@@ -128,6 +131,9 @@ bool state_is_finished(const RunState *state);
 
 // A blank track if there is none, or if the instance is NULL.
 const Track *instance_track(const Instance *instance, Phase phase);
+
+// A step that a stepping run has paused before, and never attempted.
+bool instance_is_untried(const Instance *instance);
 
 const CallHistory *track_find_call(const Track *track, Uuid id);
 

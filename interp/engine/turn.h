@@ -8,6 +8,7 @@ typedef struct {
   RunState *state;
   const DecisionInput *input;
   Decision *decision;
+  bool is_held_up; // a migration waits for the open attempts, so nothing new begins
 } Turn;
 
 // decide.c
@@ -45,6 +46,11 @@ void start_sleep(Turn *turn, const Node *node, int64_t duration_ms);
 // messages.c
 
 void take_message(Turn *turn, Message *message);
+
+// migrate.c
+
+// Whether the run's progress means the same under another plan. If not, says why.
+bool can_migrate(const Turn *turn, const Plan *target, Buffer *why);
 
 // walk.c
 

@@ -56,6 +56,10 @@ static void check_hold(Turn *turn, const Node *node, Phase phase) {
 static void open_if_due(Turn *turn, const Node *node, Phase phase) {
   const Track *track = track_of(turn, node, phase);
   if (!is_due(turn, track)) return;
+  if (turn->state->stepping && !track->released && phase != PHASE_PROBE && !node->detached) {
+    emit(turn, (Event){EVENT_STEP_PAUSED, .path = node->path, .phase = phase});
+    return;
+  }
   if (turn->input->halting) {
     wake_by(turn, turn->input->now);
     return;
@@ -182,6 +186,7 @@ static void drive_run(Turn *turn) {
 
 void do_what_is_due(Turn *turn) {
   turn->decision->wake_at = NEVER;
+  if (turn->is_held_up) return; // each of those attempts ends in another decision
   if (!turn->state->ended_at) drive_run(turn);
   for (size_t i = 0; turn->state->detached_unfinished && i < turn->plan->special_count; i++) {
     const Node *node = turn->plan->special[i];

@@ -7,7 +7,7 @@
 
 typedef struct Host Host;
 
-// All that these point to outlives the host.
+// All that these point to outlives the host, but for the services and secrets, which are copied.
 typedef struct {
   const char *database; // absolute
   bool may_create;
@@ -23,13 +23,18 @@ typedef struct {
 // NULL on failure: `busy` says that another process owns the database, else `error` has the cause.
 Host *host_open(const HostSettings *settings, bool *busy, Buffer *error);
 
-// Only before host_start.
-bool host_deploy(Host *host, Slice bundle, Buffer *error);
-
 void host_start(Host *host);
+
+// Lets other processes in. Until then they wait, so that they find the sagas deployed.
+void host_open_doors(Host *host);
+
+// Takes the services, secrets, alerts and facts of new settings, from any other thread.
+void host_reconfigure(Host *host, const HostSettings *settings);
 
 // Runs an operation, from any other thread, and waits for its status and body.
 int host_request(Host *host, ApiRequest request, Buffer *body);
+
+// A host that serves raises SIGHUP when it is asked to reload.
 
 // Drains and frees it. If the store has failed for good, the host raises SIGTERM, and this puts the
 // cause in `failure`.

@@ -13,6 +13,8 @@
 #include <sys/queue.h>
 #include <utlist.h>
 
+#define ANYWHERE SLICE("callback") // a service with no base URL
+
 enum { CALLBACK_TIMEOUT_MS = 10 * 1000 };
 
 typedef struct Participant {
@@ -35,7 +37,6 @@ struct Participants {
   Participant *all;
   Loop *loop;
   Server *server;
-  ServiceSettings anywhere; // a service with no base URL, for callbacks
   Transport *transport;
   CallBack *callbacks;
 };
@@ -89,13 +90,12 @@ static void on_called_back(HttpCall *call) {
 static void call_back(Participant *participant, Buffer job, Buffer url, Buffer body) {
   Participants *host = participant->host;
   CallBack *callback = NEW(CallBack);
-  *callback =
-      (CallBack){{host->anywhere.name, "POST", buffer_slice(&url), .body = buffer_slice(&body),
-                  .timeout_ms = CALLBACK_TIMEOUT_MS, .done = on_called_back},
-                 participant,
-                 job,
-                 url,
-                 body};
+  *callback = (CallBack){{ANYWHERE, "POST", buffer_slice(&url), .body = buffer_slice(&body),
+                          .timeout_ms = CALLBACK_TIMEOUT_MS, .done = on_called_back},
+                         participant,
+                         job,
+                         url,
+                         body};
   DL_APPEND(host->callbacks, callback);
   host->transport->send(host->transport, &callback->call);
 }
@@ -162,10 +162,10 @@ void participants_start(Participants *participants, int socket, const char *toke
   ServerOptions options = {socket, token,      participants->limits.body_bytes,
                            NULL,   on_request, participants};
   participants->server = server_new(participants->loop->base, options);
-  participants->anywhere = (ServiceSettings){
-      SLICE("callback"), {"", .max_reply_bytes = participants->limits.body_bytes}, 0, 64, 10000};
-  participants->transport =
-      services_new(participants->loop, &participants->anywhere, 1, (Secrets){0});
+  Endpoint anywhere = {"", .max_reply_bytes = participants->limits.body_bytes};
+  participants->transport = services_new(participants->loop);
+  services_set(participants->transport,
+               &(ServiceSettings){ANYWHERE, anywhere, .concurrency = 64, .queue_limit = 10000});
   Participant *participant;
   LL_FOREACH (participants->all, participant) {
     participant->work_timer.fire = on_work_due;

@@ -2,6 +2,7 @@
 #include "script/attempt.h"
 
 #include "script/library.h"
+#include "script/stepping.h"
 
 #include <stdlib.h>
 
@@ -45,6 +46,7 @@ static void take_outcome(Execution *execution, FiberResult how) {
   outcome->kind = kind ? kind : FAILURE_BUG;
   outcome->message = parts[MESSAGE];
   outcome->code = parts[CODE];
+  buffer_free(&outcome->detail);
   outcome->detail = parts[DETAIL];
   if (parts[RETRY_AFTER].data) outcome->retry_after_ms = strtoll(parts[RETRY_AFTER].data, NULL, 10);
   buffer_free(&parts[KIND]);
@@ -68,9 +70,22 @@ static bool may_send(Execution *execution) {
                   (long long)attempt->node->policies[attempt->phase].timeout_ms);
     return false;
   }
-  if (gates_admit(attempt->gates, execution->call.service)) return true;
+  if (injected_kind(attempt) == FAILURE_BUG) {
+    outcome->kind = FAILURE_BUG;
+    buffer_add_text(&outcome->code, INJECTED_CODE);
+    buffer_add_text(&outcome->message, INJECTED_MESSAGE);
+    return false;
+  }
+  if (injected_kind(attempt) || gates_admit(attempt->gates, execution->call.service)) return true;
   buffer_add_slice(&outcome->held_for, execution->call.service);
   return false;
+}
+
+static void note_reply(Execution *execution) {
+  Attempt *attempt = execution->attempt;
+  const HttpCall *call = &execution->call;
+  ledger_note_delivery(&attempt->ledger, call->sends, call->status != 0);
+  if (attempt->state->stepping) describe_call(&attempt->outcome.detail, call);
 }
 
 static void on_reply(HttpCall *call);
@@ -81,6 +96,13 @@ static void send_call(Execution *execution) {
   if (!may_send(execution)) {
     ledger_note_delivery(&execution->attempt->ledger, 0, false);
     cut_short(execution);
+    return;
+  }
+  if (injected_kind(execution->attempt)) {
+    Clock *clock = version_of(execution)->library->clock;
+    inject_failure(&execution->call, injected_kind(execution->attempt));
+    note_reply(execution);
+    clock->start(clock, &execution->next_turn, 0);
     return;
   }
   execution->call.done = on_reply;
@@ -109,7 +131,7 @@ static void resume(Execution *execution, int arguments) {
 static void on_reply(HttpCall *call) {
   Execution *execution = CONTAINER_OF(call, Execution, call);
   execution->call_is_out = false;
-  ledger_note_delivery(&execution->attempt->ledger, call->sends, call->status != 0);
+  note_reply(execution);
   resume(execution, 0);
 }
 

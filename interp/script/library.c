@@ -19,7 +19,7 @@ static Version *take(Version *version) {
   return version;
 }
 
-static Version *take_loaded(Library *library, Slice id) {
+Version *library_find(Library *library, Slice id) {
   Version *version;
   HASH_FIND(by_id, library->loaded, id.data, id.size, version);
   return take(version);
@@ -38,10 +38,12 @@ void version_release(Version *version) {
 }
 
 // A run whose service has no address must wait: driving it would fail it for a missing flag.
-static void check_services(Version *version, Slice services) {
+static void check_services(Version *version) {
   Transport *transport = version->library->transport;
   Program *program = &version->program;
-  for (Slice name; !program->unusable.data && slice_next_entry(&services, &name);) {
+  program->unusable = ABSENT;
+  for (Slice services = version->services, name;
+       !program->unusable.data && slice_next_entry(&services, &name);) {
     if (transport->knows(transport, name)) continue;
     Buffer why = {0};
     buffer_printf(&why,
@@ -61,7 +63,7 @@ static bool compile(Version *version, Slice bundle, Buffer *error) {
     plan_read(&program->plan, results[0].data);
     program->saga = arena_copy(&program->plan.arena, buffer_slice(&results[1]));
     program->source = arena_copy(&program->plan.arena, bundle);
-    check_services(version, buffer_slice(&results[2]));
+    version->services = arena_copy(&program->plan.arena, buffer_slice(&results[2]));
   } else {
     buffer_add_slice(error, buffer_slice(&results[0]));
   }
@@ -69,44 +71,69 @@ static bool compile(Version *version, Slice bundle, Buffer *error) {
   return loaded;
 }
 
-Version *library_load(Library *library, Slice bundle, Buffer *error) {
-  Digest digest = digest_of(bundle);
-  Slice id = {digest.text, VERSION_ID_SIZE};
-  Version *version = take_loaded(library, id);
-  if (version) return version;
-  version = NEW(Version);
-  version->library = library;
-  version->sandbox = sandbox_new("skald.sandbox.saga", &library->limits, bind_attempt);
-  arena_init(&version->program.plan.arena);
-  if (!compile(version, bundle, error)) {
+Version *version_compile(const Limits *limits, Slice bundle, Buffer *error) {
+  Version *version = NEW(Version);
+  Program *program = &version->program;
+  version->sandbox = sandbox_new("skald.sandbox.saga", limits, bind_attempt);
+  arena_init(&program->plan.arena);
+  program->version =
+      arena_copy(&program->plan.arena, (Slice){digest_of(bundle).text, VERSION_ID_SIZE});
+  if (compile(version, bundle, error)) return version;
+  version_free(version);
+  return NULL;
+}
+
+Version *library_adopt(Library *library, Version *version) {
+  Slice id = version->program.version;
+  Version *twin = library_find(library, id);
+  if (twin) {
     version_free(version);
-    return NULL;
+    return twin;
   }
-  id = version->program.version = arena_copy(&version->program.plan.arena, id);
+  version->library = library;
+  check_services(version);
   HASH_ADD_KEYPTR(by_id, library->loaded, id.data, id.size, version);
   return take(version);
 }
 
-static void retire(Library *library, Version *version) {
-  // NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it misreads uthash
+Version *library_find_bundle(Library *library, Slice bundle) {
+  return library_find(library, (Slice){digest_of(bundle).text, VERSION_ID_SIZE});
+}
+
+Version *library_load(Library *library, Slice bundle, Buffer *error) {
+  Version *version = library_find_bundle(library, bundle);
+  if (version) return version;
+  version = version_compile(&library->limits, bundle, error);
+  return version ? library_adopt(library, version) : NULL;
+}
+
+void library_retire(Library *library, Slice saga) {
+  Version *version;
+  HASH_FIND(by_saga, library->current, saga.data, saga.size, version);
+  if (!version) return;
   HASH_DELETE(by_saga, library->current, version);
   version_release(version);
 }
 
-bool library_deploy(Library *library, Slice bundle, Buffer *error) {
-  Version *version = library_load(library, bundle, error), *previous;
-  if (!version) return false;
-  Slice saga = version->program.saga;
-  HASH_FIND(by_saga, library->current, saga.data, saga.size, previous);
-  if (previous) retire(library, previous);
+void library_make_current(Library *library, Version *version) {
+  Slice saga = take(version)->program.saga;
+  library_retire(library, saga);
   HASH_ADD_KEYPTR(by_saga, library->current, saga.data, saga.size, version);
-  return true;
+}
+
+void library_check_services(Library *library) {
+  for (Version *version = library->loaded; version; version = version->by_id.next)
+    if (version->program.unusable.data) check_services(version);
 }
 
 static Program *acquire(Runner *runner, Slice id, Slice source, Buffer *error) {
   Library *library = CONTAINER_OF(runner, Library, runner);
-  Version *version = source.data ? library_load(library, source, error) : take_loaded(library, id);
+  Version *version = source.data ? library_load(library, source, error) : library_find(library, id);
   return version ? &version->program : NULL;
+}
+
+static void retain(Runner *runner, Program *program) {
+  take(CONTAINER_OF(program, Version, program));
 }
 
 static void release(Runner *runner, Program *program) {
@@ -115,13 +142,12 @@ static void release(Runner *runner, Program *program) {
 
 Library *library_new(Clock *clock, Transport *transport, const Limits *limits) {
   Library *library = NEW(Library);
-  *library =
-      (Library){{acquire, release, attempt_start, attempt_abandon}, clock, transport, *limits};
+  *library = (Library){
+      {acquire, retain, release, attempt_start, attempt_abandon}, clock, transport, *limits};
   return library;
 }
 
 void library_free(Library *library) {
-  Version *version, *next;
-  HASH_ITER (by_saga, library->current, version, next) retire(library, version);
+  while (library->current) library_retire(library, library->current->program.saga);
   free(library);
 }

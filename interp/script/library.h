@@ -12,6 +12,7 @@ typedef struct Version {
   Program program;
   Library *library;
   Sandbox *sandbox;
+  Slice services; // NUL-terminated names
   size_t users;
   UT_hash_handle by_id, by_saga;
 } Version;
@@ -28,11 +29,25 @@ struct Library {
 Library *library_new(Clock *clock, Transport *transport, const Limits *limits);
 void library_free(Library *library);
 
-// Compiles a bundle, unless it is loaded already, and takes a reference. NULL if it is broken.
+// Compiles a bundle, on any thread. NULL if it is broken.
+Version *version_compile(const Limits *limits, Slice bundle, Buffer *error);
+
+// Takes a compiled version in, and a reference to it, or to its twin if that is loaded already.
+Version *library_adopt(Library *library, Version *version);
+
+// Takes a reference. NULL if the version is not loaded.
+Version *library_find(Library *library, Slice id);
+Version *library_find_bundle(Library *library, Slice bundle);
+
+// All of those in one.
 Version *library_load(Library *library, Slice bundle, Buffer *error);
 
-// Makes a bundle the version that new runs of its saga take.
-bool library_deploy(Library *library, Slice bundle, Buffer *error);
+// Makes it the version that new runs of its saga take.
+void library_make_current(Library *library, Version *version);
+void library_retire(Library *library, Slice saga);
+
+// After the transport has gained services.
+void library_check_services(Library *library);
 
 // Takes a reference. NULL if there is no such saga.
 Version *library_current(Library *library, Slice saga);

@@ -103,7 +103,10 @@ static int sim_boot(lua_State *L) {
 
 static int sim_deploy(lua_State *L) {
   Buffer error = {0};
-  library_deploy(check_api(L)->library, check_slice(L, 2), &error);
+  Library *library = check_api(L)->library;
+  Version *version = library_load(library, check_slice(L, 2), &error);
+  if (version) library_make_current(library, version);
+  if (version) version_release(version);
   return raise_any(L, &error);
 }
 
@@ -123,6 +126,7 @@ static int sim_request(lua_State *L) {
   Api *api = check_api(L);
   ApiRequest request = check_request(L, 2);
   request.reply = on_reply;
+  request.may_deploy = true;
   lua_settop(L, 2);
   lua_pushvalue(L, 2);
   Pending *pending = NEW(Pending);

@@ -71,6 +71,11 @@ static void submit(Store *store, StoreRequest *request) {
   DL_APPEND(simulation->waiting, request);
 }
 
+static void do_at_once(Surroundings *surroundings, Chore *chore) {
+  chore->work(chore);
+  chore->done(chore);
+}
+
 void simulation_init(Simulation *simulation, uint64_t seed) {
   Buffer error = {0};
   simulation->settings.serves = simulation->settings.silent = true;
@@ -78,13 +83,14 @@ void simulation_init(Simulation *simulation, uint64_t seed) {
   simulation->database = must(database_open(":memory:", DATABASE_CREATE, &error));
   simulation->transport = (Transport){knows_service, send_call, cancel_call};
   simulation->store = (Store){submit};
+  simulation->surroundings = (Surroundings){&simulation->time.clock, &simulation->store,
+                                            &simulation->transport, do_at_once};
   simulation->write_timer.fire = write_batch;
   simulation->answer_timer.fire = answer_batch;
 }
 
 void simulation_boot(Simulation *simulation) {
-  simulation->api = api_new(&simulation->time.clock, &simulation->store, &simulation->transport,
-                            &simulation->settings);
+  simulation->api = api_new(&simulation->surroundings, &simulation->settings);
 }
 
 void simulation_crash(Simulation *simulation) {

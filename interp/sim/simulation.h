@@ -24,6 +24,7 @@ struct Simulation {
   Database *database;
   Transport transport;
   Store store;
+  Surroundings surroundings;
   StoreRequest *waiting, *answered;
   Timer write_timer, answer_timer;
 };

@@ -152,12 +152,55 @@ static void read_records(Database *database, StoreRequest *request) {
   }
 }
 
+#define VERSIONS(source, live_runs)                                                                \
+  "select v.id, v.saga, " source                                                                   \
+  ", v.deployed_at, s.name is not null, s.file, s.file_version, " live_runs                        \
+  " from versions v left join sagas s on s.name = v.saga and s.version = v.id"
+
+static sqlite3_stmt *query_versions(Database *database, const StoredVersion *wanted) {
+  if (wanted->id.data)
+    return sql_query(database, VERSIONS("v.source", "0") " where v.id = ?",
+                     VALUES(TEXT(wanted->id)));
+  if (wanted->of_run)
+    return sql_query(
+        database,
+        VERSIONS("v.source", "0") " where v.id = (select sagas.version from sagas, runs"
+                                  " where runs.id = ? and sagas.name = runs.saga)",
+        VALUES(ID(*wanted->of_run)));
+  if (!wanted->saga.data)
+    return sql_query(
+        database,
+        VERSIONS("null", "0") " where v.id in (select version from sagas) order by v.saga", NULL);
+  return sql_query(
+      database,
+      "with live as materialized (select version, count(*) as runs from runs indexed by "
+      "runs_by_status"
+      " where status <> 'completed' and status in ('running', 'waiting', 'compensating', 'stuck')"
+      " and saga = ?1 group by version) " VERSIONS(
+          "null", "live.runs") " left join live on live.version = v.id"
+                               " where v.saga = ?1 and (v.deployed_at or live.runs) order by "
+                               "v.deployed_at desc",
+      VALUES(TEXT(wanted->saga)));
+}
+
+static void read_versions(Database *database, StoreRequest *request) {
+  sqlite3_stmt *row = query_versions(database, &request->version);
+  while (sql_step(database, row)) {
+    StoredVersion version = {keep_column(request, row, 0), keep_column(request, row, 1),
+                             keep_column(request, row, 2), sqlite3_column_int64(row, 3),
+                             sqlite3_column_int(row, 4),   keep_column(request, row, 5),
+                             keep_column(request, row, 6), sqlite3_column_int64(row, 7)};
+    buffer_add(&request->rows, &version, sizeof version);
+  }
+}
+
 void database_read(Database *database, StoreRequest *request) {
   switch (request->kind) {
   case STORE_LOAD: load_run(database, &request->load); break;
   case STORE_WAKES: read_wakes(database, request->wakes); break;
   case STORE_MAIL: read_mail(database, request); break;
   case STORE_RECORDS: read_records(database, request); break;
+  case STORE_VERSIONS: read_versions(database, request); break;
   case STORE_LETTERS: read_letters(database, request); break;
   default: list_runs(database, &request->list);
   }

@@ -45,13 +45,14 @@ typedef struct {
   const char *status;
   int64_t wake_at;          // or WAKE_AT_RECOVERY, or NEVER
   bool row_changed;         // false promises that status and wake_at are as last written
-  Slice saga, version, key; // read only when the run is created
-  Slice source;             // the version's bundle, unless it is known to be stored
-  bool lists_changed;       // then these two replace what the run had
-  Slice letters;            // Letters
-  Slice holds;              // NUL-terminated names of the services that it is held for
-  Slice mail;               // Mails to post
-  Uuid key_holder;          // the answer, with STORE_KEY_TAKEN
+  Slice saga, version, key; // read only when the run is created, or for `version`, migrated
+  bool migrated;
+  Slice source;       // the version's bundle, unless it is known to be stored
+  bool lists_changed; // then these two replace what the run had
+  Slice letters;      // Letters
+  Slice holds;        // NUL-terminated names of the services that it is held for
+  Slice mail;         // Mails to post
+  Uuid key_holder;    // the answer, with STORE_KEY_TAKEN
 } StoreAppend;
 
 typedef struct {
@@ -108,8 +109,22 @@ typedef struct {
   Slice kind, name, value;
 } Record;
 
+// A stored version. In a query, `id` picks one, with its source; else `saga` picks its versions
+// that are deployed or in use, latest first; else it is the current version of every saga.
+typedef struct {
+  Slice id, saga, source;
+  int64_t deployed_at; // when it was last deployed, or 0
+  bool current;
+  Slice file,
+      file_version;   // of a current one: its saga's script in the served folder, as last seen
+  int64_t live_runs;  // counted only among a saga's versions
+  const Uuid *of_run; // in a query: the current version of this run's saga, with its source
+} StoredVersion;
+
 typedef enum {
   STORE_APPEND,
+  STORE_DEPLOY,  // version: stores it and makes it current. Absent or 0 fields keep their values,
+                 // and an absent id retires the saga
   STORE_POST,    // mail
   STORE_RESOLVE, // mail: takes its count off, and sets the other numbers. With NEVER, drops it
                  // unless more has come
@@ -120,6 +135,7 @@ typedef enum {
   STORE_RECORDS, // the Records of record.kind
   STORE_LIST,    // from here on they may be slow
   STORE_LETTERS,
+  STORE_VERSIONS,
 } StoreRequestKind;
 
 typedef struct StoreRequest {
@@ -132,8 +148,9 @@ typedef struct StoreRequest {
     StoreLetters letters;
     Mail mail;
     Record record;
+    StoredVersion version;
   };
-  Buffer rows;  // the answer, where it is Letters, Mails or Records
+  Buffer rows;  // the answer, where it is Letters, Mails, Records or StoredVersions
   Arena *texts; // what those point to
   void (*done)(struct StoreRequest *);
   StoreResult result;

@@ -65,8 +65,11 @@ static StoreResult append_events(Database *database, StoreAppend *append) {
     return STORE_CONFLICT;
   advance_row(database, append);
   if (append->source.data)
-    sql_run(database, "insert or ignore into versions values (?, ?, ?)",
+    sql_run(database, "insert or ignore into versions values (?, ?, ?, null)",
             VALUES(TEXT(append->version), TEXT(append->saga), TEXT(append->source)));
+  if (append->migrated)
+    sql_run(database, "update runs set version = ? where id = ?",
+            VALUES(TEXT(append->version), ID(append->id)));
   if (append->lists_changed) replace_lists(database, append);
   FOR_EACH (const Mail, mail, append->mail) post(database, mail);
   return STORE_OK;
@@ -92,8 +95,29 @@ static void put(Database *database, const Record *record) {
             VALUES(TEXT(record->kind), TEXT(record->name)));
 }
 
+static void deploy(Database *database, const StoredVersion *version) {
+  if (!version->id.data) {
+    sql_run(database, "delete from sagas where name = ?", VALUES(TEXT(version->saga)));
+    return;
+  }
+  // Later than all the others, even within one millisecond, since a rollback goes by this order.
+  if (version->deployed_at)
+    sql_run(database,
+            "insert into versions values (?1, ?2, ?3, max(?4, 1 + coalesce((select max(deployed_at)"
+            " from versions where saga = ?2), 0))) on conflict do update set deployed_at = "
+            "excluded.deployed_at",
+            VALUES(TEXT(version->id), TEXT(version->saga), TEXT(version->source),
+                   INTEGER(version->deployed_at)));
+  sql_run(database,
+          "insert into sagas values (?1, ?2, ?3, ?4) on conflict do update set version = ?2,"
+          " file = coalesce(?3, file), file_version = coalesce(?4, file_version)",
+          VALUES(TEXT(version->saga), TEXT(version->id), TEXT(version->file),
+                 TEXT(version->file_version)));
+}
+
 StoreResult database_write(Database *database, StoreRequest *request) {
   switch (request->kind) {
+  case STORE_DEPLOY: deploy(database, &request->version); break;
   case STORE_POST: post(database, &request->mail); break;
   case STORE_RESOLVE: resolve(database, &request->mail); break;
   case STORE_PUT: put(database, &request->record); break;

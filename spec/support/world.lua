@@ -132,6 +132,11 @@ function World:run(input, key) return self:settle(assert(self:start(input, key).
 
 function World:journal(id) return self:request("GET", "/v1/runs/" .. id .. "/journal").events end
 
+function World:deploy(text)
+  local deployed = self:request("PUT", "/v1/sagas/test", world.PRELUDE .. text)
+  return assert(deployed.version, deployed.detail)
+end
+
 function World:act(id, action, body)
   return self:request("POST", "/v1/runs/" .. id .. "/" .. action, body)
 end

@@ -40,7 +40,7 @@ describe("the API", function()
     }, ended.json.steps)
     assert.same(ended.json, p:get("/v1/runs/" .. started.json.id))
     assert.same({ status = "ok" }, p:get "/healthz")
-    assert.same({ { name = "test", version = ended.json.version } }, p:get("/v1/sagas").sagas)
+    assert.equal(ended.json.version, p:get("/v1/sagas").sagas[1].version)
   end)
 
   it("gives the journal, with the request and reply of a failed attempt only", function()

@@ -15,19 +15,26 @@ source.files = {}
 ---@return integer
 local function line_at(text, position) return select(2, text:sub(1, position):gsub("\n", "")) + 1 end
 
----Reads a text file as editors save it: with or without a BOM, and with any line ending.
+---Takes a text as editors save it: with or without a BOM, and with any line ending.
+---@param name string
+---@param text string
+---@return string
+function source.normalize(name, text)
+  text = text:gsub("^\xef\xbb\xbf", ""):gsub("\r\n?", "\n")
+  local valid, at = utf8.len(text)
+  if valid then return text end
+  error(("%s:%d: this is not UTF-8; save the file as UTF-8"):format(name, line_at(text, at)), 0)
+end
+
 ---@param path string
----@return string? text
+---@return string? text normalized
 ---@return string? problem
 function source.read(path)
   local file <close>, problem = io.open(path, "rb")
   if not file then return nil, problem end
   local text, read_problem = file:read "a"
   if not text then return nil, ("%s: %s"):format(path, read_problem) end
-  text = text:gsub("^\xef\xbb\xbf", ""):gsub("\r\n?", "\n")
-  local valid, at = utf8.len(text)
-  if valid then return text end
-  error(("%s:%d: this is not UTF-8; save the file as UTF-8"):format(path, line_at(text, at)), 0)
+  return source.normalize(path, text)
 end
 
 ---@param name string

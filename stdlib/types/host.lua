@@ -15,7 +15,8 @@
 ---@field key string? the Idempotency-Key header
 
 ---@class Host
----@field deploy fun(host: Host, bundle: string): any, string?
+---@field open_doors fun(host: Host)
+---@field reconfigure fun(host: Host, settings: table)
 ---@field start fun(host: Host)
 ---@field request fun(host: Host, request: Request): integer, string
 ---@field close fun(host: Host): string? drains; returns why the store failed, if it has

@@ -15,7 +15,10 @@
 ---@field make_directory fun(path: string): true?, string?
 ---@field user fun(): string? who runs this process
 ---@field listen fun(host: string, port: string): Listener?, string?
----@field catch_signals fun() SIGINT and SIGTERM; a second one ends the process
+---@field signature fun(path: string): string? changes whenever the file does
+---@field catch_signals fun(hangup: boolean?) SIGINT and SIGTERM, of which a second ends the process
+---@field forget_interrupt fun() after a SIGINT that is not to stop the program
+---@field take_hangup fun(): boolean whether a SIGHUP has come since the last call; it ends a wait too
 ---@field await_signal fun(milliseconds: integer): integer? the one that has come, if any
 local system = {}
 

@@ -3,9 +3,11 @@
 local exit = require "skald.cli.exit"
 local follow = require "skald.cli.follow"
 local json = require "skald.json"
+local options = require "skald.options"
 local session = require "skald.cli.session"
 local story = require "skald.cli.story"
 local style = require "skald.cli.style"
+local target = require "skald.cli.target"
 local url = require "skald.url"
 
 local command = {}
@@ -35,18 +37,23 @@ for _, action in ipairs { "retry", "skip", "cancel" } do
     local journal = client:get("/v1/runs/" .. id .. "/journal")
     -- With no server, nothing else would drive a run that is only under way.
     local only_resumes = action == "retry"
-      and not client.connection
+      and not client:has_server()
       and not journal.quiet
       and journal.status ~= "stuck"
-    if not only_resumes then client:act(("/v1/runs/%s/%s"):format(id, action), fields) end
+    if flags.latest then
+      fields = options.merge(fields, target.of(client, client:get("/v1/runs/" .. id).saga))
+    end
+    if flags.latest or not only_resumes then
+      client:act(("/v1/runs/%s/%s"):format(id, action), fields)
+    end
     local run = follow(
       client,
       { id = id, seen = #journal.events, patience = PATIENCE_MS, thorough = action == "retry" }
     )
     for _, step in ipairs(run.steps) do
-      if step.status == "stuck" then return exit.STUCK end
+      if step.status == "stuck" then return exit.STUCK, run end
     end
-    return 0
+    return 0, run
   end
 end
 
@@ -73,8 +80,9 @@ function command.services(flags)
   elseif answer.services[1] then
     print_services(answer.services)
   else
-    print(client.connection and "no services" or "no server is running, and no service is paused")
+    print(client:has_server() and "no services" or "no server is running, and no service is paused")
   end
+  return 0, answer.services
 end
 
 for action, outcome in pairs { pause = "is paused: its calls are held", resume = "is not paused" } do
@@ -83,7 +91,7 @@ for action, outcome in pairs { pause = "is paused: its calls are held", resume =
   command[action] = function(flags, name)
     local client <close> = session.open(flags)
     local _, as_json = client:act(("/v1/services/%s/%s"):format(url.escape(name), action))
-    local doubt = client.connection and "" or " (no server is running to check that name)"
+    local doubt = client:has_server() and "" or " (no server is running to check that name)"
     io.write(
       flags.json and as_json or ("service '%s' %s%s\n"):format(style.plain(name), outcome, doubt)
     )

@@ -17,8 +17,9 @@ end
 ---The flags that the next command needs to find the same database and services.
 ---@param flags Flags
 ---@param folder string? where this command looked for skald.conf
----@return string
+---@return string? # nil in the REPL
 function advice.same_flags(flags, folder)
+  if flags.session then return nil end
   local config = folder and folder ~= "." and system.file_kind(folder .. "/skald.conf") and folder
     or flags.config
   local words = {}
@@ -49,9 +50,45 @@ local function describe(step)
   return ("%s: %s. %s"):format(step.path, duty, fate)
 end
 
+---@param run table
+---@param letters table[]
+---@param same_flags string?
+---@param needs_services boolean?
+local function print_next(run, letters, same_flags, needs_services)
+  local has_bug = letters[1].failure.kind == "bug"
+  local which = letters[2] and " --step " .. quoted(letters[1].path) or ""
+  if not same_flags then
+    local id = ("%q"):format(run.id)
+    print(
+      ("\n%s\n  once the cause is mended:     retry(%s%s)"):format(
+        style.paint("bold", "next"),
+        id,
+        has_bug and ", { latest = true }" or ""
+      )
+    )
+    print(('  if it was settled elsewhere:  skip(%s, { reason = "..." })'):format(id))
+    return
+  end
+  local result = not letters[1].phase and not letters[1].detached and " --data RESULT" or ""
+  print("\n" .. style.paint("bold", "next"))
+  print(
+    "  once the cause is mended:     "
+      .. style.plain("skald retry " .. run.id .. (has_bug and " --latest" or "") .. same_flags)
+  )
+  print(
+    "  if it was settled elsewhere:  "
+      .. style.plain(
+        ('skald skip %s%s --reason "..."%s%s'):format(run.id, which, result, same_flags)
+      )
+  )
+  if needs_services then
+    print "  no server is running, so add --config DIR (the folder of skald.conf), or the --service flags"
+  end
+end
+
 ---Prints nothing unless the run has a dead letter.
 ---@param run table
----@param same_flags string
+---@param same_flags string?
 ---@param needs_services boolean? the next command would have neither a server nor services
 function advice.print(run, same_flags, needs_services)
   local letters, waiting, is_letter = {}, {}, {}
@@ -71,19 +108,7 @@ function advice.print(run, same_flags, needs_services)
   if waiting[1] then
     print("  still to be compensated after that: " .. style.plain(table.concat(waiting, ", "), 500))
   end
-  local which = letters[2] and " --step " .. quoted(letters[1].path) or ""
-  local result = not letters[1].phase and not letters[1].detached and " --data RESULT" or ""
-  print("\n" .. style.paint("bold", "next"))
-  print("  once the cause is mended:     " .. style.plain("skald retry " .. run.id .. same_flags))
-  print(
-    "  if it was settled elsewhere:  "
-      .. style.plain(
-        ('skald skip %s%s --reason "..."%s%s'):format(run.id, which, result, same_flags)
-      )
-  )
-  if needs_services then
-    print "  no server is running, so add --config DIR (the folder of skald.conf), or the --service flags"
-  end
+  print_next(run, letters, same_flags, needs_services)
 end
 
 return advice

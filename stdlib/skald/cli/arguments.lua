@@ -6,7 +6,7 @@ local names = require "skald.names"
 
 local arguments = {}
 
----@alias Flags table<string, string|string[]|true>
+---@alias Flags table<string, string|string[]|true|Session> the REPL adds its `session`
 
 local SHORT = { ["-h"] = "--help", ["-V"] = "--version" }
 
@@ -44,11 +44,14 @@ end
 ---@param command Command
 ---@param operands string[]
 ---@param flags Flags
-local function check_usage(command, operands, flags)
+function arguments.check(command, operands, flags)
   for _, name in ipairs(names.sorted(flags)) do
     if not (" " .. command.flags .. " "):find(" " .. name .. " ", 1, true) then
       exit.usage("'%s' does not take --%s; see: skald %s --help", command.name, name, command.name)
     end
+  end
+  if flags.key and (#flags.key > 255 or flags.key:find "%c" or not utf8.len(flags.key)) then
+    exit.usage "--key takes 1 to 255 bytes of UTF-8 with no control characters"
   end
   local _, most = command.operands:gsub("%S+", "")
   local _, optional = command.operands:gsub("%[", "")
@@ -73,7 +76,7 @@ function arguments.parse(words)
     exit.usage("unknown command '%s'%s", name, names.hint(name, commands.by_name))
   end
   if name and not flags.help and not flags.version then
-    check_usage(commands.by_name[name], operands, flags)
+    arguments.check(commands.by_name[name], operands, flags)
   end
   return name, operands, flags
 end

@@ -36,10 +36,24 @@ commands.flags = {
   reason = { value = "TEXT", about = "why, for the journal" },
   by = { value = "NAME", about = "who, for the journal (default: your user name)" },
   data = { value = "JSON", about = "for scripts, as ctx.operator" },
+  latest = { about = "first move the run to its saga's newest version" },
+  to = { value = "VERSION|FILE", about = "the version to move to (default: the newest)" },
+  from = { value = "VERSION", about = "only runs on this version" },
+  ["dry-run"] = { about = "only say what could move" },
+  diff = {
+    about = "show what changed from OLD (default: the one before) to NEW (default: the current)",
+  },
   json = { about = "print JSON" },
   help = { about = "explain the command" },
   version = { about = "print the version" },
 }
+
+---These say where and how a command runs, which in the REPL is settled already.
+---@type table<string, boolean>
+commands.OF_THE_SESSION = {}
+for name in ("db server service participants listen callback-url config json"):gmatch "%S+" do
+  commands.OF_THE_SESSION[name] = true
+end
 
 ---@class Command
 ---@field name string
@@ -79,6 +93,15 @@ commands.all = {
     examples = { "skald serve sagas", "SKALD_TOKEN=... skald serve sagas --listen 0.0.0.0:7242" },
   },
   {
+    name = "repl",
+    operands = "[DIR]",
+    module = "repl",
+    about = "a Lua prompt: run, step through and mend sagas while they reload",
+    flags = "listen callback-url service participants db server",
+    notes = "It attaches to a server that has the database, and is one otherwise. help() lists its verbs.",
+    examples = { "skald repl sagas", [[echo 'runs { status = "stuck" }' | skald repl]] },
+  },
+  {
     name = "runs",
     operands = "",
     module = "look",
@@ -111,7 +134,7 @@ commands.all = {
     operands = "ID",
     module = "act",
     about = "try a run's dead letters again, with fresh retries",
-    flags = "step data saga" .. ACTING,
+    flags = "step data latest saga" .. ACTING,
     notes = FOLLOWS,
     examples = { 'skald retry A-17 --reason "the account is open again"' },
   },
@@ -156,6 +179,48 @@ commands.all = {
     about = "list services, and which are paused or failing",
     flags = WHERE,
     examples = { "skald services" },
+  },
+  {
+    name = "reload",
+    operands = "",
+    module = "versions",
+    about = "have the server read its folder again now, and report broken files",
+    flags = WHERE,
+    examples = { "skald reload" },
+  },
+  {
+    name = "deploy",
+    operands = "PATH",
+    module = "versions",
+    about = "send a script, or a folder of them, to a server as the current version",
+    flags = WHERE,
+    examples = { "SKALD_TOKEN=... skald deploy sagas --server https://sagas.example" },
+  },
+  {
+    name = "versions",
+    operands = "[SAGA] [OLD] [NEW]",
+    module = "versions",
+    about = "list versions with their live runs, or compare two",
+    flags = "diff" .. WHERE,
+    examples = { "skald versions", "skald versions payment --diff" },
+  },
+  {
+    name = "rollback",
+    operands = "SAGA [VERSION]",
+    module = "versions",
+    about = "make the version before, or a given one, current again",
+    flags = WHERE,
+    notes = "It holds, also across restarts, until the saga's file changes.",
+    examples = { "skald rollback payment" },
+  },
+  {
+    name = "migrate",
+    operands = "[ID]",
+    module = "versions",
+    about = "move a run, or all that match, to another version",
+    flags = "saga status from to dry-run" .. ACTING,
+    notes = "Exits with 2 if any run is refused.",
+    examples = { "skald migrate A-17", "skald migrate --saga payment --status stuck --dry-run" },
   },
   {
     name = "check",

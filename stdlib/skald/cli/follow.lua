@@ -54,17 +54,20 @@ local function watch(client, what)
     seen = seen + #journal.events
     if not quiet then style.clear_line() end
     tell(told, journal.events, quiet)
-    local alone = not client.connection
+    local alone = not client:has_server()
     -- This process would have to see a detached step's open attempt out anyway.
     local lingers = what.thorough and not journal.quiet or alone and told:has_open_attempt()
     if journal.halted or journal.settled and not lingers then return journal.halted end
-    if not alone and leaves_at and text.now() > leaves_at then return nil end
+    if client.flags.session == nil and not alone and leaves_at and text.now() > leaves_at then
+      return nil
+    end
     local signal = system.await_signal(journal.settled and 10 or 0)
     if signal then
       local fate = alone and "`skald serve` on this database will finish it"
-        or "the server goes on with it"
+        or "it goes on in the background"
       exit.with(128 + signal, "run %s has not ended; %s", what.id, fate)
     end
+    client:tick()
     if not quiet then draw_spinner(told) end
   end
 end
@@ -73,11 +76,11 @@ end
 ---@param run table
 ---@param folder string?
 local function print_ending(client, run, folder)
-  print(story.ending(run))
+  if not (run.stepping and run.status ~= "stuck") then print(story.ending(run)) end
   if story.present(run.output) ~= nil then print(style.plain(json.encode(run.output), 2000)) end
   advice.print(run, advice.same_flags(client.flags, folder))
   for _, step in ipairs(run.steps) do
-    if not client.connection and step.wake_at then
+    if not client:has_server() and step.wake_at then
       print(
         ("\n%s is due again, which takes `skald serve` on this database."):format(
           style.plain(step.path)

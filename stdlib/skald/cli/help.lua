@@ -13,7 +13,7 @@ local function overview()
     "",
   }
   for _, command in ipairs(commands.all) do
-    lines[#lines + 1] = ("  %-22s %s"):format(
+    lines[#lines + 1] = ("  %-27s %s"):format(
       command.name .. " " .. command.operands,
       command.about
     )

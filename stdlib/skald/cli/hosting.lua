@@ -25,6 +25,8 @@ hosting.DEFAULT_ADDRESS = "127.0.0.1:7242"
 ---@field participants Script[]
 ---@field participants_listener Listener?
 ---@field services table<string, table>
+---@field role table?
+---@field reloader Reloader?
 ---@field host Host?
 ---@field running_participants Participants?
 local Hosting = {}
@@ -68,27 +70,31 @@ end
 
 ---A hosted participant overrides skald.conf, and --service overrides both.
 ---@param self Hosting
-local function resolve_services(self)
+---@param chosen Settings
+---@return table<string, table>
+local function resolve_services(self, chosen)
+  local services = options.merge(chosen.services)
   local urls = {}
   for _, script in ipairs(self.participants) do
     urls[script.name] = self.participants_listener.url .. "/" .. url.escape(script.name)
   end
-  for name, address in pairs(options.merge(urls, self.settings.flagged)) do
-    self.services[name] = options.merge(self.services[name], { url = address })
+  for name, address in pairs(options.merge(urls, chosen.flagged)) do
+    services[name] = options.merge(services[name], { url = address })
   end
-  for name, service in pairs(self.services) do
+  for name, service in pairs(services) do
     local breaker = options.merge(BREAKER_DEFAULTS, service.breaker)
     local flat = { name = name, breaker_failures = breaker.failures, breaker_wait = breaker.wait }
-    self.services[name] = service.url and options.merge(SERVICE_DEFAULTS, service, flat)
+    services[name] = service.url and options.merge(SERVICE_DEFAULTS, service, flat)
   end
-  local pager = self.settings.alerts.service
-  if pager and not self.services[pager] then
+  local pager = chosen.alerts.service
+  if pager and not services[pager] then
     exit.usage(
       "alerts in skald.conf go to the unknown service '%s'%s",
       pager,
-      names.hint(pager, self.services)
+      names.hint(pager, services)
     )
   end
+  return services
 end
 
 ---@param chosen Settings
@@ -99,14 +105,13 @@ function hosting.prepare(chosen, database)
     settings = chosen,
     database = database,
     participants = {},
-    services = options.merge(chosen.services),
   }
   if chosen.participants then
     self.participants =
       scripts.require_sound(scripts.load_folder("participant", chosen.participants, chosen.limits))
     self.participants_listener = hosting.listen "127.0.0.1:0"
   end
-  resolve_services(self)
+  self.services = resolve_services(self, chosen)
   return setmetatable(self, Hosting)
 end
 
@@ -164,37 +169,43 @@ local function callback_url(self, listener)
   return listener and (listener.url:gsub("//0%.0%.0%.0:", "//127.0.0.1:"):gsub("%[::%]", "[::1]"))
 end
 
----@param role { may_create: boolean?, serves: boolean?, takes_guests: boolean?, token: string? }
----@param listener Listener?
----@return boolean opened false if another process owns the database
-function Hosting:open(role, listener)
+---What the host takes at its start, and again when skald.conf has changed.
+---@param self Hosting
+---@return table
+local function host_settings(self)
   local services = {}
   for i, name in ipairs(names.sorted(self.services)) do
     services[i] = self.services[name]
   end
-  local problem, busy
-  self.host, problem, busy = host.open(options.merge(role, {
-    database = self.database,
-    listener = listener and listener.socket,
-    callback_url = callback_url(self, listener),
+  return {
     limits = self.settings.limits,
     services = services,
     alert_service = self.settings.alerts.service,
     alert_window = self.settings.alerts.window,
     secrets = entries(self.settings.secrets),
     credentials = entries(self.settings.credentials),
-    facts = facts(self, role.serves),
-  }))
+    facts = facts(self, self.role.serves),
+  }
+end
+
+---@param role { may_create: boolean?, serves: boolean?, logs_lines: boolean?, takes_guests: boolean?, token: string? }
+---@param listener Listener?
+---@return boolean opened false if another process owns the database
+function Hosting:open(role, listener)
+  self.role = role
+  local where = {
+    database = self.database,
+    listener = listener and listener.socket,
+    callback_url = callback_url(self, listener),
+  }
+  local problem, busy
+  self.host, problem, busy = host.open(options.merge(role, where, host_settings(self)))
   if not self.host and not busy then exit.usage("cannot open %s: %s", self.database, problem) end
   return not busy
 end
 
----@param sagas Script[]
-function Hosting:start(sagas)
-  for _, script in ipairs(sagas) do
-    local deployed, problem = self.host:deploy(script.bundle)
-    if not deployed then exit.usage("%s", problem) end
-  end
+---Other processes wait until `host:open_doors()`.
+function Hosting:start()
   if self.participants[1] then
     self.running_participants = hosting.start_participants(
       self.participants,
@@ -204,6 +215,22 @@ function Hosting:start(sagas)
     )
   end
   self.host:start()
+end
+
+---A service that is no longer named keeps its address, since runs in flight may still owe it a call.
+---@param chosen Settings
+---@return string[] # the changed settings that only a restart takes up
+function Hosting:reconfigure(chosen)
+  local services, fixed = resolve_services(self, chosen), {}
+  for _, name in ipairs { "listen", "participants", "callback_url", "limits" } do
+    if json.encode(chosen[name]) ~= json.encode(self.settings[name]) then
+      fixed[#fixed + 1] = name
+    end
+    chosen[name] = self.settings[name]
+  end
+  self.settings, self.services = chosen, options.merge(self.services, services)
+  self.host:reconfigure(host_settings(self))
+  return fixed
 end
 
 ---Drains the engine before it stops the participants, which its open attempts may be calling.

@@ -68,6 +68,7 @@ local function list(flags)
       print(style.paint("dim", "there are more: --after " .. page.next))
     end
   end
+  return 0, page.dead_letters
 end
 
 ---@param progress table
@@ -130,16 +131,17 @@ local function replay(flags)
       next_line = text.now() + LINE_EVERY_MS
       print(describe(progress))
     end
+    client:tick()
     signal = system.await_signal(POLL_MS)
     progress, as_json = client:request { method = signal and "DELETE" or "GET", target = path }
   end
   if not flags.json then style.clear_line() end
   io.write(flags.json and as_json or describe(progress) .. "\n")
   if signal then exit.with(128 + signal, "stopped; the rest are still dead letters") end
-  if progress.pending > 0 and not client.connection then
+  if progress.pending > 0 and not client:has_server() then
     style.complain "those under way are stored for the next server; were their services (--config DIR) missing here?"
   end
-  return progress.stuck > 0 and exit.STUCK or 0
+  return progress.stuck > 0 and exit.STUCK or 0, progress
 end
 
 ---@param flags Flags

@@ -74,6 +74,7 @@ function command.runs(flags)
       print(style.paint("dim", "there are more: --after " .. found.next))
     end
   end
+  return 0, found.runs
 end
 
 ---@param run table
@@ -137,8 +138,9 @@ function command.show(flags, name)
   advice.print(
     run,
     advice.same_flags(flags),
-    not (client.connection or flags.service or flags.participants)
+    not (client:has_server() or flags.service or flags.participants)
   )
+  return 0, run
 end
 
 return command

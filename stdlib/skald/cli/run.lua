@@ -2,14 +2,12 @@
 
 local exit = require "skald.cli.exit"
 local follow = require "skald.cli.follow"
-local json = require "skald.json"
 local sandbox = require "skald.sandbox"
 local scripts = require "skald.cli.scripts"
 local session = require "skald.cli.session"
 local settings = require "skald.cli.settings"
 local style = require "skald.cli.style"
 local system = require "skald.system"
-local url = require "skald.url"
 
 local command = {}
 
@@ -46,15 +44,6 @@ local function load_checked(path, flags, limits)
   return script, input
 end
 
----@param key string?
----@return string?
-local function quote_key(key)
-  if key and (#key > 255 or key:find "%c" or not utf8.len(key)) then
-    exit.usage "--key takes 1 to 255 bytes of UTF-8 with no control characters"
-  end
-  return key and '"' .. key:gsub('["\\]', "\\%0") .. '"'
-end
-
 ---@param flags Flags
 ---@param path string
 ---@return integer
@@ -66,17 +55,10 @@ function command.run(flags, path)
   local folder = scripts.split_path(path)
   local chosen = settings.load(flags, folder)
   local script, input = load_checked(path, flags, chosen.limits)
-  local body = json.encode { source = script.bundle, input = input }
-  local start = {
-    method = "POST",
-    target = "/v1/runs?" .. url.build_query { notify = flags.notify },
-    body = body,
-    key = quote_key(flags.key),
-  }
 
   system.catch_signals()
   local client <close> = session.open(flags, chosen, script)
-  local id = client:request(start).id
+  local id = client:start(script, input).id
   if not flags.json then
     print(style.paint("bold", script.name) .. " " .. style.paint("dim", id))
   end

@@ -61,29 +61,40 @@ function scripts.load(kind, path, limits)
 end
 
 ---Every *.lua directly in a folder. Editors' hidden files are passed over.
+---@param folder string
+---@return string[] paths
+function scripts.list(folder)
+  local files, problem = system.list(folder)
+  if not files then exit.usage("cannot read the folder %s: %s", folder, problem) end
+  local paths = {}
+  for _, file in ipairs(files) do
+    paths[#paths + 1] = file:find "^[^.#].*%.lua$" and folder:gsub("/+$", "") .. "/" .. file or nil
+  end
+  return paths
+end
+
+---@param kind "saga"|"participant"
+---@param script Script
+---@param earlier Script
+---@return string
+function scripts.describe_duplicate(kind, script, earlier)
+  return ("%s: %s '%s' is in %s already"):format(script.path, kind, script.name, earlier.path)
+end
+
 ---@param kind "saga"|"participant"
 ---@param folder string
 ---@param limits Limits
 ---@return Script[]
 function scripts.load_folder(kind, folder, limits)
-  local files, problem = system.list(folder)
-  if not files then exit.usage("cannot read the folder %s: %s", folder, problem) end
-  local found, paths = {}, {}
-  for _, file in ipairs(files) do
-    if file:find "^[^.#].*%.lua$" then
-      local script = scripts.load(kind, folder:gsub("/+$", "") .. "/" .. file, limits)
-      if paths[script.name] then
-        script.problem = ("%s: %s '%s' is in %s already"):format(
-          script.path,
-          kind,
-          script.name,
-          paths[script.name]
-        )
-      elseif script.name then
-        paths[script.name] = script.path
-      end
-      found[#found + 1] = script
+  local found, by_name = {}, {}
+  for i, path in ipairs(scripts.list(folder)) do
+    local script = scripts.load(kind, path, limits)
+    if by_name[script.name] then
+      script.problem = scripts.describe_duplicate(kind, script, by_name[script.name])
+    elseif script.name then
+      by_name[script.name] = script
     end
+    found[i] = script
   end
   return found
 end

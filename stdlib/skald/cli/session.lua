@@ -105,7 +105,8 @@ local function become_owner(self)
   then
     return false
   end
-  self.own:start {}
+  self.own:start()
+  self.own.host:open_doors()
   return true
 end
 
@@ -135,11 +136,33 @@ local function connect_to_server(self)
   end
 end
 
+---The REPL's session, under one command's flags. Closing it leaves the REPL's open.
+---@param flags Flags
+---@return Session
+local function borrow(flags)
+  return setmetatable(
+    { flags = flags },
+    { __index = flags.session, __newindex = flags.session, __close = function() end }
+  )
+end
+
+---For a server in this process.
+---@param own Hosting
+---@param flags Flags
+---@return Session
+function session.of(own, flags)
+  return setmetatable(
+    { flags = flags, settings = own.settings, drives = true, own = own, owner_serves = true },
+    Session
+  )
+end
+
 ---@param flags Flags
 ---@param chosen Settings? with them, it can drive runs
 ---@param script Script?
 ---@return Session
 function session.open(flags, chosen, script)
+  if flags.session then return borrow(flags) end
   local self = {
     flags = flags,
     settings = chosen or settings.load(flags),
@@ -163,6 +186,7 @@ end
 ---@param flags Flags
 ---@return Session
 function session.open_to_act(flags)
+  if flags.session then return borrow(flags) end
   if flags.config and not system.file_kind(flags.config .. "/skald.conf") then
     exit.usage("--config takes a folder with a skald.conf, and %s has none", flags.config)
   end
@@ -191,8 +215,20 @@ local function exchange(self, request)
     if self.owner_serves then style.complain "the server has gone; waiting for it to come back" end
     attach(self)
   end
+  -- This thread is the one that would have to answer.
+  if request.target == "/v1/reload" and self.own.reloader then
+    return self.own.reloader:reload_all()
+  end
   return self.own.host:request(request)
 end
+
+---Whether some process goes on driving runs after this command.
+---@return boolean
+function Session:has_server() return self.connection ~= nil or self.own.role.serves == true end
+
+---For a command that waits: lets a server in this process reload meanwhile.
+---@return boolean? # whether it has printed
+function Session:tick() return self.own and self.own.reloader and self.own.reloader:tick() end
 
 ---Stops the command unless the answer is a success.
 ---@param request Request
@@ -209,11 +245,8 @@ function Session:request(request)
     )
   end
   if status < 300 then return answer, body end
-  exit.with(
-    (status >= 500 or status == 429) and exit.TROUBLE or exit.USAGE,
-    "%s",
-    answer.detail or body
-  )
+  local exit_status = (status >= 500 or status == 429) and exit.TROUBLE or exit.USAGE
+  error { status = exit_status, message = answer.detail or body, code = answer.code }
 end
 
 ---@param path string
@@ -236,6 +269,22 @@ function Session:act(path, fields)
     fields
   )
   return self:request { method = "POST", target = path, body = json.encode(body) }
+end
+
+---Starts a run of a deployed saga, or of a bundle that it alone will use.
+---@param what { name: string, bundle: string? }
+---@param input string JSON
+---@param query table<string, string>?
+---@return table run
+function Session:start(what, input, query)
+  local key = self.flags.key
+  local request = { method = "POST", key = key and '"' .. key:gsub('["\\]', "\\%0") .. '"' }
+  local path = what.bundle and "/v1/runs" or ("/v1/sagas/%s/runs"):format(url.escape(what.name))
+  request.target = path
+    .. "?"
+    .. url.build_query(options.merge(query, { notify = self.flags.notify }))
+  request.body = what.bundle and json.encode { source = what.bundle, input = input } or input
+  return (self:request(request))
 end
 
 ---@param name string a run's id or business key

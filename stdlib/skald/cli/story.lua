@@ -51,6 +51,8 @@ local MARKS = {
   probe = { "cyan", "?" },
   confirm = { "green", "✓" },
   detached = { "dim", "→" },
+  paused = { "magenta", "▸" },
+  migrated = { "magenta", "*" },
   operator = { "magenta", "*" },
   log = { "dim", "·" },
 }
@@ -85,6 +87,18 @@ local function traceback_lines(event)
   return table.unpack(lines)
 end
 
+---@param detail table? a stepped attempt's last call
+---@return string ...
+local function exchange_lines(detail)
+  if not detail then return end
+  local request, reply = detail.request, detail.reply or {}
+  local function indented(words) return (" "):rep(11) .. style.paint("dim", style.plain(words, 200)) end
+  return indented(
+    ("> %s %s %s %s"):format(request.service, request.method, request.path, request.body or "")
+  ),
+    indented(("< %s %s"):format(reply.status or "no reply", reply.body or ""))
+end
+
 ---Each gets an event and the one that began its attempt or sleep, and returns lines.
 ---@type table<string, fun(event: table, began: table?): string?, ...>
 local TELLERS = {}
@@ -98,7 +112,8 @@ function TELLERS.attempt_succeeded(event, began)
     )
   end
   local word = ({ compensate = "undone", confirm = "confirm" })[event.phase] or "ok"
-  return line(word, event, began and between(began.at, event.at), true)
+  return line(word, event, began and between(began.at, event.at), true),
+    exchange_lines(event.detail)
 end
 
 function TELLERS.attempt_deferred(event)
@@ -116,6 +131,20 @@ end
 function TELLERS.attempt_held(event)
   local cause = event.kind and "; " .. story.describe_failure(event) or ""
   return line("held", event, ("service '%s' is paused or failing%s"):format(event.service, cause))
+end
+
+function TELLERS.step_paused(event) return line("paused", event, "is next", true) end
+
+function TELLERS.run_migrated(event)
+  return line(
+    "migrated",
+    event,
+    ("to version %s by %s%s"):format(
+      event.version,
+      event.by,
+      event.reason and ": " .. event.reason or ""
+    )
+  )
 end
 
 function TELLERS.step_detached(event)

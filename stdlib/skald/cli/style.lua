@@ -72,6 +72,19 @@ end
 ---@return string
 function style.count(count, noun) return ("%d %s%s"):format(count, noun, count == 1 and "" or "s") end
 
+---Such as "2 sagas (a, b)".
+---@param things { name: string }[]
+---@param noun string
+---@return string
+function style.summary(things, noun)
+  local listed, count = {}, style.count(#things, noun)
+  for i, thing in ipairs(things) do
+    listed[i] = thing.name
+  end
+  return #things > 0 and #things <= 10 and ("%s (%s)"):format(count, table.concat(listed, ", "))
+    or count
+end
+
 ---@alias Cell string|{ [1]: string?, [2]: string } text, or a colour and text
 
 ---@param status string

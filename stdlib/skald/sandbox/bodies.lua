@@ -4,6 +4,8 @@
 local failure = require "saga.failure"
 local json = require "skald.json"
 local options = require "skald.options"
+local request = require "saga.request"
+local source = require "skald.source"
 local text = require "skald.text"
 
 local entry = {}
@@ -51,7 +53,20 @@ local ON_A_STEP = { step = words(10000), data = json.encode }
 
 entry.pause = operator_reader {}
 entry.cancel = operator_reader { data = json.encode }
-entry.retry = operator_reader(ON_A_STEP)
+entry.rollback = operator_reader { version = words(64) }
+
+-- The version to move a run to first.
+local TARGET = { latest = options.boolean, version = words(64), source = options.string }
+
+entry.retry = operator_reader(options.merge(ON_A_STEP, TARGET))
+entry.step = operator_reader(options.merge(TARGET, { fail = options.one_of(failure.KINDS) }))
+entry.continue = operator_reader(TARGET)
+entry.migrate = operator_reader(
+  options.merge(TARGET, { data = json.encode, dry_run = options.boolean }),
+  function(checked)
+    checked.latest = true -- unless it names another
+  end
+)
 entry.skip = operator_reader(ON_A_STEP, function(checked)
   if not checked.reason then
     error("a skip needs a reason, which goes into the run's journal", 0)
@@ -99,6 +114,47 @@ function entry.callback(body)
   end
   local code = said(given.code) or "rejected"
   return json.encode { code = code, message = said(given.message) or code }
+end
+
+local check_bundle =
+  options.record { main = options.string, files = options.map_of(options.string) }
+
+---A bundle in its canonical form, from a bundle or from the text of one script.
+---@param body string?
+---@return string
+function entry.bundle(body)
+  local given = json.decode(body or "")
+  local bundle = json.type(given) == "object" and check_bundle(given, SITE)
+    or { main = "saga.lua", files = { ["saga.lua"] = body or "" } }
+  if not (bundle.files or {})[bundle.main] then
+    options.refuse(SITE, "must have `main`, and that among its `files`")
+  end
+  for name, content in pairs(bundle.files) do
+    bundle.files[name] = source.normalize(name, content)
+  end
+  return json.encode { source = json.encode(bundle) }
+end
+
+local check_call = options.record {
+  method = options.one_of { GET = true, POST = true, PUT = true, PATCH = true, DELETE = true },
+  path = options.string,
+  body = function(value) return value end,
+  options = request.check_options,
+}
+
+---A call by hand, built as a script's would be.
+---@param body string?
+---@return string
+function entry.call(body)
+  local call = check_call(decode_object(body), SITE)
+  local checked = call.options or {}
+  return json.encode {
+    method = call.method or "GET",
+    target = request.target(call.path, checked),
+    body = request.body(call.body, checked),
+    headers = request.headers(checked),
+    has_key = checked.key ~= nil,
+  }
 end
 
 ---The canonical form of a start's input, if it has one.

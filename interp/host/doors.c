@@ -1,0 +1,89 @@
+// How other processes reach a host: its TCP listener and its Unix socket.
+#include "api/problem.h"
+#include "host/parts.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#define CALLBACKS "/v1/callbacks/"
+
+// Over the Unix socket, source and input come escaped inside one body.
+enum { GUEST_BODY_FACTOR = 8 };
+
+typedef struct {
+  ApiRequest request;
+  Server *server;
+  struct evhttp_request *http;
+} RemoteRequest;
+
+static void reply_remotely(ApiRequest *request, int status, Slice body) {
+  RemoteRequest *remote = CONTAINER_OF(request, RemoteRequest, request);
+  server_reply(remote->server, remote->http, status, body);
+  free(remote);
+}
+
+static void on_remote_request(void *context, Server *server, struct evhttp_request *http) {
+  Host *host = context;
+  RemoteRequest *remote = NEW(RemoteRequest);
+  ApiRequest request = {request_method(http),
+                        evhttp_request_get_uri(http),
+                        request_header(http, "Idempotency-Key"),
+                        request_body(http),
+                        server == host->guest_server ? NULL : request_peer(http),
+                        false,
+                        server == host->guest_server || host->settings.token,
+                        reply_remotely};
+  *remote = (RemoteRequest){request, server, http};
+  bool only_callbacks = server == host->public_server && !host->settings.api.serves;
+  if (only_callbacks && strncmp(request.target, CALLBACKS, strlen(CALLBACKS)) != 0) {
+    Buffer problem = {0};
+    problem_write(&problem, 404, "unknown_route", "this address takes only callbacks");
+    reply_remotely(&remote->request, 404, buffer_slice(&problem));
+    buffer_free(&problem);
+  } else {
+    api_handle(host->api, &remote->request);
+  }
+}
+
+// Nobody can connect before `listen`, so the socket is never open to other users.
+static int listen_for_guests(SocketPath *socket_path, const char *path) {
+  struct sockaddr_un address = {.sun_family = AF_UNIX};
+  if (!socket_path_open(socket_path, path)) return -1;
+  errno = ENAMETOOLONG;
+  if (socket_path->name.size >= sizeof address.sun_path) return -1;
+  memcpy(address.sun_path, socket_path->name.data, socket_path->name.size);
+  unlink(address.sun_path); // a killed owner's; the database is ours now
+  int listener = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+  if (listener < 0) return -1;
+  if (bind(listener, (struct sockaddr *)&address, sizeof address) == 0 &&
+      chmod(address.sun_path, 0600) == 0 && listen(listener, SOMAXCONN) == 0)
+    return listener;
+  close(listener);
+  return -1;
+}
+
+static Server *serve(Host *host, int socket, const char *token, size_t max_body_bytes) {
+  ServerOptions options = {socket, token, max_body_bytes, CALLBACKS, on_remote_request, host};
+  return server_new(host->loop->base, options);
+}
+
+bool open_guest_socket(Host *host, Buffer *error) {
+  Buffer path = {0};
+  buffer_printf(&path, "%s-socket", host->settings.database);
+  host->guest_listener = listen_for_guests(&host->socket_path, path.data);
+  if (host->guest_listener < 0)
+    buffer_printf(error, "cannot listen on %s: %s", path.data, strerror(errno));
+  buffer_free(&path);
+  return host->guest_listener >= 0;
+}
+
+void open_doors(Host *host, const HostSettings *settings) {
+  size_t body_bytes = settings->api.limits.body_bytes;
+  if (host->guest_listener >= 0)
+    host->guest_server = serve(host, host->guest_listener, NULL, GUEST_BODY_FACTOR * body_bytes);
+  if (settings->listener >= 0)
+    host->public_server = serve(host, settings->listener, settings->token, body_bytes);
+}

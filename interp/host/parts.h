@@ -1,0 +1,29 @@
+// Private to the host: what host.c and doors.c share.
+#pragma once
+
+#include "api/server.h"
+#include "base/socket_path.h"
+#include "host/host.h"
+
+struct Host {
+  HostSettings settings;
+  Loop *loop;
+  Loop *chore_loop; // started when it is first needed
+  Surroundings surroundings;
+  Buffer facts;
+  int guest_listener;
+  Api *api;
+  Server *public_server, *guest_server;
+  SocketPath socket_path;
+  bool started;
+  Buffer failure;
+
+  Errand stop;
+  Timer drain_timer;
+  enum { RUNS, ATTEMPTS, REPLIES } draining;
+  int64_t drain_deadline;
+};
+
+// Listens on the Unix socket. Callers wait there until open_doors.
+bool open_guest_socket(Host *host, Buffer *error);
+void open_doors(Host *host, const HostSettings *settings);

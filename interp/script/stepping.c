@@ -1,0 +1,39 @@
+// See stepping.h.
+#include "script/stepping.h"
+
+#include "base/text.h"
+
+enum { KEPT_BYTES = 16 << 10 };
+
+FailureKind injected_kind(const Attempt *attempt) {
+  return ledger_count(&attempt->ledger) == 1 ? attempt->ledger.track->injected : FAILURE_NONE;
+}
+
+void inject_failure(HttpCall *call, FailureKind kind) {
+  static const int STATUSES[FAILURE_KIND_COUNT] = {
+      [FAILURE_ERROR] = 500, [FAILURE_CONFLICT] = 412, [FAILURE_REJECTED] = 400};
+  call->sends = kind != FAILURE_UNAVAILABLE;
+  call->status = STATUSES[kind];
+  buffer_add_text(&call->error, INJECTED_MESSAGE);
+  buffer_add_text(&call->reply_body,
+                  "{\"code\":\"" INJECTED_CODE "\",\"message\":\"" INJECTED_MESSAGE "\"}");
+}
+
+static Slice kept(Slice text) {
+  return (Slice){text.data, text.size < KEPT_BYTES ? text.size : KEPT_BYTES};
+}
+
+void describe_call(Buffer *detail, const HttpCall *call) {
+  buffer_truncate(detail, 0);
+  buffer_add_text(detail, "{\"request\":{");
+  json_add_string_member(detail, "service", call->service);
+  json_add_string_member(detail, "method", slice_of(call->method));
+  json_add_string_member(detail, "path", kept(call->target));
+  if (call->body.data) json_add_string_member(detail, "body", kept(call->body));
+  if (call->status) {
+    buffer_add_text(detail, "},\"reply\":{");
+    json_add_integer_member(detail, "status", call->status);
+    json_add_string_member(detail, "body", kept(buffer_slice(&call->reply_body)));
+  }
+  buffer_add_text(detail, "}}");
+}

@@ -1,0 +1,161 @@
+local world = require "spec.support.world"
+
+local function saga_of(body) return 'return saga "test" { ' .. body .. " }" end
+
+local NAP = 'saga.sleep "z" { duration = "1h" }'
+local OLD = 'simple "a", saga.parallel "p" { simple "x", simple "y" }, ' .. NAP .. ', simple "b"'
+
+-- A run that has come as far as its sleep.
+local function napping(body)
+  local w = world.new(saga_of(body or OLD))
+  local started = w:start()
+  w:advance(5000)
+  w.calls = {}
+  return w, started.id, started.version
+end
+
+describe("a migration", function()
+  it("moves a run to the newest version for good, and is journaled", function()
+    local w, id, old = napping()
+    local new = w:deploy(saga_of(OLD:gsub('simple "b"', 'simple "new", simple "b"')))
+    assert.same(
+      { old, old },
+      { w:act(id, "migrate", { dry_run = true }).version, w:get(id).version }
+    )
+    assert.equal(new, w:act(id, "migrate", { by = "ana", reason = "adds a check" }).version)
+    local event = table.remove(w:journal(id))
+    assert.same(
+      { "run_migrated", new, "ana", "adds a check" },
+      { event.type, event.version, event.by, event.reason }
+    )
+    assert.same({ 1, true }, {
+      w:request("GET", "/v1/sagas/test/versions").versions[1].live_runs,
+      w:request("GET", "/v1/sagas/test/versions").versions[1].current,
+    })
+    w:restart(false)
+    assert.same({ "completed", "new b" }, { w:settle(id).status, w:trail() })
+  end)
+
+  it("can go to a given version, and back", function()
+    local w, id, old = napping()
+    local new = w:deploy(saga_of(OLD .. ', simple "c"'))
+    w:deploy(saga_of(OLD .. ', simple "d"'))
+    assert.equal(new, w:act(id, "migrate", { version = new }).version)
+    assert.equal(old, w:act(id, "migrate", { version = old }).version)
+    assert.equal("unknown_version", w:act(id, "migrate", { version = "nope" }).code)
+  end)
+
+  for expected, change in pairs {
+    ["step 'p.y' has been attempted, and is gone or has moved"] = { ', simple "y"', "" },
+    ["step 'a' has been attempted, and is gone or has moved"] = {
+      'simple "a"',
+      'saga.sequence "s" { simple "a" }',
+    },
+    ["step 'p' has been attempted, and has moved"] = { '(simple "a"), (.-})', "%2, %1" },
+    ["step 'a' may have to be taken back, and would lose its compensator"] = {
+      'simple "a"',
+      'step "a" { action = print }',
+    },
+    ["step 'a' has been reached, and would become a pivot"] = {
+      'simple "a"',
+      'simple("a", { pivot = true })',
+    },
+    ["step 'new' would lie behind the run's position"] = { 'simple "a"', '%0, simple "new"' },
+    ["step 'p.new' would lie behind the run's position"] = { 'simple "y"', '%0, simple "new"' },
+    ["step 'p' has been reached, and would be another kind of step"] = { "parallel", "sequence" },
+    ["step 'z' has been reached, and would be another kind of step"] = {
+      'saga.sleep "z" %b{}',
+      'simple "z"',
+    },
+  } do
+    it("is refused when " .. expected, function()
+      local w, id, old = napping()
+      w:deploy(saga_of(OLD:gsub(table.unpack(change))))
+      for _, body in ipairs { { dry_run = true }, {} } do
+        local problem, status = w:act(id, "migrate", body)
+        assert.equal(409, status)
+        assert.matches(expected, problem.detail, nil, true)
+      end
+      assert.same({ old, "b" }, { w:settle(id).version, w:trail() })
+    end)
+  end
+
+  it(
+    "is refused when a reached pivot or an owed confirm would go, but not one that is ahead",
+    function()
+      local w, id = napping(
+        'simple("a", { pivot = true, confirm = print }), '
+          .. NAP
+          .. ', simple("b", { pivot = true })'
+      )
+      w:deploy(saga_of('simple("a", { confirm = print }), ' .. NAP))
+      assert.matches("'a' has been reached as a pivot", w:act(id, "migrate").detail)
+      w:deploy(saga_of('simple("a", { pivot = true }), ' .. NAP))
+      assert.matches("would lose its confirm", w:act(id, "migrate").detail)
+      local new = w:deploy(saga_of('simple("a", { pivot = true, confirm = print }), ' .. NAP))
+      assert.equal(new, w:act(id, "migrate").version)
+    end
+  )
+
+  it("takes a new branch of a parallel that is still under way", function()
+    local w, id = napping('saga.parallel "p" { simple "x", ' .. NAP .. " }")
+    w:deploy(saga_of('saga.parallel "p" { simple "new", simple "x", ' .. NAP .. " }"))
+    w:act(id, "migrate")
+    assert.same({ "completed", "new" }, { w:settle(id).status, w:trail() })
+  end)
+
+  it("is refused for a run that has ended", function()
+    local w = world.new(saga_of 'simple "a"')
+    local id = w:run().id
+    w:deploy(saga_of 'simple "a", simple "b"')
+    assert.equal("the run has ended: it is completed", w:act(id, "migrate").detail)
+  end)
+
+  it("waits for the open attempts, and begins nothing old meanwhile", function()
+    local BODY =
+      'saga.parallel "p" { simple "slow", saga.sequence "s" { simple "quick", simple "NEXT" } }'
+    local w = world.new(saga_of(BODY))
+    w:on("/slow", { 200, delay = 5000 })
+    w:on("/quick", { 200, delay = 1000 })
+    local id = w:start().id
+    local new = w:deploy(saga_of(BODY:gsub("NEXT", "new")))
+    assert.equal(new, w:act(id, "migrate").version)
+    assert.is_true(w:now() > 5000)
+    assert.same({ "completed", "slow quick new" }, { w:settle(id).status, w:trail() })
+  end)
+
+  it("that could not be stored leaves the run on its old version", function()
+    local w, id, old = napping()
+    w:deploy(saga_of(OLD:gsub('simple "b"', 'simple "new"')))
+    local waiting = w:send("GET", "/v1/runs/" .. id .. "?wait=1h")
+    w.disk = function() return "fails" end
+    assert.equal(503, select(2, w:act(id, "migrate")))
+    w.disk = nil
+    w:advance_until(function() return waiting.status end)
+    assert.same({ old, "b" }, { w:get(id).version, w:trail() })
+  end)
+end)
+
+describe("a retry with `latest`", function()
+  local BUGGY =
+    'step "a" { action = function() end, compensate = function(ctx) api:post("/undo", { ctx.input.x.y }) end }, simple "b"'
+
+  it("mends a stuck run with the fixed script", function()
+    local w = world.new(saga_of(BUGGY))
+    w:on("/b", 400)
+    local id = w:run().id
+    assert.equal("stuck", w:act(id, "retry?wait=1m").status)
+    local fixed = w:deploy(saga_of(BUGGY:gsub("%.x%.y", ".x")))
+    local run = w:act(id, "retry?wait=1m", { latest = true })
+    assert.same({ "compensated", fixed, "b undo" }, { run.status, run.version, w:trail() })
+  end)
+
+  it("does neither if either is refused", function()
+    local w, id, old = napping()
+    w:deploy(saga_of(OLD .. ', simple "c"'))
+    assert.same(
+      { 409, old },
+      { (select(2, w:act(id, "retry", { latest = true }))), w:get(id).version }
+    )
+  end)
+end)

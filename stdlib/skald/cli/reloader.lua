@@ -1,0 +1,274 @@
+-- Keeps a server in step with its folder. It runs on the command's own thread, off the engine's loop.
+--
+-- It compares the files' signatures a few dozen times a second, which works the same for every way
+-- of saving, checking out or swapping a folder, and reloads once they have stopped changing. The
+-- store remembers what each file last held, so a rollback or a deploy holds until that changes.
+
+local exit = require "skald.cli.exit"
+local json = require "skald.json"
+local names = require "skald.names"
+local scripts = require "skald.cli.scripts"
+local session = require "skald.cli.session"
+local settings = require "skald.cli.settings"
+local style = require "skald.cli.style"
+local system = require "skald.system"
+local take_snapshot = require "skald.cli.snapshot"
+local text = require "skald.text"
+local url = require "skald.url"
+
+local reloader = {}
+
+reloader.TICK_MS = 25
+local SETTLE_MS = 40
+local SETTLE_AFTER_REMOVAL_MS = 150 -- a save or a checkout may be about to bring the file back
+
+---@class Reloader
+---@field own Hosting
+---@field client Session
+---@field folder string?
+---@field loaded table<string, { script: Script, signature: string }> by path
+---@field conf_signature string?
+---@field conf_problem string?
+---@field applied string? the folder's signature at the last reload
+---@field seen string? and at the last tick
+---@field seen_at integer
+---@field reported table<string, boolean> problems that have been logged
+---@field has_logged boolean?
+local Reloader = {}
+Reloader.__index = Reloader
+
+---@param level string
+---@param message string
+function Reloader:log(level, message)
+  if not self.has_logged then style.clear_line() end
+  io.flush()
+  self.has_logged = true
+  text.log(level, message)
+end
+
+---@param problem any
+---@return string
+local function message_of(problem)
+  return type(problem) == "table" and problem.message or error(problem, 0)
+end
+
+---@param self Reloader
+---@param snapshot Snapshot
+local function reload_conf(self, snapshot)
+  if snapshot.conf == self.conf_signature then return end
+  local taken, result = pcall(
+    function() return self.own:reconfigure(settings.load(self.client.flags, self.folder)) end
+  )
+  self.conf_signature, self.conf_problem = snapshot.conf, not taken and message_of(result) or nil
+  if not taken then return end
+  self:log("INFO", "skald.conf is reloaded")
+  if result[1] then
+    self:log("WARN", table.concat(result, ", ") .. ": a change takes effect at the next start")
+  end
+end
+
+---@param self Reloader
+---@param snapshot Snapshot
+---@return Script[]
+local function load_changed(self, snapshot)
+  local found, loaded = {}, {}
+  for i, path in ipairs(snapshot.paths) do
+    local signature, before = snapshot.signatures[path] .. snapshot.lib, self.loaded[path]
+    local script = before and before.signature == signature and before.script
+      or scripts.load("saga", path, self.own.settings.limits)
+    found[i], loaded[path] = script, { script = script, signature = signature }
+  end
+  self.loaded = loaded
+  return found
+end
+
+---@param script Script
+---@return string
+local function file_of(script) return (select(2, scripts.split_path(script.path))) end
+
+---One script for each saga. A copy of a file does not take the saga from its original.
+---@param found Script[]
+---@param current table<string, table>
+---@param problems string[]
+---@return table<string, Script>
+local function choose(found, current, problems)
+  local chosen = {}
+  for _, script in ipairs(found) do
+    local rival = chosen[script.name]
+    if script.problem then
+      problems[#problems + 1] = script.problem
+    elseif rival then
+      local is_original = current[script.name] and current[script.name].file == file_of(script)
+      chosen[script.name] = is_original and script or rival
+      problems[#problems + 1] =
+        scripts.describe_duplicate("saga", is_original and rival or script, chosen[script.name])
+    else
+      chosen[script.name] = script
+    end
+  end
+  return chosen
+end
+
+---@param self Reloader
+---@param script Script
+---@param record table?
+---@return string? version if it has deployed one
+local function deploy_if_changed(self, script, record)
+  local file, version = file_of(script), text.digest(script.bundle):sub(1, 16)
+  if record and record.file == file and record.file_version == version then return nil end
+  local lacking = self.own:find_unknown_service(script)
+  if lacking and record then exit.usage("%s", lacking) end -- the old version can at least start
+  local target = ("/v1/sagas/%s?file=%s"):format(url.escape(script.name), url.escape(file))
+  self.client:request { method = "PUT", target = target, body = script.bundle }
+  return version
+end
+
+---@param self Reloader
+---@param record table
+---@return boolean
+local function has_lost_its_file(self, record)
+  local entry = record.file and self.loaded[self.folder .. "/" .. record.file]
+  return record.file ~= nil and not (entry and entry.script.problem)
+end
+
+---@class Reload
+---@field deployed { name: string, version: string }[]
+---@field retired string[]
+---@field problems string[]
+
+---@param self Reloader
+---@param snapshot Snapshot
+---@return Reload
+local function apply(self, snapshot)
+  reload_conf(self, snapshot)
+  local found, current = load_changed(self, snapshot), {}
+  local reload =
+    { deployed = json.array(), retired = json.array(), problems = { self.conf_problem } }
+  for _, record in ipairs(self.client:get("/v1/sagas").sagas) do
+    current[record.name] = record
+  end
+  local chosen, store_failed = choose(found, current, reload.problems), false
+  for _, name in ipairs(names.sorted(chosen)) do
+    local worked, result = pcall(deploy_if_changed, self, chosen[name], current[name])
+    store_failed = store_failed or not worked and result.status == exit.TROUBLE
+    if not worked then reload.problems[#reload.problems + 1] = message_of(result) end
+    if worked and result then table.insert(reload.deployed, { name = name, version = result }) end
+  end
+  for _, name in ipairs(names.sorted(current)) do
+    if not chosen[name] and has_lost_its_file(self, current[name]) then
+      self.client:request { method = "DELETE", target = "/v1/sagas/" .. url.escape(name) }
+      table.insert(reload.retired, name)
+    end
+  end
+  self.applied, self.seen = not store_failed and snapshot.whole or nil, nil -- else it is tried again
+  return reload
+end
+
+---@param self Reloader
+---@param problems string[]
+local function report(self, problems)
+  local reported = {}
+  for _, problem in ipairs(problems) do
+    if not self.reported[problem] then self:log("ERROR", "not reloaded: " .. problem) end
+    reported[problem] = true
+  end
+  self.reported = reported
+end
+
+---@param self Reloader
+---@return Reload
+local function reload_now(self)
+  local worked, reload = pcall(function() return apply(self, take_snapshot(self.folder)) end)
+  if not worked then reload = { deployed = {}, retired = {}, problems = { message_of(reload) } } end
+  for _, saga in ipairs(reload.deployed) do
+    self:log("INFO", ("saga '%s' is now version %s"):format(saga.name, saga.version))
+  end
+  for _, name in ipairs(reload.retired) do
+    self:log("INFO", ("saga '%s' has no file, and takes no new runs"):format(name))
+  end
+  report(self, reload.problems)
+  return reload
+end
+
+---Reads every file again, and answers as POST /v1/reload does.
+---@return integer status
+---@return string body
+function Reloader:reload_all()
+  self.loaded = {}
+  local reload = self.folder and reload_now(self)
+    or { deployed = json.array(), retired = json.array(), problems = {} }
+  local answer = { deployed = reload.deployed, retired = reload.retired }
+  if not reload.problems[1] then return 200, json.encode(answer) end
+  answer.status, answer.title, answer.code = 422, "Unprocessable Content", "bad_script"
+  answer.detail = text.mend(table.concat(reload.problems, "\n"))
+  return 422, json.encode(answer)
+end
+
+---@param self Reloader
+---@return boolean
+local function has_settled(self)
+  local listed, snapshot = pcall(take_snapshot, self.folder)
+  if not listed or snapshot.whole == self.applied then return false end -- a folder that is being swapped
+  if snapshot.whole ~= self.seen then
+    self.seen, self.seen_at = snapshot.whole, text.now()
+  end
+  local patience = SETTLE_MS
+  for path in pairs(self.loaded) do
+    patience = snapshot.signatures[path] and patience or SETTLE_AFTER_REMOVAL_MS
+  end
+  return math.abs(text.now() - self.seen_at) >= patience
+end
+
+---Call it every TICK_MS, and after a SIGHUP.
+---@return boolean? # whether it has logged anything
+function Reloader:tick()
+  self.has_logged = false
+  if system.take_hangup() then
+    self.client:request { method = "POST", target = "/v1/reload/begin" }
+    local status, body = self:reload_all()
+    self.client:request { method = "POST", target = "/v1/reload/end?status=" .. status, body = body }
+  elseif self.folder and has_settled(self) then
+    reload_now(self)
+  end
+  return self.has_logged
+end
+
+---Deploys the folder, and loads the stored versions that are current without a sound file.
+---@return table[] sagas
+function Reloader:start()
+  local reload = self.folder and apply(self, take_snapshot(self.folder))
+    or { deployed = {}, problems = {} }
+  local sagas, fresh = self.client:get("/v1/sagas").sagas, {}
+  for _, saga in ipairs(reload.deployed) do
+    fresh[saga.name] = true
+  end
+  for _, saga in ipairs(sagas) do
+    if not fresh[saga.name] then
+      self.client:act(
+        ("/v1/sagas/%s/rollback"):format(url.escape(saga.name)),
+        { version = saga.version }
+      )
+    end
+  end
+  report(self, reload.problems)
+  return sagas
+end
+
+---Gives the folder a trial load. It needs the host only from `start` on.
+---@param own Hosting
+---@param flags Flags
+---@param folder string?
+---@return Reloader
+---@return Script[]
+function reloader.new(own, flags, folder)
+  local self =
+    { own = own, client = session.of(own, flags), loaded = {}, reported = {}, seen_at = 0 }
+  setmetatable(self, Reloader)
+  if not folder then return self, {} end
+  self.folder = folder:gsub("/+$", "")
+  local snapshot = take_snapshot(folder)
+  self.conf_signature = snapshot.conf
+  return self, load_changed(self, snapshot)
+end
+
+return reloader

@@ -1,0 +1,85 @@
+-- Brings a server up in this process, for `serve` and the REPL.
+
+local exit = require "skald.cli.exit"
+local hosting = require "skald.cli.hosting"
+local reloader = require "skald.cli.reloader"
+local scripts = require "skald.cli.scripts"
+local session = require "skald.cli.session"
+local settings = require "skald.cli.settings"
+local system = require "skald.system"
+local text = require "skald.text"
+
+local server = {}
+
+local IN_USE = "%s is in use: another skald process owns it"
+
+---A broken file stops a start, unless an earlier version of it can go on serving.
+---@param found Script[]
+---@param sagas table[]
+local function require_sound_or_served(found, sagas)
+  local served, others = {}, {}
+  for _, saga in ipairs(sagas) do
+    served[saga.file or ""] = true
+  end
+  for _, script in ipairs(found) do
+    others[#others + 1] = not served[select(2, scripts.split_path(script.path))] and script or nil
+  end
+  scripts.require_sound(others)
+end
+
+---@param own Hosting
+---@param found Script[]
+---@param listener Listener
+local function warn(own, found, listener)
+  for _, script in ipairs(found) do
+    local problem = not script.problem and own:find_unknown_service(script)
+    if problem then
+      text.log("WARN", ("no run of '%s' can start: %s"):format(script.name, problem))
+    end
+  end
+  if not listener.loopback and not own.settings.callback_url then
+    text.log(
+      "WARN",
+      "callback_url is not set, so participants on other machines may not be able to call back"
+    )
+  end
+end
+
+---@param own Hosting as `hosting.prepare` gives it; the caller closes it
+---@param flags Flags
+---@param folder string?
+---@param how { address: string, attended: boolean? } if attended, a broken file stops nothing
+---@return table[] sagas
+---@return Listener
+function server.start(own, flags, folder, how)
+  local found
+  own.reloader, found = reloader.new(own, flags, folder)
+  if not how.attended and not system.file_kind(own.database) then scripts.require_sound(found) end
+  if session.knock(own.database) then exit.usage(IN_USE, own.database) end
+  local listener = hosting.listen(how.address)
+  local role = {
+    may_create = true,
+    serves = true,
+    takes_guests = true,
+    logs_lines = not how.attended,
+    token = settings.token(),
+  }
+  system.catch_signals(true)
+  session.persist(
+    own.database,
+    function()
+      return own:open(role, listener)
+        or session.knock(own.database) and exit.usage(IN_USE, own.database)
+    end
+  )
+  own:start()
+  if not how.attended then
+    require_sound_or_served(found, own.reloader.client:get("/v1/sagas").sagas)
+  end
+  local sagas = own.reloader:start()
+  own.host:open_doors()
+  warn(own, found, listener)
+  return sagas, listener
+end
+
+return server

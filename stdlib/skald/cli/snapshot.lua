@@ -1,0 +1,43 @@
+-- What a folder of sagas looks like at one moment, without reading any file: equal signatures mean
+-- that nothing has changed.
+
+local scripts = require "skald.cli.scripts"
+local system = require "skald.system"
+
+local MAX_LIB_DEPTH = 8
+
+---@class Snapshot
+---@field paths string[]
+---@field signatures table<string, string>
+---@field lib string
+---@field conf string?
+---@field whole string
+
+---@param path string
+---@param parts string[]
+---@param depth integer
+local function sign_tree(path, parts, depth)
+  for _, name in ipairs(depth <= MAX_LIB_DEPTH and system.list(path) or {}) do
+    if name:find "%.lua$" then
+      parts[#parts + 1] = name .. (system.signature(path .. "/" .. name) or "")
+    elseif not name:find "^%." then
+      sign_tree(path .. "/" .. name, parts, depth + 1)
+    end
+  end
+end
+
+---@param folder string
+---@return Snapshot
+return function(folder)
+  local lib = {}
+  sign_tree(folder .. "/lib", lib, 1)
+  local snapshot = { paths = scripts.list(folder), signatures = {}, lib = table.concat(lib) }
+  snapshot.conf = system.signature(folder .. "/skald.conf")
+  local parts = { snapshot.lib, snapshot.conf or "" }
+  for _, path in ipairs(snapshot.paths) do
+    snapshot.signatures[path] = system.signature(path) or ""
+    parts[#parts + 1] = path .. snapshot.signatures[path]
+  end
+  snapshot.whole = table.concat(parts)
+  return snapshot
+end

@@ -1,0 +1,123 @@
+-- The verbs that start runs, follow them, and step through them.
+
+local exit = require "skald.cli.exit"
+local follow = require "skald.cli.follow"
+local json = require "skald.json"
+local options = require "skald.options"
+local pretty = require "skald.repl.pretty"
+local runs = require "skald.repl.runs"
+local scripts = require "skald.cli.scripts"
+local session = require "skald.cli.session"
+local style = require "skald.cli.style"
+local target = require "skald.cli.target"
+local typed = require "skald.repl.typed"
+
+local driving = {}
+
+local check_start = options.record {
+  notify = options.string,
+  key = function(value, site)
+    if options.string(value, site):find "%c" then
+      options.refuse(site, "cannot have control characters")
+    end
+    return value
+  end,
+}
+
+---@type table<string, string|false> by run: the script that it was started from, or false if it was typed
+local origins = {}
+
+---@param client Session
+---@param flags table?
+---@return Session
+local function with_flags(client, flags)
+  return session.open(options.merge(flags, { session = client }))
+end
+
+---@param client Session
+---@param run table
+---@param seen integer?
+---@return table
+local function watch(client, run, seen)
+  local was_stepping = run.stepping
+  runs.adopt(follow(with_flags(client), { id = run.id, seen = seen }), run)
+  if was_stepping then
+    runs.add_stepping_view(run, client:get("/v1/runs/" .. run.id .. "/journal").events)
+  end
+  return pretty.as_shown(run)
+end
+
+---Lets a paused run go on, with whatever its script says by now.
+---@param client Session
+---@param run table
+---@param action "step"|"continue"
+---@param fields table?
+---@return table
+local function release(client, run, action, fields)
+  local seen = #client:get("/v1/runs/" .. run.id .. "/journal").events
+  local newest = origins[run.id] ~= false
+      and target.of(with_flags(client, { to = origins[run.id] }), run.saga)
+    or nil
+  client:act(("/v1/runs/%s/%s"):format(run.id, action), options.merge(fields, newest))
+  return watch(client, run, seen)
+end
+
+---@param client Session
+---@param globals table
+---@param saga table the prompt's module
+---@return table<string, function>
+function driving.verbs(client, globals, saga)
+  local verbs = {}
+
+  ---@param what string|TypedSaga
+  ---@return { name: string, bundle: string?, path: string? }
+  local function resolve(what)
+    if typed.is_saga(what) then
+      return { name = what.name, bundle = typed.bundle(what, globals, saga) }
+    end
+    if type(what) ~= "string" then
+      exit.usage("expected a saga's name, a script's path or a saga, not %s", options.show(what))
+    end
+    if not what:find "%.lua$" then return { name = what } end
+    return scripts.require_sound({ scripts.load("saga", what, client.settings.limits) })[1]
+  end
+
+  for verb, how in pairs {
+    start = {},
+    run = { follows = true },
+    stepping = { follows = true, stepping = "true" },
+  } do
+    verbs[verb] = function(what, input, given)
+      local script, starter =
+        resolve(what), with_flags(client, check_start(given or {}, { label = verb }))
+      local run = runs.adopt(
+        starter:start(
+          script,
+          json.encode(input == nil and {} or input),
+          { stepping = how.stepping }
+        )
+      )
+      globals.last_run = run -- there even if Ctrl-C keeps it from being returned
+      if how.stepping and script.bundle then origins[run.id] = script.path or false end
+      if not how.follows then return run end
+      print(style.paint("bold", run.saga) .. " " .. style.paint("dim", run.id))
+      return watch(client, run)
+    end
+  end
+
+  function verbs.wait(run)
+    return watch(
+      client,
+      runs.is_run(run) and run
+        or runs.adopt((client:get("/v1/runs/" .. client:find_run(tostring(run)))))
+    )
+  end
+
+  function verbs.step(run) return release(client, run, "step") end
+  function verbs.fail(run, kind) return release(client, run, "step", { fail = kind or "rejected" }) end
+  function verbs.continue(run) return release(client, run, "continue") end
+
+  return verbs
+end
+
+return driving

@@ -1,0 +1,75 @@
+-- Runs as the prompt holds them: the API's fields, which the verbs bring up to date, and for a run
+-- that is being stepped through, its `ctx` and its `last` call.
+
+local json = require "skald.json"
+local story = require "skald.cli.story"
+
+local runs = {}
+
+---Verbs add themselves here, so that `r:retry()` is `retry(r)`.
+runs.methods = {}
+
+local Run = { __index = runs.methods }
+
+---@param value any
+---@return boolean
+function runs.is_run(value) return getmetatable(value) == Run end
+
+---@param fresh table as the API gives it
+---@param run table? to bring up to date
+---@return table
+function runs.adopt(fresh, run)
+  run = run or setmetatable({}, Run)
+  for name in pairs(run) do
+    run[name] = nil
+  end
+  for name, value in pairs(fresh) do
+    run[name] = story.present(value)
+  end
+  return run
+end
+
+---@param message table? a request or reply of a journal's detail
+---@return table?
+local function with_decoded_body(message)
+  local body, problem = json.decode(message and message.body or "")
+  if not problem then message.body = body end
+  return message
+end
+
+---@param run table
+---@param events table[] its whole journal
+function runs.add_stepping_view(run, events)
+  local ctx = {
+    id = run.id,
+    key = run.key,
+    input = run.input,
+    started_at = run.created_at,
+    failure = run.failure,
+    results = {},
+  }
+  for _, event in ipairs(events) do
+    local gives_result = event.type == "attempt_succeeded"
+      and (event.phase == "action" or event.result ~= nil and event.phase == "probe")
+    if gives_result or event.type == "step_skipped" and event.phase == "action" then
+      ctx.results[event.step:match "[^.]*$"] = event[gives_result and "result" or "data"]
+    end
+    if event.detail and event.detail.request then
+      run.last = {
+        step = event.step,
+        phase = event.phase,
+        request = with_decoded_body(event.detail.request),
+        reply = with_decoded_body(event.detail.reply),
+      }
+    end
+  end
+  for _, step in ipairs(run.steps) do
+    if step.status == "paused" and not run.next then
+      run.next = { step = step.path, phase = step.phase or "action" }
+      ctx.attempt = (step.phase_attempts or step.attempts) + 1
+    end
+  end
+  run.ctx = ctx
+end
+
+return runs

@@ -1,0 +1,167 @@
+-- The `saga` of the prompt: services that can be called by hand, and sagas that remember their text.
+--
+-- A typed saga is run from that text, like any stored version, so the text must stand alone. The only
+-- names of the prompt's that it may use are those that stand for a service or a part of `saga`.
+
+local evaluator = require "skald.repl.evaluator"
+local exit = require "skald.cli.exit"
+local json = require "skald.json"
+local nodes = require "saga.nodes"
+local options = require "skald.options"
+local url = require "skald.url"
+
+local typed = {}
+
+local FILE = "repl.lua"
+
+-- Every script has these. The REPL's own Lua must not get the sandbox's changes, so they are listed.
+local STANDARD =
+  [[ _G _VERSION assert error getmetatable ipairs load math next os pairs pcall print rawequal
+  rawget rawlen rawset require select setmetatable string table tonumber tostring type utf8 xpcall ]]
+
+-- Services
+
+---@class HandService
+---@field name string
+---@field package client Session
+---@field package is_plain boolean
+local Service = {}
+Service.__index = Service
+
+---@return string
+function Service:__tostring() return ("service '%s'"):format(self.name) end
+
+---@param self HandService
+---@param call table
+---@return any body
+local function send(self, call)
+  if getmetatable(self) ~= Service then
+    exit.usage("call a service with a colon, as in service:%s(...)", call.method:lower())
+  end
+  local target = ("/v1/services/%s/call"):format(url.escape(self.name))
+  local reply = self.client:request { method = "POST", target = target, body = json.encode(call) }
+  local body, problem = json.decode(reply.text)
+  if problem then body = reply.text ~= "" and reply.text or nil end
+  local accept, accepted = (call.options or {}).accept, reply.status // 100 == 2
+  for _, status in ipairs(type(accept) == "table" and accept or { accept }) do
+    accepted = accepted or status == reply.status
+  end
+  if not accepted then
+    error {
+      status = reply.status,
+      body = body,
+      message = ("%s answered %d: %s"):format(self.name, reply.status, reply.text:sub(1, 2000)),
+    }
+  end
+  return body, reply.status
+end
+
+---@param path string
+---@param given table?
+function Service:get(path, given)
+  return send(self, { method = "GET", path = path, options = given })
+end
+
+for _, method in ipairs { "POST", "PUT", "PATCH", "DELETE" } do
+  Service[method:lower()] = function(self, path, body, given)
+    return send(self, { method = method, path = path, body = body, options = given })
+  end
+end
+
+-- Sagas
+
+---@class TypedSaga
+---@field name string
+---@field text string? the expression that declares it
+local Saga = {}
+
+---@return string
+function Saga:__tostring() return ("saga '%s'"):format(self.name) end
+
+---The shortest stretch of the chunk, from `saga "name"` on, that is a whole declaration.
+---@param chunk string
+---@param name string
+---@return string?
+local function find_declaration(chunk, name)
+  local from, to =
+    chunk:find("%f[%w_]saga%s*%(?%s*[\"']" .. name:gsub("%p", "%%%0") .. "[\"']%s*%)?")
+  for ends in chunk:gmatch("()[})]", (to or #chunk) + 1) do
+    if load("return " .. chunk:sub(from, ends)) then return chunk:sub(from, ends) end
+  end
+end
+
+---Whether the expression reads `name` from outside itself: the compiler knows, and makes an upvalue.
+---@param expression string
+---@param name string
+---@return boolean
+local function is_free(expression, name)
+  local chunk = load(("local %s; return function() return %s end"):format(name, expression))
+  if not chunk then return false end -- a keyword
+  local inner = chunk()
+  return debug.getupvalue(inner, 1) == name or debug.getupvalue(inner, 2) == name
+end
+
+---@param value any
+---@param saga table the prompt's
+---@return string? # Lua that gives the same in a script
+local function definition_of(value, saga)
+  if value == saga then return "saga" end
+  if getmetatable(value) == Service and value.is_plain then
+    return ("saga.service %q"):format(value.name)
+  end
+  for name, part in pairs(saga) do
+    if value == part then return "saga." .. name end
+  end
+end
+
+---@param declared TypedSaga
+---@param globals table
+---@param saga table
+---@return string bundle
+function typed.bundle(declared, globals, saga)
+  local expression = declared.text
+    or exit.usage("saga '%s' must be typed as one piece: saga \"name\" { ... }", declared.name)
+  local prelude, seen = { 'local saga = require "saga";' }, { saga = true }
+  for name in expression:gmatch "[%a_][%w_]*" do
+    local is_standard = STANDARD:find("%s" .. name .. "%s") and rawget(globals, name) == nil
+    if not seen[name] and not is_standard and is_free(expression, name) then
+      local definition = definition_of(globals[name], saga)
+        or exit.usage(
+          "saga '%s' uses '%s' from outside its own text, which is all that is stored; define it inside",
+          declared.name,
+          name
+        )
+      prelude[#prelude + 1] = ("local %s = %s;"):format(name, definition)
+    end
+    seen[name] = true
+  end
+  return json.encode {
+    main = FILE,
+    files = { [FILE] = ("%s return %s\n"):format(table.concat(prelude, " "), expression) },
+  }
+end
+
+---@param value any
+---@return boolean
+function typed.is_saga(value) return getmetatable(value) == Saga end
+
+---@param client Session
+---@return table
+function typed.saga_module(client)
+  local saga = options.merge((require "saga"))
+  function saga.service(name, settings)
+    return setmetatable({ name = name, client = client, is_plain = settings == nil }, Service)
+  end
+  return setmetatable(saga, {
+    __call = function(_, name)
+      local declare = nodes.saga(name)
+      return function(given)
+        declare(given) -- for its errors
+        return setmetatable({ name = name, text = find_declaration(evaluator.text, name) }, Saga)
+      end
+    end,
+    __index = getmetatable(require "saga").__index,
+  })
+end
+
+return typed

@@ -1,0 +1,142 @@
+-- The globals of the prompt. Most verbs are the command line's own commands, with a table for flags.
+
+local arguments = require "skald.cli.arguments"
+local commands = require "skald.cli.commands"
+local driving = require "skald.repl.driving"
+local evaluator = require "skald.repl.evaluator"
+local exit = require "skald.cli.exit"
+local help = require "skald.repl.help"
+local json = require "skald.json"
+local names = require "skald.names"
+local options = require "skald.options"
+local pretty = require "skald.repl.pretty"
+local runs = require "skald.repl.runs"
+local typed = require "skald.repl.typed"
+
+local verbs = {}
+
+local NOT_VERBS = { run = true, serve = true, repl = true, participants = true }
+local ONLY_LOOK =
+  { runs = true, show = true, services = true, versions = true, ["dead-letters"] = true }
+local ON_A_RUN =
+  { "show", "retry", "skip", "cancel", "migrate", "wait", "step", "fail", "continue" }
+
+---@param command Command
+---@param given table?
+---@return Flags
+local function to_flags(command, given)
+  local valid, flags = {}, {}
+  for name in command.flags:gmatch "%S+" do
+    valid[name:gsub("-", "_")] = not commands.OF_THE_SESSION[name] and name or nil
+  end
+  for name, value in pairs(given or {}) do
+    local flag = valid[name]
+      or exit.usage("%s has no option '%s'%s", command.name, name, names.hint(name, valid))
+    flags[flag] = flag == "data" and json.encode(value)
+      or commands.flags[flag].value and tostring(value)
+      or value
+      or nil
+  end
+  return flags
+end
+
+---Runs a command that only prints, and keeps what it prints for when its value is shown.
+---@param work function
+---@return any
+local function with_output_kept(work)
+  local lines, real_print = {}, print
+  _G.print = function(line) lines[#lines + 1] = line or "" end
+  local worked, status, value = pcall(work)
+  _G.print = real_print
+  if not worked then error(status, 0) end
+  return pretty.with_view(value or {}, table.concat(lines, "\n"))
+end
+
+---Makes runs of what a command has returned, and brings the caller's own up to date.
+---@param value any
+---@param own table?
+---@return any
+local function adopt(value, own)
+  if type(value) ~= "table" then return value end
+  if value.steps then return runs.adopt(value, own) end
+  for i, each in ipairs(value) do
+    value[i] = each.steps and runs.adopt(each) or each
+  end
+  return value
+end
+
+---@param command Command
+---@param client Session
+---@return function
+local function command_verb(command, client)
+  return function(...)
+    local operands, own = { ... }, runs.is_run(...) and ... or nil
+    local last = operands[#operands]
+    local flags = to_flags(
+      command,
+      type(last) == "table" and not runs.is_run(last) and table.remove(operands) or nil
+    )
+    for i, operand in ipairs(operands) do
+      operands[i] = runs.is_run(operand) and operand.id or tostring(operand)
+    end
+    arguments.check(command, operands, flags)
+    flags.session = client
+    local function work()
+      local status, value =
+        require("skald.cli." .. command.module)[command.name](flags, table.unpack(operands))
+      return status, adopt(value, not ONLY_LOOK[command.name] and own or nil)
+    end
+    if ONLY_LOOK[command.name] and operands[1] ~= "replay" then return with_output_kept(work) end
+    local status, value = work()
+    if status == exit.USAGE or status == exit.FINDING then
+      exit.usage("%s has not succeeded", command.name)
+    end
+    if value then return pretty.as_shown(value) end
+  end
+end
+
+---Coroutines do not inherit the hook that stops a loop at Ctrl-C.
+---@param create fun(body: function): any
+---@return fun(body: function): any
+local function watching(create)
+  return function(body)
+    return create(function(...)
+      evaluator.watch()
+      return body(...)
+    end)
+  end
+end
+
+---@param client Session
+---@param leave fun(status: any)
+---@return table # empty, for the user's own; the verbs and Lua's globals are behind it
+function verbs.globals(client, leave)
+  local saga = typed.saga_module(client)
+  local built_in = setmetatable(
+    { saga = saga, service = saga.service, help = help, exit = leave },
+    { __index = _G }
+  )
+  local globals = setmetatable({}, { __index = built_in })
+  built_in._G = globals
+  built_in.require = function(name) return name == "saga" and saga or require(name) end
+  built_in.coroutine = options.merge(
+    coroutine,
+    { create = watching(coroutine.create), wrap = watching(coroutine.wrap) }
+  )
+  for _, command in ipairs(commands.all) do
+    if not NOT_VERBS[command.name] then
+      built_in[command.name:gsub("-", "_")] = command_verb(command, client)
+    end
+  end
+  for name, verb in pairs(driving.verbs(client, globals, saga)) do
+    built_in[name] = verb
+  end
+  for _, name in ipairs(ON_A_RUN) do
+    runs.methods[name] = built_in[name]
+  end
+  built_in.step = saga.step -- at the prompt, stepping is r:step()
+  built_in.fail, built_in.continue = nil, nil
+  return globals
+end
+
+return verbs
