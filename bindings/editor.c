@@ -1,6 +1,7 @@
 // The Lua module skald.editor: reads lines from standard input, with libedit if that is a terminal.
 // While it waits it keeps calling Lua, so that the REPL can reload and notice Ctrl-C. Those calls
 // are protected, since an error must not unwind through libedit.
+#include "base/text.h"
 #include "bindings.h"
 
 #include <histedit.h>
@@ -20,6 +21,7 @@ typedef struct {
   const char *history_file, *prompt;
   lua_State *L; // of the method that is running, which has the userdata at index 1
   bool stopped;
+  unsigned logged; // lines, when the prompt was last drawn
   char input[4096];
   size_t input_at, input_size;
 } Editor;
@@ -46,7 +48,8 @@ static void call_option(const Editor *editor, const char *name, Slice argument) 
 static void be_idle(Editor *editor) {
   call_option(editor, "idle", ABSENT);
   editor->stopped = lua_toboolean(editor->L, -2);
-  if (lua_toboolean(editor->L, -1) && editor->line) el_set(editor->line, EL_REFRESH);
+  if (editor->line && editor->logged != log_count()) el_set(editor->line, EL_REFRESH);
+  editor->logged = log_count();
   lua_pop(editor->L, 2);
 }
 
@@ -106,6 +109,7 @@ static int editor_read(lua_State *L) {
   editor->L = L;
   editor->prompt = luaL_checkstring(L, 2);
   editor->stopped = false;
+  editor->logged = log_count();
   bool has_line;
   if (editor->line) {
     int count;

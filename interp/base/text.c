@@ -4,8 +4,10 @@
 #include "base/clock.h"
 
 #include <json-c/json_object.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <unictype.h>
+#include <unistd.h>
 #include <unistr.h>
 
 bool text_is_utf8(Slice text) {
@@ -113,16 +115,24 @@ void json_add_time_member(Buffer *out, const char *name, int64_t unix_ms) {
   json_add_string_member(out, name, unix_ms ? slice_of(time_format(unix_ms).text) : ABSENT);
 }
 
+static atomic_uint lines_logged; // there is one standard error, whatever else there are many of
+
+unsigned log_count(void) {
+  return lines_logged;
+}
+
 void log_line(const char *level, const char *format, ...) {
   Buffer message = {0}, line = {0};
   va_list arguments;
   va_start(arguments, format);
   buffer_vprintf(&message, format, arguments);
   va_end(arguments);
+  if (isatty(STDERR_FILENO)) buffer_add_text(&line, "\r\033[K"); // a prompt or a spinner
   buffer_printf(&line, "%s %-5s ", time_format(wall_clock_ms()).text, level);
   text_add_printable(&line, buffer_slice(&message));
   buffer_add_char(&line, '\n');
   fwrite(line.data, 1, line.size, stderr);
+  lines_logged++;
   buffer_free(&message);
   buffer_free(&line);
 }

@@ -25,3 +25,6 @@ void json_separate(Buffer *out);
 
 // Writes one line to standard error, behind the time and the level.
 void log_line(const char *level, const char *format, ...) PRINTF_LIKE(2, 3);
+
+// How many lines have been logged, so that a prompt can tell when to draw itself again.
+unsigned log_count(void);

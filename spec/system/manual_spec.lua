@@ -31,6 +31,14 @@ describe("the manual's", function()
     assert.equal(without_particulars(shown), without_particulars(ran.out))
   end)
 
+  it("typed saga runs", function()
+    local ran = process
+      .folder()
+      :skald { "repl", process.ROOT .. "/sagas", stdin = blocks("docs/repl.md", "lua")[2] }
+    assert.same({ 0, "" }, { ran.status, ran.err })
+    assert.matches("ok +look.*completed", ran.out)
+  end)
+
   it("participant and settings load", function()
     local folder = process.folder {
       ["bank.lua"] = blocks("docs/participants.md", "lua")[1],

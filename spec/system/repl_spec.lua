@@ -228,7 +228,7 @@ describe("the REPL", function()
 
     it("completes, edits UTF-8, takes a paste, and remembers", function()
       open()
-      type_in("r = ru\t", "r = run")
+      type_in("r = ru\t", "r = ru.*n")
       type_in("\t", "run  runs")
       type_in('("te\t', "test")
       type_in('", { ["名字"] = "李x\127雷" })\n', "completed in.*skald> ")

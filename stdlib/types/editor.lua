@@ -7,7 +7,7 @@
 
 ---@class EditorOptions
 ---@field history string? a file
----@field idle fun(): boolean?, boolean? called while it waits: whether to stop; whether it has printed
+---@field idle fun(): boolean? called while it waits; true stops it
 ---@field complete fun(before_cursor: string): string?, string? text to insert; text to show
 
 ---@class skald.editor

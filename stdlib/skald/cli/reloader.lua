@@ -10,7 +10,6 @@ local names = require "skald.names"
 local scripts = require "skald.cli.scripts"
 local session = require "skald.cli.session"
 local settings = require "skald.cli.settings"
-local style = require "skald.cli.style"
 local system = require "skald.system"
 local take_snapshot = require "skald.cli.snapshot"
 local text = require "skald.text"
@@ -33,18 +32,8 @@ local SETTLE_AFTER_REMOVAL_MS = 150 -- a save or a checkout may be about to brin
 ---@field seen string? and at the last tick
 ---@field seen_at integer
 ---@field reported table<string, boolean> problems that have been logged
----@field has_logged boolean?
 local Reloader = {}
 Reloader.__index = Reloader
-
----@param level string
----@param message string
-function Reloader:log(level, message)
-  if not self.has_logged then style.clear_line() end
-  io.flush()
-  self.has_logged = true
-  text.log(level, message)
-end
 
 ---@param problem any
 ---@return string
@@ -61,9 +50,9 @@ local function reload_conf(self, snapshot)
   )
   self.conf_signature, self.conf_problem = snapshot.conf, not taken and message_of(result) or nil
   if not taken then return end
-  self:log("INFO", "skald.conf is reloaded")
+  text.log("INFO", "skald.conf is reloaded")
   if result[1] then
-    self:log("WARN", table.concat(result, ", ") .. ": a change takes effect at the next start")
+    text.log("WARN", table.concat(result, ", ") .. ": a change takes effect at the next start")
   end
 end
 
@@ -169,7 +158,7 @@ end
 local function report(self, problems)
   local reported = {}
   for _, problem in ipairs(problems) do
-    if not self.reported[problem] then self:log("ERROR", "not reloaded: " .. problem) end
+    if not self.reported[problem] then text.log("ERROR", "not reloaded: " .. problem) end
     reported[problem] = true
   end
   self.reported = reported
@@ -181,10 +170,10 @@ local function reload_now(self)
   local worked, reload = pcall(function() return apply(self, take_snapshot(self.folder)) end)
   if not worked then reload = { deployed = {}, retired = {}, problems = { message_of(reload) } } end
   for _, saga in ipairs(reload.deployed) do
-    self:log("INFO", ("saga '%s' is now version %s"):format(saga.name, saga.version))
+    text.log("INFO", ("saga '%s' is now version %s"):format(saga.name, saga.version))
   end
   for _, name in ipairs(reload.retired) do
-    self:log("INFO", ("saga '%s' has no file, and takes no new runs"):format(name))
+    text.log("INFO", ("saga '%s' has no file, and takes no new runs"):format(name))
   end
   report(self, reload.problems)
   return reload
@@ -220,9 +209,7 @@ local function has_settled(self)
 end
 
 ---Call it every TICK_MS, and after a SIGHUP.
----@return boolean? # whether it has logged anything
 function Reloader:tick()
-  self.has_logged = false
   if system.take_hangup() then
     self.client:request { method = "POST", target = "/v1/reload/begin" }
     local status, body = self:reload_all()
@@ -230,7 +217,6 @@ function Reloader:tick()
   elseif self.folder and has_settled(self) then
     reload_now(self)
   end
-  return self.has_logged
 end
 
 ---Deploys the folder, and loads the stored versions that are current without a sound file.

@@ -75,7 +75,10 @@ function command.repl(flags, folder)
   -- First, since it sets the locale, which must not change under other threads.
   local lines <close> = editor.open {
     history = history_file(),
-    idle = function() return system.await_signal(0) ~= nil, client:tick() end,
+    idle = function()
+      client:tick()
+      return system.await_signal(0) ~= nil
+    end,
     complete = function(before) return complete(before, globals, client) end,
   }
   local _ <close> = setmetatable(

@@ -227,8 +227,9 @@ end
 function Session:has_server() return self.connection ~= nil or self.own.role.serves == true end
 
 ---For a command that waits: lets a server in this process reload meanwhile.
----@return boolean? # whether it has printed
-function Session:tick() return self.own and self.own.reloader and self.own.reloader:tick() end
+function Session:tick()
+  if self.own and self.own.reloader then self.own.reloader:tick() end
+end
 
 ---Stops the command unless the answer is a success.
 ---@param request Request
