@@ -31,10 +31,10 @@ start_shop() {
   await get "http://127.0.0.1:$shop_port/"
 }
 
-# start_server [FOLDER]: sets $server and $url.
+# start_server FOLDER: sets $server and $url.
 start_server() {
   : >"$work/log"
-  "${skald:?}" serve "${1:-$bench/sagas}" --db "$work/skald.db" --listen 127.0.0.1:0 \
+  "${skald:?}" serve "$1" --db "$work/skald.db" --listen 127.0.0.1:0 \
     --service "shop=http://127.0.0.1:$shop_port" 2>"$work/log" &
   server=$!
   await grep 'listening on' "$work/log"

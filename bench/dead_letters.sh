@@ -10,7 +10,7 @@ source "$(dirname "$0")/common.sh"
 letters() { get "$url/v1/dead-letters?limit=1" | jq .total; }
 
 start_shop
-start_server
+start_server "$bench/sagas"
 runs="$url/v1/sagas/checkout/runs?wait=30s"
 read -r normal _ < <(load "$runs" 64 false '"status":"completed","input"')
 echo "runs a second, with no dead letters: $normal, in $(resident_mb) MB"

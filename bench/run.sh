@@ -13,7 +13,7 @@ row() { printf '%-22s %11s %10s %9s %9s %7s\n' "$@"; }
 measure() {
   local figures
   rm -f "$work"/skald.db*
-  start_server
+  start_server "$bench/sagas"
   figures=$(load "$url/v1/sagas/checkout/runs?wait=30s" "$2" "$3" "\"status\":\"$4\",\"input\"")
   # shellcheck disable=SC2086 # three words
   row "$1" "$2" $figures "$(peak_mb)"

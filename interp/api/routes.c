@@ -34,7 +34,7 @@ static const Route ROUTES[] = {
     {"POST", "/v1/runs/*/migrate", migrate_run, {"wait"}},
     {"POST", "/v1/runs/*/step", step_run, {"wait"}},
     {"POST", "/v1/runs/*/continue", continue_run, {"wait"}},
-    {"GET", "/v1/sagas", list_sagas},
+    {"GET", "/v1/sagas", list_sagas, {"retired"}},
     {"PUT", "/v1/sagas/*", deploy_saga, {"file"}, .deploys = true},
     {"DELETE", "/v1/sagas/*", retire_saga, .deploys = true},
     {"POST", "/v1/sagas/*/rollback", roll_saga_back, .deploys = true},

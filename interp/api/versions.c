@@ -13,10 +13,12 @@ static void add_version(Buffer *out, const StoredVersion *version, bool with_run
   json_add_string_member(out, "name", version->saga);
   json_add_string_member(out, "version", version->id);
   json_add_time_member(out, "deployed_at", version->deployed_at);
+  if (version->replaced.data) json_add_string_member(out, "replaced", version->replaced);
   if (version->file.data) {
     json_add_string_member(out, "file", version->file);
     json_add_string_member(out, "file_version", version->file_version);
   }
+  if (!with_runs && !version->current) json_add_raw_member(out, "retired", SLICE("true"));
   if (with_runs) {
     json_add_raw_member(out, "current", slice_of(version->current ? "true" : "false"));
     json_add_integer_member(out, "live_runs", version->live_runs);
@@ -33,8 +35,9 @@ static void on_listed(StoreRequest *request) {
     return;
   }
   buffer_add_text(&operation->out, saga.data ? "{\"versions\":[" : "{\"sagas\":[");
+  bool all = saga.data || slice_equal(operation_parameter(operation, "retired"), SLICE("true"));
   FOR_EACH (const StoredVersion, version, request->rows)
-    add_version(&operation->out, version, saga.data);
+    if (all || version->current) add_version(&operation->out, version, saga.data);
   buffer_add_text(&operation->out, "]}");
   operation_reply(operation, 200);
 }
@@ -60,7 +63,8 @@ const StoredVersion *operation_found_version(StoreRequest *request) {
                      request->version.id.data);
   else
     operation_refuse(operation, 404, "unknown_version",
-                     "there is no run %s of a saga that is deployed",
+                     "there is no run %s of a saga that is deployed, so name the version or script "
+                     "to migrate to",
                      uuid_format(operation->id).text);
   return NULL;
 }
@@ -96,8 +100,8 @@ static void on_deployed(StoreRequest *request) {
   operation_reply(operation, 200);
 }
 
-// A rollback keeps the time of deployment, so that the next one goes further back.
-static void make_current(Operation *operation, int64_t deployed_at) {
+// A rollback is no deployment and has no time, so that the next one goes further back.
+static void make_current(Operation *operation, int64_t deployed_at, bool is_current) {
   const Program *program = &operation->version->program;
   if (!slice_equal(program->saga, buffer_slice(&operation->argument))) {
     operation_refuse(operation, 422, "bad_script", "that is the saga '%s', not '%s'",
@@ -105,7 +109,7 @@ static void make_current(Operation *operation, int64_t deployed_at) {
     return;
   }
   Slice file = operation_parameter(operation, "file");
-  if (program->unusable.data && deployed_at && !file.data) { // every start would be refused
+  if (program->unusable.data && !is_current && !file.data) { // every start would be refused
     operation_refuse(operation, 422, "unknown_service", "%s", program->unusable.data);
     return;
   }
@@ -117,7 +121,7 @@ static void make_current(Operation *operation, int64_t deployed_at) {
 }
 
 static void deploy_compiled(Operation *operation) {
-  make_current(operation, operation->api->clock->now(operation->api->clock));
+  make_current(operation, operation->api->clock->now(operation->api->clock), false);
 }
 
 void deploy_saga(Operation *operation) {
@@ -131,30 +135,35 @@ void retire_saga(Operation *operation) {
 }
 
 static void restore_compiled(Operation *operation) {
-  make_current(operation, 0);
+  make_current(operation, 0, false);
+}
+
+static void reinstate_compiled(Operation *operation) {
+  make_current(operation, 0, true);
 }
 
 static void on_old_source_read(StoreRequest *request) {
   const StoredVersion *version = operation_found_version(request);
   if (version)
     operation_compile(CONTAINER_OF(request, Operation, store_request), version->source,
-                      restore_compiled);
+                      version->current ? reinstate_compiled : restore_compiled);
 }
 
 static void on_history_read(StoreRequest *request) {
   Operation *operation = operation_answered(request);
   if (!operation) return;
-  bool past_current = false;
   FOR_EACH (const StoredVersion, version, request->rows) {
-    if (past_current && version->deployed_at) {
-      buffer_add_slice(&operation->key, version->id);
-      query(operation, (StoredVersion){buffer_slice(&operation->key)}, on_old_source_read);
-      return;
-    }
-    past_current |= version->current;
+    if (!version->current || !version->replaced.data) continue;
+    buffer_add_slice(&operation->key, version->replaced);
+    query(operation, (StoredVersion){buffer_slice(&operation->key)}, on_old_source_read);
+    return;
   }
-  operation_refuse(operation, 409, "wrong_state",
-                   "there is no earlier version of '%s' to go back to", operation->argument.data);
+  const char *saga = operation->argument.data;
+  if (request->rows.size)
+    operation_refuse(operation, 409, "wrong_state",
+                     "there is no earlier version of '%s' to go back to", saga);
+  else
+    operation_refuse(operation, 404, "unknown_saga", "there is no deployed saga '%s'", saga);
 }
 
 void roll_saga_back(Operation *operation) {

@@ -133,8 +133,10 @@ static bool can_step(const Turn *turn, Message *message) {
 
 // A step releases the first attempt that is paused, and a continue releases all.
 static void release(Turn *turn, const Message *message) {
-  if (turn->decision->migrated_to && !turn->state->tracks_at[STAGE_PAUSED])
-    do_what_is_due(turn); // to pause anew
+  if (turn->decision->migrated_to && !turn->state->tracks_at[STAGE_PAUSED]) {
+    do_what_is_due(turn);               // to pause anew
+    turn->decision->questions.size = 0; // the walk that ends this turn asks them again
+  }
   if (message->kind == MESSAGE_CONTINUE)
     emit_action(turn, EVENT_STEPPING_ENDED, message, ABSENT, PHASE_NONE);
   FOR_EACH_TRACK (turn->state) {

@@ -30,16 +30,34 @@ static bool is_reached(const Check *check, const Node *node) {
   return false;
 }
 
+// Compensators go in reverse and confirms in order, so one that is added may have missed its turn.
+static bool gains_too_late(const Check *check, const Node *old, const Node *new, Phase phase) {
+  const Plan *plan = check->turn->plan;
+  if (old->policies[phase].present || !new->policies[phase].present) return false;
+  if (phase == PHASE_COMPENSATE && !owes_compensation(check->turn, new)) return false;
+  size_t own = (size_t)(old - plan->nodes);
+  for (size_t i = 1; i < plan->node_count; i++) {
+    bool comes_after = phase == PHASE_COMPENSATE ? i < own : i > own;
+    if (comes_after && track_of(check->turn, &plan->nodes[i], phase)->attempts) return true;
+  }
+  return false;
+}
+
 static bool keeps_functions(const Check *check, const Node *old, const Node *new) {
   if (owes_compensation(check->turn, old) && !new->policies[PHASE_COMPENSATE].present)
     return refuse(check, old->path, "may have to be taken back, and would lose its compensator");
   const Track *confirm = track_of(check->turn, old, PHASE_CONFIRM);
   if (old->policies[PHASE_CONFIRM].present && confirm->stage != STAGE_DONE &&
-      !new->policies[PHASE_CONFIRM].present)
+      !is_stopping(check->turn) && !new->policies[PHASE_CONFIRM].present)
     return refuse(check, old->path, "is still to be confirmed, and would lose its confirm");
-  if (track_of(check->turn, old, PHASE_PROBE)->stage != STAGE_IDLE &&
-      !new->policies[PHASE_PROBE].present)
+  bool probes =
+      needs_probe(check->turn, old) || track_of(check->turn, old, PHASE_PROBE)->stage != STAGE_IDLE;
+  if (probes && !new->policies[PHASE_PROBE].present)
     return refuse(check, old->path, "is being probed, and would lose its probe");
+  if (gains_too_late(check, old, new, PHASE_COMPENSATE))
+    return refuse(check, old->path, "would gain a compensator that the rollback has gone past");
+  if (gains_too_late(check, old, new, PHASE_CONFIRM))
+    return refuse(check, old->path, "would gain a confirm that the run has gone past");
   return true;
 }
 

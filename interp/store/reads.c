@@ -154,7 +154,7 @@ static void read_records(Database *database, StoreRequest *request) {
 
 #define VERSIONS(source, live_runs)                                                                \
   "select v.id, v.saga, " source                                                                   \
-  ", v.deployed_at, s.name is not null, s.file, s.file_version, " live_runs                        \
+  ", v.deployed_at, s.retired is false, s.file, s.file_version, v.replaced, " live_runs            \
   " from versions v left join sagas s on s.name = v.saga and s.version = v.id"
 
 static sqlite3_stmt *query_versions(Database *database, const StoredVersion *wanted) {
@@ -165,7 +165,7 @@ static sqlite3_stmt *query_versions(Database *database, const StoredVersion *wan
     return sql_query(
         database,
         VERSIONS("v.source", "0") " where v.id = (select sagas.version from sagas, runs"
-                                  " where runs.id = ? and sagas.name = runs.saga)",
+                                  " where runs.id = ? and name = runs.saga and not retired)",
         VALUES(ID(*wanted->of_run)));
   if (!wanted->saga.data)
     return sql_query(
@@ -186,10 +186,10 @@ static sqlite3_stmt *query_versions(Database *database, const StoredVersion *wan
 static void read_versions(Database *database, StoreRequest *request) {
   sqlite3_stmt *row = query_versions(database, &request->version);
   while (sql_step(database, row)) {
-    StoredVersion version = {keep_column(request, row, 0), keep_column(request, row, 1),
-                             keep_column(request, row, 2), sqlite3_column_int64(row, 3),
-                             sqlite3_column_int(row, 4),   keep_column(request, row, 5),
-                             keep_column(request, row, 6), sqlite3_column_int64(row, 7)};
+    StoredVersion version = {
+        keep_column(request, row, 0), keep_column(request, row, 1), keep_column(request, row, 2),
+        sqlite3_column_int64(row, 3), sqlite3_column_int(row, 4),   keep_column(request, row, 5),
+        keep_column(request, row, 6), keep_column(request, row, 7), sqlite3_column_int64(row, 8)};
     buffer_add(&request->rows, &version, sizeof version);
   }
 }

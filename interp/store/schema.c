@@ -8,10 +8,10 @@ static const char *const MIGRATIONS[] = {
     // A run's journal is a chain of rows, from runs.head back through journal.previous. Every
     // append therefore lands at the end of one table, and a commit dirties few pages.
     "create table versions (id text primary key, saga text not null, source text not null,"
-    "  deployed_at integer);"
+    "  deployed_at integer, replaced text);"
     "create index versions_by_saga on versions (saga, deployed_at);"
     "create table sagas (name text primary key, version text not null, file text,"
-    "  file_version text);"
+    "  file_version text, retired integer not null);"
     "create table journal (id integer primary key, previous integer,"
     "  from_seq integer not null, events blob not null);"
     "create table runs (id blob primary key, saga text not null, version text not null, key text,"

@@ -110,13 +110,15 @@ typedef struct {
 } Record;
 
 // A stored version. In a query, `id` picks one, with its source; else `saga` picks its versions
-// that are deployed or in use, latest first; else it is the current version of every saga.
+// that are deployed or in use, latest first; else it is the current version of every saga,
+// and the last one of each that is retired.
 typedef struct {
   Slice id, saga, source;
   int64_t deployed_at; // when it was last deployed, or 0
   bool current;
   Slice file,
       file_version;   // of a current one: its saga's script in the served folder, as last seen
+  Slice replaced;     // the version that was current when this one was deployed
   int64_t live_runs;  // counted only among a saga's versions
   const Uuid *of_run; // in a query: the current version of this run's saga, with its source
 } StoredVersion;

@@ -65,7 +65,7 @@ static StoreResult append_events(Database *database, StoreAppend *append) {
     return STORE_CONFLICT;
   advance_row(database, append);
   if (append->source.data)
-    sql_run(database, "insert or ignore into versions values (?, ?, ?, null)",
+    sql_run(database, "insert or ignore into versions values (?, ?, ?, null, null)",
             VALUES(TEXT(append->version), TEXT(append->saga), TEXT(append->source)));
   if (append->migrated)
     sql_run(database, "update runs set version = ? where id = ?",
@@ -95,22 +95,26 @@ static void put(Database *database, const Record *record) {
             VALUES(TEXT(record->kind), TEXT(record->name)));
 }
 
+// A retired saga keeps its row, so that a rollback outlasts a file that is away for a moment.
 static void deploy(Database *database, const StoredVersion *version) {
   if (!version->id.data) {
-    sql_run(database, "delete from sagas where name = ?", VALUES(TEXT(version->saga)));
+    sql_run(database, "update sagas set retired = true where name = ?",
+            VALUES(TEXT(version->saga)));
     return;
   }
-  // Later than all the others, even within one millisecond, since a rollback goes by this order.
+  // Later than all the others, even within one millisecond, since they are listed in this order.
   if (version->deployed_at)
     sql_run(database,
             "insert into versions values (?1, ?2, ?3, max(?4, 1 + coalesce((select max(deployed_at)"
-            " from versions where saga = ?2), 0))) on conflict do update set deployed_at = "
-            "excluded.deployed_at",
+            " from versions where saga = ?2), 0)),"
+            " (select version from sagas where name = ?2 and version <> ?1))"
+            " on conflict do update set deployed_at = excluded.deployed_at,"
+            " replaced = coalesce(excluded.replaced, replaced)",
             VALUES(TEXT(version->id), TEXT(version->saga), TEXT(version->source),
                    INTEGER(version->deployed_at)));
   sql_run(database,
-          "insert into sagas values (?1, ?2, ?3, ?4) on conflict do update set version = ?2,"
-          " file = coalesce(?3, file), file_version = coalesce(?4, file_version)",
+          "insert into sagas values (?1, ?2, ?3, ?4, false) on conflict do update set version = ?2,"
+          " file = coalesce(?3, file), file_version = coalesce(?4, file_version), retired = false",
           VALUES(TEXT(version->saga), TEXT(version->id), TEXT(version->file),
                  TEXT(version->file_version)));
 }

@@ -45,6 +45,46 @@ describe("a migration", function()
     assert.equal("unknown_version", w:act(id, "migrate", { version = "nope" }).code)
   end)
 
+  it("keeps the probe of a call whose outcome is unknown", function()
+    local w = world.new(
+      saga_of 'simple("b", { retries = 0, probe = function() return api:get "/probe" end })'
+    )
+    w:on("/b", "lost")
+    local id = w:start().id
+    w:await_call "/b"
+    w:deploy(saga_of 'simple("b", { retries = 0 })')
+    assert.matches("would lose its probe", w:act(id, "migrate", {}).detail)
+  end)
+
+  it("adds no compensator that the rollback has gone past, and needs no confirm then", function()
+    local BARE = 'step "c" { action = function() api:post "/c" end }, simple "d"'
+    local w = world.new(saga_of('simple("a", { confirm = print }), ' .. BARE))
+    w:on("/d", 400)
+    w:on("/undo-a", 400, 200)
+    local id = w:run().id
+    w:deploy(saga_of 'simple "a", simple "c", simple "d"')
+    assert.matches("'c' would gain a compensator", w:act(id, "retry", { latest = true }).detail)
+    w:deploy(saga_of('simple "a", ' .. BARE))
+    w:act(id, "retry", { latest = true })
+    assert.equal("compensated", w:settle(id).status)
+  end)
+
+  it("ends a stepping run once when the new version has no further step", function()
+    local w = world.new(saga_of 'simple "a", simple "b"')
+    local id = w:request("POST", "/v1/sagas/test/runs?stepping=true").id
+    w:advance(100)
+    w:act(id, "step", {})
+    w:advance(100)
+    w:deploy(saga_of 'simple "a", output = function() return 1 end')
+    w:act(id, "continue", { latest = true })
+    w:advance(100)
+    local ends = 0
+    for _, event in ipairs(w:journal(id)) do
+      ends = ends + (event.type == "run_completed" and 1 or 0)
+    end
+    assert.equal(1, ends)
+  end)
+
   for expected, change in pairs {
     ["step 'p.y' has been attempted, and is gone or has moved"] = { ', simple "y"', "" },
     ["step 'a' has been attempted, and is gone or has moved"] = {

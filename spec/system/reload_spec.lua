@@ -198,6 +198,58 @@ describe("a server", function()
     end
   )
 
+  it(
+    "keeps a rollback while the file is away, and never goes back to what was rolled away",
+    function()
+      p:serve()
+      p:edit(edition(2))
+      await_serving(2)
+      p.folder:skald { "rollback", "test" }
+      shell "mv sagas/test.lua away"
+      reload()
+      assert.equal(404, p:start().status)
+      shell "mv away sagas/test.lua"
+      assert.same({ 200, 1 }, { reload().status, serving() })
+      p:edit(edition(3))
+      await_serving(3)
+      p.folder:skald { "rollback", "test" }
+      assert.equal(1, serving())
+    end
+  )
+
+  it("does not roll back to a version that cannot start, or deploy an emptied module", function()
+    p:serve()
+    p.folder:write(
+      "sagas/other.lua",
+      world.PRELUDE .. 'local _ = saga.service "nowhere"; return saga "other" { simple "a" }'
+    )
+    reload()
+    p.folder:write("sagas/lib/m.lua", "return 1")
+    p.folder:write(
+      "sagas/other.lua",
+      world.PRELUDE .. 'require "m"; return saga "other" { simple "a" }'
+    )
+    reload()
+    assert.matches("nowhere", p.folder:skald({ "rollback", "other" }).err)
+    p.folder:write("sagas/lib/m.lua", "")
+    assert.matches("lib/m.lua:1: the module returns nothing", reload().json.refused.other)
+  end)
+
+  it("does not take older code for the latest when the saga's file is broken", function()
+    p:edit 'return saga "test" { simple "a", simple "b" }'
+    p.mock:on("/b", 400)
+    p.mock:on("/undo-a", 400)
+    p:serve()
+    local id = p:start({}, "?wait=60s").json.id
+    p:edit "oops("
+    for _, words in ipairs { { "retry", id, "--latest" }, { "migrate", id } } do
+      local child = p.folder:skald(words)
+      assert.equal(2, child.status)
+      assert.matches("test.lua:%d", child.err)
+    end
+    assert.equal("a b undo-a", p.mock:trail())
+  end)
+
   it("takes a deploy with its token alone, and keeps it across a restart", function()
     p.folder:write("mine/lib/n.lua", "return 2")
     p.folder:write("mine/test.lua", world.PRELUDE .. 'local n = require "n"; ' .. edition "n")

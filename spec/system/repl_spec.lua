@@ -35,11 +35,13 @@ describe("the REPL", function()
         "^error: repl:1: attempt to index a nil value.*\nerror: repl:1: syntax error near 'oops'\n$",
         child.err
       )
-      assert.same({ 1, 0, 7, 1 }, {
+      assert.same({ 1, 0, 7, 1, 1, 3 }, {
         child.status,
         piped("help()").status,
         piped("exit(7)\nerror()").status,
         piped("if true then").status,
+        piped("error()\nexit()").status,
+        piped("local n <const> = 3\nexit(n)").status,
       })
     end)
 
@@ -117,6 +119,27 @@ describe("the REPL", function()
       end
     )
 
+    it("takes a retyped saga for the latest, unless told to stay", function()
+      local child = piped [[
+        saga "q" { step "a" { action = print }, output = function() return 1 end }
+        r, s = stepping(_), stepping(_)
+        saga "q" { step "a" { action = print }, output = function() return 2 end }
+        print("outputs", r:continue().output, s:continue({ latest = false }).output)
+        a = saga "q" { step "a" { action = print } }; b = saga "q" { step "b" { action = print } }
+      ]]
+      assert.matches("outputs\t2\t1\n", child.out)
+      assert.matches("named twice", child.err)
+    end)
+
+    it("reloads while the user's code runs", function()
+      local input = 'print "go"; io.flush(); while true do end\n'
+      local child = p.folder:spawn { "repl", "sagas", stdin = input }
+      process.await(function() return child.out:find "go" end, "the loop")
+      p:edit 'return saga "test" { simple "c" }'
+      process.await(function() return child.err:find "is now version" end, "the reload")
+      assert.matches("up to date", p.folder:skald({ "reload" }).out)
+    end)
+
     it("works on the examples with no other set-up", function()
       local input =
         'run("payment", { order_id = "1", customer = "alice", merchant = "bookshop", amount = 5 }).status'
@@ -162,7 +185,7 @@ describe("the REPL", function()
 
     local function leave()
       terminal.stdin:write "\4"
-      assert.equal(0, terminal:wait().status)
+      assert.equal(0, terminal:wait().status, terminal.out)
     end
 
     it(
@@ -230,7 +253,7 @@ describe("the REPL", function()
       open()
       type_in("r = ru\t", "r = ru.*n")
       type_in("\t", "run  runs")
-      type_in('("te\t', "test")
+      type_in('("te\t', "st")
       type_in('", { ["名字"] = "李x\127雷" })\n', "completed in.*skald> ")
       type_in("r.outp\t", "output")
       type_in("\n", '{ %["名字"%] = "李雷" }\n.*skald> ')

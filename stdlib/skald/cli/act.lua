@@ -41,7 +41,7 @@ for _, action in ipairs { "retry", "skip", "cancel" } do
       and not journal.quiet
       and journal.status ~= "stuck"
     if flags.latest then
-      fields = options.merge(fields, target.of(client, client:get("/v1/runs/" .. id).saga))
+      fields = options.merge(fields, target.of(client, (client:get("/v1/runs/" .. id))))
     end
     if flags.latest or not only_resumes then
       client:act(("/v1/runs/%s/%s"):format(id, action), fields)

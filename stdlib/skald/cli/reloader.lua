@@ -58,14 +58,17 @@ end
 
 ---@param self Reloader
 ---@param snapshot Snapshot
+---@param spares_broken boolean? leaves those that were broken as they were
 ---@return Script[]
-local function load_changed(self, snapshot)
+local function load_changed(self, snapshot, spares_broken)
   local found, loaded = {}, {}
   for i, path in ipairs(snapshot.paths) do
     local signature, before = snapshot.signatures[path] .. snapshot.lib, self.loaded[path]
-    local script = before and before.signature == signature and before.script
-      or scripts.load("saga", path, self.own.settings.limits)
-    found[i], loaded[path] = script, { script = script, signature = signature }
+    local stays = before
+      and (before.signature == signature or spares_broken and before.script.problem)
+    loaded[path] = stays and before
+      or { script = scripts.load("saga", path, self.own.settings.limits), signature = signature }
+    found[i] = loaded[path].script
   end
   self.loaded = loaded
   return found
@@ -99,57 +102,90 @@ local function choose(found, current, problems)
 end
 
 ---@param self Reloader
+---@param record table
+---@return string version
+local function reinstate(self, record)
+  local target = ("/v1/sagas/%s/rollback"):format(url.escape(record.name))
+  return self.client:act(target, { version = record.version }).version
+end
+
+---@param self Reloader
 ---@param script Script
 ---@param record table?
 ---@return string? version if it has deployed one
 local function deploy_if_changed(self, script, record)
   local file, version = file_of(script), text.digest(script.bundle):sub(1, 16)
-  if record and record.file == file and record.file_version == version then return nil end
+  if record and record.file == file and record.file_version == version then
+    return record.retired and reinstate(self, record) or nil
+  end
   local lacking = self.own:find_unknown_service(script)
-  if lacking and record then exit.usage("%s", lacking) end -- the old version can at least start
+  if lacking and record and not record.retired then exit.usage("%s", lacking) end -- the old version can at least start
   local target = ("/v1/sagas/%s?file=%s"):format(url.escape(script.name), url.escape(file))
   self.client:request { method = "PUT", target = target, body = script.bundle }
   return version
 end
 
----@param self Reloader
----@param record table
----@return boolean
-local function has_lost_its_file(self, record)
-  local entry = record.file and self.loaded[self.folder .. "/" .. record.file]
-  return record.file ~= nil and not (entry and entry.script.problem)
-end
-
 ---@class Reload
 ---@field deployed { name: string, version: string }[]
 ---@field retired string[]
+---@field refused table<string, string> by saga: why its file is not deployed
 ---@field problems string[]
 
+---@param problem string?
+---@return Reload
+local function new_reload(problem)
+  return { deployed = json.array(), retired = json.array(), refused = {}, problems = { problem } }
+end
+
+---Retires a saga that no sound script declares, unless its file is there and broken.
+---@param self Reloader
+---@param record table
+---@param reload Reload
+local function settle_unclaimed(self, record, reload)
+  if not record.file or record.retired then return end
+  local entry = self.loaded[self.folder .. "/" .. record.file]
+  reload.refused[record.name] = entry and entry.script.problem
+  if reload.refused[record.name] then return end
+  self.client:request { method = "DELETE", target = "/v1/sagas/" .. url.escape(record.name) }
+  table.insert(reload.retired, record.name)
+end
+
+---@param self Reloader
+---@param found Script[]
+---@param reload Reload
+---@return boolean stored
+local function deploy_all(self, found, reload)
+  local current, stored = {}, true
+  reload.refused, reload.problems = {}, { self.conf_problem }
+  for _, record in ipairs(self.client:get("/v1/sagas", { retired = "true" }).sagas) do
+    current[record.name] = record
+  end
+  local chosen = choose(found, current, reload.problems)
+  for _, name in ipairs(names.sorted(chosen)) do
+    local worked, result = pcall(deploy_if_changed, self, chosen[name], current[name])
+    if not worked then
+      stored, reload.refused[name] = stored and result.status ~= exit.TROUBLE, message_of(result)
+      table.insert(reload.problems, reload.refused[name])
+    elseif result then
+      table.insert(reload.deployed, { name = name, version = result })
+    end
+  end
+  for _, name in ipairs(names.sorted(current)) do
+    if not chosen[name] then settle_unclaimed(self, current[name], reload) end
+  end
+  return stored
+end
+
+---A file that was broken may be endless, so the others are deployed before it is tried again.
 ---@param self Reloader
 ---@param snapshot Snapshot
 ---@return Reload
 local function apply(self, snapshot)
   reload_conf(self, snapshot)
-  local found, current = load_changed(self, snapshot), {}
-  local reload =
-    { deployed = json.array(), retired = json.array(), problems = { self.conf_problem } }
-  for _, record in ipairs(self.client:get("/v1/sagas").sagas) do
-    current[record.name] = record
-  end
-  local chosen, store_failed = choose(found, current, reload.problems), false
-  for _, name in ipairs(names.sorted(chosen)) do
-    local worked, result = pcall(deploy_if_changed, self, chosen[name], current[name])
-    store_failed = store_failed or not worked and result.status == exit.TROUBLE
-    if not worked then reload.problems[#reload.problems + 1] = message_of(result) end
-    if worked and result then table.insert(reload.deployed, { name = name, version = result }) end
-  end
-  for _, name in ipairs(names.sorted(current)) do
-    if not chosen[name] and has_lost_its_file(self, current[name]) then
-      self.client:request { method = "DELETE", target = "/v1/sagas/" .. url.escape(name) }
-      table.insert(reload.retired, name)
-    end
-  end
-  self.applied, self.seen = not store_failed and snapshot.whole or nil, nil -- else it is tried again
+  local reload = new_reload()
+  local stored = deploy_all(self, load_changed(self, snapshot, true), reload)
+  if reload.problems[1] then stored = deploy_all(self, load_changed(self, snapshot), reload) end
+  self.applied, self.seen = stored and snapshot.whole or nil, nil -- else it is tried again
   return reload
 end
 
@@ -168,7 +204,7 @@ end
 ---@return Reload
 local function reload_now(self)
   local worked, reload = pcall(function() return apply(self, take_snapshot(self.folder)) end)
-  if not worked then reload = { deployed = {}, retired = {}, problems = { message_of(reload) } } end
+  if not worked then reload = new_reload(message_of(reload)) end
   for _, saga in ipairs(reload.deployed) do
     text.log("INFO", ("saga '%s' is now version %s"):format(saga.name, saga.version))
   end
@@ -183,12 +219,17 @@ end
 ---@return integer status
 ---@return string body
 function Reloader:reload_all()
-  self.loaded = {}
-  local reload = self.folder and reload_now(self)
-    or { deployed = json.array(), retired = json.array(), problems = {} }
+  for _, entry in pairs(self.loaded) do
+    entry.signature = ""
+  end
+  local reload = self.folder and reload_now(self) or new_reload()
   local answer = { deployed = reload.deployed, retired = reload.retired }
   if not reload.problems[1] then return 200, json.encode(answer) end
   answer.status, answer.title, answer.code = 422, "Unprocessable Content", "bad_script"
+  answer.refused = {}
+  for name, problem in pairs(reload.refused) do
+    answer.refused[name] = text.mend(problem)
+  end
   answer.detail = text.mend(table.concat(reload.problems, "\n"))
   return 422, json.encode(answer)
 end
@@ -222,19 +263,13 @@ end
 ---Deploys the folder, and loads the stored versions that are current without a sound file.
 ---@return table[] sagas
 function Reloader:start()
-  local reload = self.folder and apply(self, take_snapshot(self.folder))
-    or { deployed = {}, problems = {} }
+  local reload = self.folder and apply(self, take_snapshot(self.folder)) or new_reload()
   local sagas, fresh = self.client:get("/v1/sagas").sagas, {}
   for _, saga in ipairs(reload.deployed) do
     fresh[saga.name] = true
   end
   for _, saga in ipairs(sagas) do
-    if not fresh[saga.name] then
-      self.client:act(
-        ("/v1/sagas/%s/rollback"):format(url.escape(saga.name)),
-        { version = saga.version }
-      )
-    end
+    if not fresh[saga.name] then reinstate(self, saga) end
   end
   report(self, reload.problems)
   return sagas

@@ -5,6 +5,7 @@ local complete = require "skald.repl.complete"
 local editor = require "skald.editor"
 local evaluator = require "skald.repl.evaluator"
 local hosting = require "skald.cli.hosting"
+local now = require("skald.text").now
 local server = require "skald.cli.server"
 local session = require "skald.cli.session"
 local settings = require "skald.cli.settings"
@@ -15,6 +16,7 @@ local verbs = require "skald.repl.verbs"
 local command = {}
 
 local SIGINT = 2
+local TICK_MS = require("skald.cli.reloader").TICK_MS
 
 ---@return string?
 local function history_file()
@@ -37,6 +39,7 @@ end
 local function connect(flags, folder, keep)
   if flags.server or has_owner(flags) then
     local client = keep(session.open(flags, settings.load(flags)))
+    client:get "/v1/sagas" -- to fail now if there is no server
     system.catch_signals()
     return "attached to the server of " .. (flags.server or client.database)
   end
@@ -47,6 +50,17 @@ local function connect(flags, folder, keep)
   local sagas, listener =
     server.start(own, flags, folder, { address = address or "127.0.0.1:0", attended = true })
   return ("serving %s on %s"):format(style.summary(sagas, "saga"), listener.url)
+end
+
+---A server in this process must reload also while the user's code runs.
+---@param client Session
+local function keep_reloading(client)
+  local ticked_at = 0
+  function evaluator.meanwhile()
+    if math.abs(now() - ticked_at) < TICK_MS then return end
+    client:tick()
+    ticked_at = now()
+  end
 end
 
 ---Reads lines until they are a whole chunk.
@@ -93,8 +107,11 @@ function command.repl(flags, folder)
     print(style.plain(("Skald %s, %s. Try help()."):format(system.version, greeting)))
   end
 
-  local leaving, failed = nil, false
-  globals = verbs.globals(client, function(status) leaving = math.tointeger(status) or 0 end)
+  keep_reloading(client)
+  local leaving, status, failed = false, nil, false
+  globals = verbs.globals(client, function(given)
+    leaving, status = true, math.tointeger(given or "")
+  end)
   while not leaving do
     local text = read_chunk(lines)
     if not text then break end
@@ -104,7 +121,7 @@ function command.repl(flags, folder)
     if signal and signal ~= SIGINT then return 128 + signal end
     system.forget_interrupt()
   end
-  return leaving or (failed and not interactive and 1 or 0)
+  return status or (failed and not interactive and 1 or 0)
 end
 
 return command

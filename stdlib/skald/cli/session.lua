@@ -247,7 +247,7 @@ function Session:request(request)
   end
   if status < 300 then return answer, body end
   local exit_status = (status >= 500 or status == 429) and exit.TROUBLE or exit.USAGE
-  error { status = exit_status, message = answer.detail or body, code = answer.code }
+  error { status = exit_status, message = answer.detail or body, code = answer.code, answer = answer }
 end
 
 ---@param path string

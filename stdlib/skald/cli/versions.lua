@@ -119,9 +119,9 @@ end
 ---@param old string?
 ---@param new string?
 local function print_diff(client, versions, old, new)
-  for i, version in ipairs(versions) do
+  for _, version in ipairs(versions) do
     if version.current then
-      old, new = old or versions[i + 1] and versions[i + 1].version, new or version.version
+      old, new = old or version.replaced, new or version.version
     end
   end
   if not (old and new) then exit.usage "there is no earlier version to compare with" end
@@ -203,6 +203,7 @@ local function list_matching(client, flags)
       after = story.present(page.next)
     until not after
   end
+  if not matching[1] then client:get(("/v1/sagas/%s/versions"):format(url.escape(flags.saga))) end -- a typo?
   return matching
 end
 
@@ -237,7 +238,7 @@ function command.migrate(flags, name)
   local client <close> = session.open_to_act(flags)
   local one = name and client:get("/v1/runs/" .. client:find_run(name))
   local fields =
-    options.merge(target.of(client, one and one.saga or flags.saga), { dry_run = flags["dry-run"] })
+    options.merge(target.of(client, one or { saga = flags.saga }), { dry_run = flags["dry-run"] })
   local results, refused = json.array(), 0
   for i, run in ipairs(one and { one } or list_matching(client, flags)) do
     if system.await_signal(0) then exit.with(130, "stopped after %s", style.count(i - 1, "run")) end

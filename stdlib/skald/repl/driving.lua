@@ -24,8 +24,7 @@ local check_start = options.record {
   end,
 }
 
----@type table<string, string|false> by run: the script that it was started from, or false if it was typed
-local origins = {}
+local check_release = options.record { latest = options.boolean }
 
 ---@param client Session
 ---@param flags table?
@@ -51,14 +50,27 @@ end
 ---@param client Session
 ---@param run table
 ---@param action "step"|"continue"
+---@param given table? the user's options
 ---@param fields table?
 ---@return table
-local function release(client, run, action, fields)
+local function release(client, run, action, given, fields)
+  if not runs.is_run(run) then exit.usage("call it on a run with a colon, as in r:%s()", action) end
   local seen = #client:get("/v1/runs/" .. run.id .. "/journal").events
-  local newest = origins[run.id] ~= false
-      and target.of(with_flags(client, { to = origins[run.id] }), run.saga)
-    or nil
-  client:act(("/v1/runs/%s/%s"):format(run.id, action), options.merge(fields, newest))
+  local stays = check_release(given or {}, { label = action }).latest == false
+  local path = ("/v1/runs/%s/%s"):format(run.id, action)
+  local taken, problem = pcall(
+    function()
+      client:act(
+        path,
+        options.merge(fields, not stays and target.of(with_flags(client), run) or nil)
+      )
+    end
+  )
+  if not taken and type(problem) == "table" and not stays and run.next then
+    problem.message = problem.message
+      .. "\nwith { latest = false } it goes on with the code that it has"
+  end
+  if not taken then error(problem, 0) end
   return watch(client, run, seen)
 end
 
@@ -98,7 +110,8 @@ function driving.verbs(client, globals, saga)
         )
       )
       globals.last_run = run -- there even if Ctrl-C keeps it from being returned
-      if how.stepping and script.bundle then origins[run.id] = script.path or false end
+      target.origins[run.id] = script.bundle
+        and function() return resolve(script.path or typed.newest[script.name]).bundle end
       if not how.follows then return run end
       print(style.paint("bold", run.saga) .. " " .. style.paint("dim", run.id))
       return watch(client, run)
@@ -113,10 +126,11 @@ function driving.verbs(client, globals, saga)
     )
   end
 
-  function verbs.step(run) return release(client, run, "step") end
-  function verbs.fail(run, kind) return release(client, run, "step", { fail = kind or "rejected" }) end
-  function verbs.continue(run) return release(client, run, "continue") end
-
+  function verbs.step(run, given) return release(client, run, "step", given) end
+  function verbs.continue(run, given) return release(client, run, "continue", given) end
+  function verbs.fail(run, kind, given)
+    return release(client, run, "step", given, { fail = kind or "rejected" })
+  end
   return verbs
 end
 

@@ -22,7 +22,8 @@ local function compile(text, globals)
   if expression then return expression end
   local statement, problem = load(text, CHUNK_NAME, "t", globals)
   if statement then
-    return load(text:gsub("^(%s*)local%s", "%1"), CHUNK_NAME, "t", globals) or statement
+    local lasting = text:gsub("^(%s*local%s+[%w_]+)%s*<const>", "%1 "):gsub("^(%s*)local%s", "%1")
+    return load(lasting, CHUNK_NAME, "t", globals) or statement
   end
   return nil, problem, problem:find "<eof>$" ~= nil or expression_problem:find "<eof>$" ~= nil
 end
@@ -31,11 +32,15 @@ end
 ---@return boolean
 function evaluator.is_unfinished(text) return select(3, compile(text)) or false end
 
--- Only the user's own code is broken off. A verb notices Ctrl-C itself, and tidies up.
+---Called now and then while the user's own code runs.
+function evaluator.meanwhile() end
+
+-- Only the user's own code is broken into. A verb notices Ctrl-C itself, and tidies up.
 local function check_interrupt()
-  if not system.await_signal(0) then return end
+  local is_users = debug.getinfo(2, "S").source:sub(1, 2) ~= "=["
+  if not system.await_signal(0) then return is_users and evaluator.meanwhile() end
   debug.sethook(check_interrupt, "", 1) -- so that a pcall around the loop does not save it
-  if debug.getinfo(2, "S").source:sub(1, 2) ~= "=[" then error { message = "interrupted" } end
+  if is_users then error { message = "interrupted" } end
 end
 
 ---Makes the running coroutine stop at Ctrl-C.

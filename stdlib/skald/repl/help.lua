@@ -24,12 +24,15 @@ This is Lua. A run can be given as itself, its id or its business key; options g
 _ is the last value, and last_run the last run started. Tab completes, Ctrl-C stops a loop or a wait,
 and Ctrl-D or exit() leaves. help("retry") lists a verb's options.]]
 
+local ONLY_IN_OVERVIEW = " run start wait stepping step fail continue service saga exit help "
+
 ---@param name string?
 return function(name)
-  if not name then return print(OVERVIEW) end
-  local command = commands.by_name[tostring(name):gsub("_", "-")]
+  if type(name) ~= "string" or ONLY_IN_OVERVIEW:find(" " .. name .. " ", 1, true) then
+    return print(OVERVIEW)
+  end
+  local command = commands.by_name[name:gsub("_", "-")]
     or exit.usage("there is no help on '%s'%s", name, names.hint(name, commands.by_name))
-  if command.name == "run" then return print(OVERVIEW) end
   print(("%s(%s): %s"):format(name, command.operands:gsub(" ", ", "), command.about))
   for flag in command.flags:gmatch "%S+" do
     if not commands.OF_THE_SESSION[flag] then

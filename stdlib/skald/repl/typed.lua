@@ -12,6 +12,9 @@ local url = require "skald.url"
 
 local typed = {}
 
+---@type table<string, TypedSaga> by name: the one that was typed last
+typed.newest = {}
+
 local FILE = "repl.lua"
 
 -- Every script has these. The REPL's own Lua must not get the sandbox's changes, so they are listed.
@@ -83,8 +86,11 @@ function Saga:__tostring() return ("saga '%s'"):format(self.name) end
 ---@param name string
 ---@return string?
 local function find_declaration(chunk, name)
-  local from, to =
-    chunk:find("%f[%w_]saga%s*%(?%s*[\"']" .. name:gsub("%p", "%%%0") .. "[\"']%s*%)?")
+  local opening = "%f[%w_]saga%s*%(?%s*[\"']" .. name:gsub("%p", "%%%0") .. "[\"']%s*%)?"
+  local from, to = chunk:find(opening)
+  if to and chunk:find(opening, to) then
+    exit.usage("saga '%s' is named twice in one entry; type each by itself", name)
+  end
   for ends in chunk:gmatch("()[})]", (to or #chunk) + 1) do
     if load("return " .. chunk:sub(from, ends)) then return chunk:sub(from, ends) end
   end
@@ -157,7 +163,9 @@ function typed.saga_module(client)
       local declare = nodes.saga(name)
       return function(given)
         declare(given) -- for its errors
-        return setmetatable({ name = name, text = find_declaration(evaluator.text, name) }, Saga)
+        typed.newest[name] =
+          setmetatable({ name = name, text = find_declaration(evaluator.text, name) }, Saga)
+        return typed.newest[name]
       end
     end,
     __index = getmetatable(require "saga").__index,

@@ -43,7 +43,10 @@ local function run(main, read, print)
     if loading[file] then error(("module '%s' requires itself"):format(name), 0) end
     loading[file] = true
     local module = source.compile(file, text, globals)(name)
-    modules[name], loading[file] = module == nil or module, nil
+    if module == nil then
+      error(("%s:1: the module returns nothing; is it empty or cut short?"):format(file), 0)
+    end
+    modules[name], loading[file] = module, nil
     return modules[name]
   end
 
