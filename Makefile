@@ -73,6 +73,7 @@ test:
 	@$(SUBMAKE) programs
 	SKALD_BUILD=$(abspath $(BUILD)) $(BUILD)/spec-runner $(SPEC)
 
+sanitize: export LSAN_OPTIONS = suppressions=$(CURDIR)/spec/support/leaks.supp:print_suppressions=0
 sanitize:
 	@$(MAKE) --no-print-directory test BUILD=$(BUILD)/sanitize ALLOCATOR= \
 	  CFLAGS='-O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all'

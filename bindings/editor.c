@@ -113,6 +113,7 @@ static int editor_read(lua_State *L) {
   bool has_line;
   if (editor->line) {
     int count;
+    el_set(editor->line, EL_PREP_TERM, 1); // or a key that follows the prompt at once is cooked
     has_line = lua_pushstring(L, el_gets(editor->line, &count)) != NULL;
   } else {
     luaL_Buffer text;

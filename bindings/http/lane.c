@@ -132,6 +132,7 @@ Lane *lane_new(struct event_base *base, void (*finished)(CURL *, CURLcode)) {
 
 void lane_free(Lane *lane) {
   curl_multi_cleanup(lane->multi);
+  // NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it misreads uthash
   while (lane->sockets) forget_socket(lane, lane->sockets);
   event_free(lane->timer);
   free(lane);

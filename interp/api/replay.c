@@ -135,9 +135,10 @@ static void earn_credit(Replay *replay, int64_t now) {
 static void retry_some(Replay *replay) {
   const Letter *letters = (const Letter *)replay->request.rows.data;
   size_t count = replay->request.rows.size / sizeof *letters;
-  for (; replay->taken < count && replay->credit >= 1 && replay->in_flight < MAX_IN_FLIGHT;
-       replay->credit--)
+  while (replay->taken < count && replay->credit >= 1 && replay->in_flight < MAX_IN_FLIGHT) {
     retry_letter(replay, &letters[replay->taken++]);
+    replay->credit--;
+  }
   if (replay->taken == count) read_letters(replay);
 }
 

@@ -26,7 +26,7 @@ bool slice_next_entry(Slice *list, Slice *entry) {
 
 void buffer_grow(Buffer *buffer, size_t extra) {
   size_t needed = buffer->size + extra + 1;
-  if (needed <= buffer->capacity) return;
+  if (buffer->data && needed <= buffer->capacity) return;
   size_t doubled = buffer->capacity ? buffer->capacity * 2 : SMALLEST_BUFFER;
   buffer->capacity = needed > doubled ? needed : doubled;
   buffer->data = must(realloc(buffer->data, buffer->capacity));

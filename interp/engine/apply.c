@@ -208,6 +208,7 @@ static void apply_rollback(RunState *state, const Event *event) {
 
 // Takes an instance out of the tree, with the groups that were reached only through it.
 static void forget(RunState *state, Instance *instance) {
+  // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): it misreads uthash
   HASH_DEL(state->instances, instance);
   Instance *parent = instance->path.size ? state_find(state, parent_path(instance->path)) : NULL;
   if (parent && --parent->children_reached == 0) forget(state, parent);

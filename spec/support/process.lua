@@ -104,6 +104,16 @@ function process.spawn(program, words)
   return child
 end
 
+-- Runs a shell command on a pseudo-terminal.
+function process.spawn_on_terminal(command, cwd, env)
+  env = env or {}
+  env.TERM = "xterm"
+  return process.spawn(
+    "script",
+    { "-qec", command, "/dev/null", cwd = cwd, env = env, keep_stdin = true }
+  )
+end
+
 function process.run(program, words) return process.spawn(program, words):wait() end
 
 -- A temporary folder, where commands run.

@@ -113,14 +113,7 @@ describe("the command line", function()
     it("draws a live, coloured trace on a terminal, where users' text stays text", function()
       p.mock:on("/b", "hold")
       local command = process.SKALD .. " run sagas/test.lua"
-      local terminal = process.spawn("script", {
-        "-qec",
-        command,
-        "/dev/null",
-        cwd = p.folder.path,
-        env = { TERM = "xterm" },
-        keep_stdin = true,
-      })
+      local terminal = process.spawn_on_terminal(command, p.folder.path)
       terminal:await_output "\27%[32m✓ ok +\27%[0m \27%[1ma.*\27%[0m b"
       p.mock:await_call("/b").release { 400, { message = "\27[2Jgone\u{202e}" } }
       assert.equal(1, terminal:wait().status)

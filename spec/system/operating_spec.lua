@@ -282,14 +282,7 @@ describe("the operator's commands", function()
     end
     p.mock:on("/undo-b", 200)
     local command = "exec " .. process.SKALD .. " dead-letters replay --rate 0.01"
-    local terminal = process.spawn("script", {
-      "-qec",
-      command,
-      "/dev/null",
-      cwd = p.folder.path,
-      env = { TERM = "xterm" },
-      keep_stdin = true,
-    })
+    local terminal = process.spawn_on_terminal(command, p.folder.path)
     terminal:await_output "█.*░.* 1 of 4 replayed"
     terminal.stdin:write "\3"
     assert.equal(130, terminal:wait().status)

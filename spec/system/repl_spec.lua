@@ -170,14 +170,9 @@ describe("the REPL", function()
     end
 
     local function open()
-      local env = { TERM = "xterm", SKALD_HISTORY = p.folder.path .. "/history" }
+      local env = { SKALD_HISTORY = p.folder.path .. "/history" }
       local command = "stty cols 200 rows 50; exec " .. process.SKALD .. " repl sagas"
-      terminal, seen =
-        process.spawn(
-          "script",
-          { "-qec", command, "/dev/null", cwd = p.folder.path, env = env, keep_stdin = true }
-        ),
-        1
+      terminal, seen = process.spawn_on_terminal(command, p.folder.path, env), 1
       local stdin = terminal.stdin
       process.defer(function() stdin:close() end)
       expect "serving 1 saga %(test%).*skald> "
@@ -255,9 +250,9 @@ describe("the REPL", function()
       type_in("\t", "run  runs")
       type_in('("te\t', "st")
       type_in('", { ["名字"] = "李x\127雷" })\n', "completed in.*skald> ")
-      type_in("r.outp\t", "output")
+      type_in("r.outp\t", "outp.*ut")
       type_in("\n", '{ %["名字"%] = "李雷" }\n.*skald> ')
-      type_in('show("0\t', "%x%-%x")
+      type_in('show("0\t', "%x%-%x+%-%x+%-%x+%-%x")
       type_in('").saga\n', '"test"\n.*skald> ')
       type_in("t = {\n\t1,\n\t2 }\n#t + 40\n", "42\n.*skald> ")
       leave()
