@@ -1,5 +1,6 @@
 // See operation.h.
 #include "api/operation.h"
+#include "base/text.h"
 
 #include "api/problem.h"
 #include "api/view.h"
@@ -22,6 +23,7 @@ void operation_reply(Operation *operation, int status) {
   buffer_free(&operation->key);
   buffer_free(&operation->path);
   buffer_free(&operation->argument);
+  for (size_t i = 0; i < COUNT_OF(operation->further); i++) buffer_free(&operation->further[i]);
   buffer_free(&operation->out);
   free(operation);
 }
@@ -80,6 +82,29 @@ Operation *operation_answered(StoreRequest *request) {
   if (request->result == STORE_OK) return operation;
   operation_refuse_watch(operation, WATCH_FAILED, NULL, request->error.data);
   return NULL;
+}
+
+enum { MAX_KEY_BYTES = 255 };
+
+// The header is bare, or a quoted string with backslash escapes (RFC 8941).
+static bool unquote_key(const char *header, Buffer *key) {
+  size_t size = strlen(header);
+  bool quoted = size >= 2 && header[0] == '"' && header[size - 1] == '"';
+  buffer_add_text(key, "");
+  for (size_t i = quoted; i < size - quoted; i++) {
+    if (quoted && header[i] == '\\' && (header[i + 1] == '"' || header[i + 1] == '\\')) i++;
+    if ((unsigned char)header[i] < ' ') return false;
+    buffer_add_char(key, header[i]);
+  }
+  return key->size > 0 && key->size <= MAX_KEY_BYTES && text_is_utf8(buffer_slice(key));
+}
+
+bool operation_read_key(Operation *operation) {
+  const char *header = operation->request->idempotency_key;
+  if (!header || unquote_key(header, &operation->key)) return true;
+  operation_refuse(operation, 400, "bad_key",
+                   "a key is 1 to %d bytes of UTF-8 with no control characters", MAX_KEY_BYTES);
+  return false;
 }
 
 bool operation_read_body(Operation *operation, const char *reader) {

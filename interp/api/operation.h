@@ -11,7 +11,7 @@
 typedef struct Operation {
   Api *api;
   ApiRequest *request;
-  Buffer argument; // the decoded "*" segment of the route
+  Buffer argument, further[2]; // the decoded "*" segments of the route
   struct evkeyvalq query;
 
   // For handlers that answer later:
@@ -22,7 +22,7 @@ typedef struct Operation {
   int64_t after_seq, last_seq;
   json_object *fields; // of the body
   Message message;
-  Buffer key;  // a start's, or a replay's in the store
+  Buffer key;  // a start's or a signal's, or a replay's in the store
   Buffer path; // a callback's
   Buffer out;
 
@@ -62,6 +62,7 @@ Slice operation_parameter(const Operation *operation, const char *name);
 bool operation_read_count(Operation *operation, const char *name, int64_t low, int64_t high,
                           int64_t *value);
 bool operation_read_wait(Operation *operation); // into `watch`
+bool operation_read_key(Operation *operation);  // Idempotency-Key into `key`
 bool operation_read_id(Operation *operation);   // `argument` into `id`
 
 // Into `fields`, as the function `reader` of stdlib/skald/sandbox/bodies.lua gives them.
@@ -79,7 +80,7 @@ bool operation_may_deploy(Operation *operation);
 void reloads_turn_away(Api *api);
 void calls_abandon(Api *api);
 
-// The handlers, in start.c, look.c, act.c, letters.c, versions.c and by_hand.c.
+// The handlers, in start.c, look.c, act.c, signal.c, letters.c, versions.c and by_hand.c.
 void start_deployed(Operation *operation);
 void start_from_source(Operation *operation);
 void look_at_run(Operation *operation);
@@ -89,6 +90,8 @@ void list_sagas(Operation *operation);
 void look_at_server(Operation *operation);
 void look_at_health(Operation *operation);
 void take_callback(Operation *operation);
+void signal_run(Operation *operation);
+void signal_run_by_key(Operation *operation);
 void cancel_run(Operation *operation);
 void retry_run(Operation *operation);
 void skip_step(Operation *operation);

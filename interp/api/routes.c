@@ -20,6 +20,8 @@ static const Route ROUTES[] = {
     {"GET", "/v1/runs", list_runs, {"saga", "status", "key", "after", "limit"}},
     {"POST", "/v1/runs", start_from_source, {"wait", "notify", "stepping"}, .deploys = true},
     {"POST", "/v1/callbacks/*", take_callback},
+    {"POST", "/v1/runs/*/signals/*", signal_run, {"wait"}},
+    {"POST", "/v1/sagas/*/runs/*/signals/*", signal_run_by_key, {"wait"}},
     {"POST", "/v1/runs/*/cancel", cancel_run, {"wait"}},
     {"POST", "/v1/runs/*/retry", retry_run, {"wait"}},
     {"POST", "/v1/runs/*/skip", skip_step, {"wait"}},
@@ -47,11 +49,13 @@ static const Route ROUTES[] = {
     {"GET", "/healthz", look_at_health},
 };
 
+enum { MAX_ARGUMENTS = 3 };
+
 static bool matches(const char *pattern, const char *target, Slice *argument) {
   for (; *pattern; pattern++) {
     if (*pattern == '*') {
       *argument = (Slice){target, strcspn(target, "/?")};
-      target += argument->size;
+      target += argument++->size;
     } else if (*pattern != *target++) {
       return false;
     }
@@ -59,13 +63,13 @@ static bool matches(const char *pattern, const char *target, Slice *argument) {
   return *target == '\0' || *target == '?';
 }
 
-static void decode_argument(Operation *operation, Slice escaped) {
-  buffer_add_slice(&operation->argument, escaped);
+static void decode_argument(Buffer *argument, Slice escaped) {
+  buffer_add_slice(argument, escaped);
   Slice decoded;
-  char *text = must(evhttp_uridecode(operation->argument.data, 0, &decoded.size));
+  char *text = must(evhttp_uridecode(argument->data, 0, &decoded.size));
   decoded.data = text;
-  buffer_truncate(&operation->argument, 0);
-  buffer_add_slice(&operation->argument, decoded);
+  buffer_truncate(argument, 0);
+  buffer_add_slice(argument, decoded);
   free(text);
 }
 
@@ -92,9 +96,11 @@ static bool read_query(Operation *operation, const Route *route) {
   return true;
 }
 
-static void follow(Operation *operation, const Route *route, Slice argument) {
+static void follow(Operation *operation, const Route *route, const Slice *arguments) {
   if (route->deploys && !operation_may_deploy(operation)) return;
-  decode_argument(operation, argument);
+  decode_argument(&operation->argument, arguments[0]);
+  for (size_t i = 1; i < MAX_ARGUMENTS && arguments[i].data; i++)
+    decode_argument(&operation->further[i - 1], arguments[i]);
   if (read_query(operation, route)) route->handle(operation);
 }
 
@@ -105,11 +111,11 @@ void api_handle(Api *api, ApiRequest *request) {
   TAILQ_INIT(&operation->query);
   const char *other_method = NULL;
   for (const Route *route = ROUTES; route < ROUTES + COUNT_OF(ROUTES); route++) {
-    Slice argument = ABSENT;
+    Slice arguments[MAX_ARGUMENTS] = {0};
     if (route->internal && !request->is_local) continue;
-    if (!matches(route->pattern, request->target, &argument)) continue;
+    if (!matches(route->pattern, request->target, arguments)) continue;
     if (strcmp(route->method, request->method) == 0) {
-      follow(operation, route, argument);
+      follow(operation, route, arguments);
       return;
     }
     other_method = route->method;

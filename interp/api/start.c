@@ -4,8 +4,6 @@
 
 #include <stdlib.h>
 
-enum { MAX_KEY_BYTES = 255 };
-
 // A start that cannot be taken now. It may repeat one that was taken before its saga changed.
 typedef struct {
   Operation *operation;
@@ -16,29 +14,11 @@ typedef struct {
   StoreRequest lookup;
 } Refusal;
 
-// The header is bare, or a quoted string with backslash escapes (RFC 8941).
-static bool unquote_key(const char *header, Buffer *key) {
-  size_t size = strlen(header);
-  bool quoted = size >= 2 && header[0] == '"' && header[size - 1] == '"';
-  buffer_add_text(key, "");
-  for (size_t i = quoted; i < size - quoted; i++) {
-    if (quoted && header[i] == '\\' && (header[i + 1] == '"' || header[i + 1] == '\\')) i++;
-    if ((unsigned char)header[i] < ' ') return false;
-    buffer_add_char(key, header[i]);
-  }
-  return key->size > 0 && key->size <= MAX_KEY_BYTES && text_is_utf8(buffer_slice(key));
-}
-
-// Prepares the operation's watch, and reads the business key into `operation->key`.
+// Prepares the operation's watch, and reads the business key.
 static bool begin_start(Operation *operation) {
-  const char *header = operation->request->idempotency_key;
   operation->starts = true;
   operation->watch.done = operation_reply_with_run;
-  if (!header || unquote_key(header, &operation->key)) return operation_read_wait(operation);
-  operation_refuse(operation, 400, "bad_key",
-                   "a business key is 1 to %d bytes of UTF-8 with no control characters",
-                   MAX_KEY_BYTES);
-  return false;
+  return operation_read_key(operation) && operation_read_wait(operation);
 }
 
 static void conclude_refusal(StoreRequest *lookup) {

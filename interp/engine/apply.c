@@ -122,6 +122,7 @@ static void change_track(RunState *state, Track *track, const Event *event) {
     break;
   case EVENT_OUTPUT_COMPUTED: track->is_output = true; // fall through
   case EVENT_ATTEMPT_SUCCEEDED:
+  case EVENT_SIGNAL_CONSUMED:
   case EVENT_SLEEP_ENDED: finish_track(state, track, event->result); break;
   case EVENT_ATTEMPT_FAILED:
     track->failures[event->failure.kind]++;
@@ -138,6 +139,7 @@ static void change_track(RunState *state, Track *track, const Event *event) {
     track->stage = STAGE_IDLE;
     break;
   case EVENT_ATTEMPT_DEFERRED: pause_track(state, track, event, STAGE_DEFERRED); break;
+  case EVENT_WAIT_STARTED:
   case EVENT_SLEEP_STARTED: pause_track(state, track, event, STAGE_SLEEPING); break;
   case EVENT_CALLBACK_RECEIVED: keep_callback(state, track, event); break;
   case EVENT_STEP_PAUSED: track->stage = STAGE_PAUSED; break;
@@ -225,6 +227,26 @@ static void apply_migration(RunState *state, const Event *event) {
   }
 }
 
+static void keep_signal(RunState *state, const Event *event) {
+  Arena *arena = &state->arena;
+  Signal *signal = arena_allocate(arena, sizeof *signal);
+  *signal = (Signal){arena_copy(arena, event->signal), arena_copy(arena, event->input), event->at,
+                     .key = arena_copy(arena, event->key)};
+  DL_APPEND(state->kept_signals, signal);
+  state->kept_signal_count++;
+  if (signal->key.data)
+    HASH_ADD_KEYPTR(hh, state->signals_by_key, signal->key.data, signal->key.size, signal);
+}
+
+static void consume_signal(RunState *state, const Event *event) {
+  Signal *signal = state->kept_signals;
+  while (signal && !slice_equal(signal->name, event->signal)) signal = signal->next;
+  if (!signal) return;
+  DL_DELETE(state->kept_signals, signal);
+  state->kept_signal_count--;
+  apply_to_step(state, event);
+}
+
 static void apply_start(RunState *state, const Event *event) {
   Arena *arena = &state->arena;
   state->saga = arena_copy(arena, event->saga);
@@ -250,6 +272,8 @@ void state_apply(RunState *state, const Event *event) {
     state->ended_at = event->at;
     break;
   case EVENT_RUN_MIGRATED: apply_migration(state, event); break;
+  case EVENT_SIGNAL_RECEIVED: keep_signal(state, event); break;
+  case EVENT_SIGNAL_CONSUMED: consume_signal(state, event); break;
   case EVENT_STEPPING_ENDED: state->stepping = false; break;
   case EVENT_LOGGED:
   case EVENT_CALLBACK_IGNORED: break;

@@ -30,6 +30,9 @@ static const char *const TYPE_NAMES[EVENT_TYPE_COUNT] = {
     [EVENT_STEP_PAUSED] = "step_paused",
     [EVENT_STEP_RELEASED] = "step_released",
     [EVENT_STEPPING_ENDED] = "stepping_ended",
+    [EVENT_SIGNAL_RECEIVED] = "signal_received",
+    [EVENT_WAIT_STARTED] = "wait_started",
+    [EVENT_SIGNAL_CONSUMED] = "signal_consumed",
 };
 
 // The forms up to NAME are numbers; the rest are slices.
@@ -73,6 +76,7 @@ static const Field FIELDS[] = {
     {"owed", offsetof(Event, owed), HIDDEN},
     {"call", offsetof(Event, call), HIDDEN},
     {"stepping", offsetof(Event, stepping), FLAG},
+    {"signal", offsetof(Event, signal), TEXT},
 };
 
 static int64_t get_number(const Event *event, const Field *field) {

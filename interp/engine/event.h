@@ -35,6 +35,9 @@ typedef enum {
   EVENT_STEP_PAUSED,       // path, phase: a stepping run stands before this attempt
   EVENT_STEP_RELEASED,     // path, phase, by; the kind that its first call is to fail with
   EVENT_STEPPING_ENDED,    // by
+  EVENT_SIGNAL_RECEIVED,   // signal, key, input
+  EVENT_WAIT_STARTED,      // path; wake_at, when it times out
+  EVENT_SIGNAL_CONSUMED,   // path, signal, result: the oldest of that name that was kept
   EVENT_TYPE_COUNT
 } EventType;
 
@@ -73,7 +76,8 @@ typedef struct {
   Slice data; // JSON
   AlertLevel alert;
   int64_t degraded, stepping;
-  Slice owed; // NUL-terminated paths, for those who look at a run without its plan
+  Slice owed;   // NUL-terminated paths, for those who look at a run without its plan
+  Slice signal; // its name
 } Event;
 
 void event_encode(Buffer *journal, const Event *event);

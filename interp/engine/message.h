@@ -1,4 +1,4 @@
-// What reaches a run from outside: a participant's callback, or an operator's action.
+// What reaches a run from outside: a participant's callback, a signal, or an operator's action.
 #pragma once
 
 #include "engine/runner.h"
@@ -10,7 +10,8 @@ typedef enum {
   MESSAGE_SKIP,
   MESSAGE_MIGRATE,
   MESSAGE_STEP,
-  MESSAGE_CONTINUE
+  MESSAGE_CONTINUE,
+  MESSAGE_SIGNAL
 } MessageKind;
 
 typedef struct Message {
@@ -29,9 +30,12 @@ typedef struct Message {
   bool dry_run;         // only say whether it could be
   FailureKind injected; // for a step
 
+  Slice signal, signal_key; // its name, and its key if any; the payload is `data`
+
   // The answer:
   enum { MESSAGE_PENDING, MESSAGE_TAKEN, MESSAGE_IGNORED, MESSAGE_REFUSED } fate;
-  Buffer refusal; // why
+  Buffer refusal;    // why; the runner writes it beforehand for a signal that does not fit the saga
+  const char *fault; // if the message is to blame and not the run's state: the code of the error
   struct Message *next;
 } Message;
 

@@ -3,9 +3,7 @@
 
 #include <openssl/crypto.h>
 
-static void refuse(Message *message, const char *format, ...) PRINTF_LIKE(2, 3);
-
-static void refuse(Message *message, const char *format, ...) {
+void refuse_message(Message *message, const char *format, ...) {
   va_list arguments;
   va_start(arguments, format);
   buffer_vprintf(&message->refusal, format, arguments);
@@ -38,7 +36,7 @@ static bool is_late(const Turn *turn, const Track *track, const Message *message
 static void take_callback(Turn *turn, Message *message) {
   const Node *node = plan_find(turn->plan, message->path);
   if (!node || !is_genuine(turn, message)) {
-    refuse(message, "this is not a callback URL that Skald has given out");
+    refuse_message(message, "this is not a callback URL that Skald has given out");
     return;
   }
   bool late = is_late(turn, track_of(turn, node, message->phase), message);
@@ -62,13 +60,14 @@ static void emit_action(Turn *turn, EventType type, const Message *message, Slic
 static void take_cancel(Turn *turn, Message *message) {
   const RunState *state = turn->state;
   if (state->ended_at) {
-    refuse(message, "the run has ended: it is %s", STATUS_NAMES[state_status(state)]);
+    refuse_message(message, "the run has ended: it is %s", STATUS_NAMES[state_status(state)]);
   } else if (state->failure.kind == FAILURE_CANCELLED) {
     message->fate = MESSAGE_IGNORED;
   } else if (is_stopping(turn)) {
-    refuse(message, "the run is rolling back already");
+    refuse_message(message, "the run is rolling back already");
   } else if (is_past_pivot(turn)) {
-    refuse(message, "the run may have passed its point of no return, so it can only go forward");
+    refuse_message(message,
+                   "the run may have passed its point of no return, so it can only go forward");
   } else {
     emit_action(turn, EVENT_CANCEL_REQUESTED, message, ABSENT, PHASE_NONE);
     Slice why = message->reason.data ? message->reason : SLICE("an operator cancelled the run");
@@ -98,16 +97,17 @@ static bool can_retry_or_skip(const Turn *turn, Message *message) {
   }
   bool skips = message->kind == MESSAGE_SKIP;
   if (meant == 0 && message->path.data)
-    refuse(message, "the step '%.*s' is not a dead letter%s", SLICE_ARGS(message->path),
-           skips ? ", and is not waiting" : "");
+    refuse_message(message, "the step '%.*s' is not a dead letter%s", SLICE_ARGS(message->path),
+                   skips ? ", and is not waiting" : "");
   else if (meant == 0)
-    refuse(message, "the run has no dead letter: it is %s%s",
-           STATUS_NAMES[state_status(turn->state)],
-           skips && !turn->state->ended_at ? "; to skip a step that is waiting, name it" : "");
+    refuse_message(
+        message, "the run has no dead letter: it is %s%s", STATUS_NAMES[state_status(turn->state)],
+        skips && !turn->state->ended_at ? "; to skip a step that is waiting, name it" : "");
   else if (meant > 1 && skips)
-    refuse(message, "the run has %d dead letters; name the step to skip", meant);
+    refuse_message(message, "the run has %d dead letters; name the step to skip", meant);
   else if (ready == 0)
-    refuse(message, "the step is being tried at this moment; ask again when that attempt is over");
+    refuse_message(message,
+                   "the step is being tried at this moment; ask again when that attempt is over");
   return message->fate != MESSAGE_REFUSED;
 }
 
@@ -122,12 +122,12 @@ static void retry_or_skip(Turn *turn, const Message *message) {
 static bool can_step(const Turn *turn, Message *message) {
   const RunState *state = turn->state;
   if (state->ended_at)
-    refuse(message, "the run has ended: it is %s", STATUS_NAMES[state_status(state)]);
+    refuse_message(message, "the run has ended: it is %s", STATUS_NAMES[state_status(state)]);
   else if (!state->stepping)
-    refuse(message, "the run is not being stepped through");
+    refuse_message(message, "the run is not being stepped through");
   else if (message->kind == MESSAGE_STEP && !state->tracks_at[STAGE_PAUSED])
-    refuse(message, "the run is not paused before a step: it is %s",
-           STATUS_NAMES[state_status(state)]);
+    refuse_message(message, "the run is not paused before a step: it is %s",
+                   STATUS_NAMES[state_status(state)]);
   return message->fate != MESSAGE_REFUSED;
 }
 
@@ -153,13 +153,13 @@ static bool migrate_if_asked(Turn *turn, Message *message) {
   Program *target = message->target;
   if (!target) return true;
   if (state_is_finished(state))
-    refuse(message, "the run has ended: it is %s", STATUS_NAMES[state_status(state)]);
+    refuse_message(message, "the run has ended: it is %s", STATUS_NAMES[state_status(state)]);
   else if (!slice_equal(target->saga, state->saga))
-    refuse(message, "that is a version of '%s', and the run is of '%s'", target->saga.data,
-           state->saga.data);
+    refuse_message(message, "that is a version of '%s', and the run is of '%s'", target->saga.data,
+                   state->saga.data);
   else if (target->unusable.data && !message->dry_run &&
            !slice_equal(target->version, state->version))
-    refuse(message, "%s", target->unusable.data);
+    refuse_message(message, "%s", target->unusable.data);
   else if (!can_migrate(turn, &target->plan, &message->refusal))
     message->fate = MESSAGE_REFUSED;
   if (message->fate == MESSAGE_REFUSED) return false;
@@ -185,6 +185,7 @@ void take_message(Turn *turn, Message *message) {
   message->fate = MESSAGE_TAKEN;
   switch (message->kind) {
   case MESSAGE_CALLBACK: take_callback(turn, message); break;
+  case MESSAGE_SIGNAL: take_signal(turn, message); break;
   case MESSAGE_CANCEL: take_cancel(turn, message); break;
   case MESSAGE_MIGRATE: migrate_if_asked(turn, message); break;
   case MESSAGE_STEP:

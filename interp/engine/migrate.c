@@ -70,7 +70,7 @@ static bool keeps_reached_nodes(const Check *check) {
     const Node *new = plan_find(check->target, old->path);
     if (!new) return refuse(check, old->path, "has been attempted, and is gone or has moved");
     if (new->kind != old->kind || new->concurrent != old->concurrent ||
-        new->detached != old->detached)
+        new->detached != old->detached || !new->signals.data != !old->signals.data)
       return refuse(check, old->path, "has been reached, and would be another kind of step");
     if (new->pivot != old->pivot)
       return refuse(check, old->path,

@@ -33,8 +33,9 @@ typedef struct Node {
 
   Policy policies[PHASE_COUNT]; // task
   bool pivot, detached;         // task
-  int64_t duration_ms;          // wait
-  bool concurrent;              // group
+  int64_t duration_ms;          // wait; for signals, 0 is for ever
+  Slice signals;   // wait: the NUL-terminated names of those that end it; absent for a sleep
+  bool concurrent; // group
   const struct Node **children; // group; never empty
   size_t child_count;
 } Node;

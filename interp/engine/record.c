@@ -139,9 +139,22 @@ static void record_unfinished(Turn *turn, const Attempt *attempt) {
   record_callback(turn, node, attempt->phase);
 }
 
-void start_sleep(Turn *turn, const Node *node, int64_t duration_ms) {
-  int64_t wake_at = turn->input->now + duration_ms;
-  emit(turn, (Event){EVENT_SLEEP_STARTED, .path = node->path, .wake_at = wake_at});
+void start_wait(Turn *turn, const Node *node, int64_t duration_ms) {
+  bool is_sleep = !node->signals.data;
+  int64_t wake_at = is_sleep || duration_ms ? turn->input->now + duration_ms : 0;
+  emit(turn, (Event){is_sleep ? EVENT_SLEEP_STARTED : EVENT_WAIT_STARTED, .path = node->path,
+                     .wake_at = wake_at});
+}
+
+void end_wait(Turn *turn, const Node *node) {
+  if (!node->signals.data) {
+    emit(turn, (Event){EVENT_SLEEP_ENDED, .path = node->path});
+    return;
+  }
+  Failure failure = {FAILURE_TIMEOUT, SLICE("signal_overdue"), SLICE("no signal came in time")};
+  emit(turn, (Event){EVENT_ATTEMPT_FAILED, .path = node->path, .phase = PHASE_ACTION,
+                     .failure = failure, .effect = EFFECT_NONE});
+  give_up(turn, node, PHASE_ACTION, failure);
 }
 
 static void record_answer(Turn *turn, const Attempt *question) {
@@ -151,7 +164,7 @@ static void record_answer(Turn *turn, const Attempt *question) {
   if (question->outcome.kind)
     give_up(turn, node, PHASE_ACTION, failure_of(&question->outcome));
   else if (node->kind == NODE_WAIT)
-    start_sleep(turn, node, strtoll(answer.data, NULL, 10));
+    start_wait(turn, node, strtoll(answer.data, NULL, 10));
   else if (turn->plan->confirms || state_find(turn->state, OUTPUT_PATH))
     emit(turn, (Event){EVENT_OUTPUT_COMPUTED, .path = OUTPUT_PATH, .result = answer});
   else

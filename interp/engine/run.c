@@ -117,6 +117,17 @@ static void change_program(Run *run) {
   run->migrated = true;
 }
 
+static Message *collect_messages(Run *run) {
+  Message *messages = watches_collect_messages(run), *message;
+  LL_FOREACH (messages, message) {
+    if (message->kind != MESSAGE_SIGNAL) continue;
+    buffer_truncate(&message->refusal, 0);
+    run->engine->options.runner->check_signal(run->program, message->signal, message->data,
+                                              &message->refusal);
+  }
+  return messages;
+}
+
 static void decide_and_commit(Run *run) {
   Engine *engine = run->engine;
   Clock *clock = engine->options.clock;
@@ -129,7 +140,7 @@ static void decide_and_commit(Run *run) {
                            .halting = engine->mode == ENGINE_HALTING || run->on_trial ||
                                       run->program->unusable.data,
                            .finished = run->finished,
-                           .messages = watches_collect_messages(run),
+                           .messages = collect_messages(run),
                            .gates = &engine->gates,
                            .callback_address = engine->options.callback_address,
                            .address_is_brief = !engine->options.drives_all};

@@ -48,6 +48,9 @@ struct Runner {
   void (*retain)(Runner *, Program *);
   void (*release)(Runner *, Program *);
 
+  // Adds to `problem` if the saga never waits for this signal, or does not take this payload.
+  void (*check_signal)(Program *, Slice name, Slice payload, Buffer *problem);
+
   // A question is finished before this returns; any other attempt may be.
   void (*start)(Runner *, Attempt *);
 

@@ -11,6 +11,7 @@ void state_init(RunState *state, Uuid id) {
 
 void state_free(RunState *state) {
   HASH_CLEAR(hh, state->instances);
+  HASH_CLEAR(hh, state->signals_by_key);
   arena_free(&state->arena);
 }
 

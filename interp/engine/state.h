@@ -12,7 +12,7 @@ typedef enum {
   STAGE_IDLE, // not begun, or interrupted
   STAGE_OPEN, // an attempt is under way
   STAGE_BACKOFF,
-  STAGE_SLEEPING,
+  STAGE_SLEEPING, // or waiting for a signal
   STAGE_DEFERRED, // waiting for a callback
   STAGE_HELD,     // waiting for a service that is paused, or whose breaker is open
   STAGE_PAUSED,   // a stepping run stands before its next attempt
@@ -66,6 +66,14 @@ typedef struct Callback {
   struct Callback *next;
 } Callback;
 
+typedef struct Signal {
+  Slice name, payload;
+  int64_t at;
+  struct Signal *prev, *next; // while it is kept for a wait
+  Slice key;
+  UT_hash_handle hh; // if it has a key
+} Signal;
+
 // A node of the plan that the run has reached. A group is reached with its first child.
 typedef struct Instance {
   Slice path;
@@ -99,7 +107,10 @@ typedef struct {
   int64_t deadline_at; // or 0
   Slice operator_data; // the latest
   bool confirming, stepping;
-  Instance *instances; // by path
+  Instance *instances;    // by path
+  Signal *kept_signals;   // not yet consumed, oldest first
+  Signal *signals_by_key; // consumed or not
+  int kept_signal_count;
 
   // Counts of tracks. Only the first three take in detached steps.
   int open_attempts, detached_unfinished, detached_letters;

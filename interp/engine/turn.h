@@ -41,11 +41,22 @@ void record_overdue(Turn *turn, const Node *node, Phase phase);
 // Acts on the callback that a track has kept, unless an attempt is open.
 void record_callback(Turn *turn, const Node *node, Phase phase);
 
-void start_sleep(Turn *turn, const Node *node, int64_t duration_ms);
+void start_wait(Turn *turn, const Node *node, int64_t duration_ms);
+
+// Its time has come: a sleep is done, and a wait for signals has failed.
+void end_wait(Turn *turn, const Node *node);
 
 // messages.c
 
 void take_message(Turn *turn, Message *message);
+void refuse_message(Message *message, const char *format, ...) PRINTF_LIKE(2, 3);
+
+// signals.c
+
+void take_signal(Turn *turn, Message *message);
+
+// Ends a wait with the oldest signal that is kept for it, if one came in time.
+void offer_signals(Turn *turn, const Node *node);
 
 // migrate.c
 

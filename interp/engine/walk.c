@@ -97,11 +97,13 @@ static Progress advance_wait(Turn *turn, const Node *node) {
     if (node->asks)
       ask(turn, node);
     else
-      start_sleep(turn, node, node->duration_ms);
+      start_wait(turn, node, node->duration_ms);
   }
   const Track *track = track_of(turn, node, PHASE_ACTION);
-  if (track->stage == STAGE_SLEEPING && has_come(turn, track->wake_at))
-    emit(turn, (Event){EVENT_SLEEP_ENDED, .path = node->path});
+  if (track->stage == STAGE_SLEEPING && node->signals.data) offer_signals(turn, node);
+  if (track->stage == STAGE_SLEEPING && track->wake_at && has_come(turn, track->wake_at))
+    end_wait(turn, node);
+  if (track->stage == STAGE_PARKED && node->signals.data) offer_signals(turn, node);
   return track->stage == STAGE_DONE ? SETTLED : BLOCKING;
 }
 

@@ -132,6 +132,12 @@ static Program *acquire(Runner *runner, Slice id, Slice source, Buffer *error) {
   return version ? &version->program : NULL;
 }
 
+static void check_signal(Program *program, Slice name, Slice payload, Buffer *problem) {
+  Slice arguments[] = {name, payload};
+  sandbox_call(CONTAINER_OF(program, Version, program)->sandbox, "check_signal", arguments,
+               COUNT_OF(arguments), problem, 1);
+}
+
 static void retain(Runner *runner, Program *program) {
   take(CONTAINER_OF(program, Version, program));
 }
@@ -142,8 +148,10 @@ static void release(Runner *runner, Program *program) {
 
 Library *library_new(Clock *clock, Transport *transport, const Limits *limits) {
   Library *library = NEW(Library);
-  *library = (Library){
-      {acquire, retain, release, attempt_start, attempt_abandon}, clock, transport, *limits};
+  *library = (Library){{acquire, retain, release, check_signal, attempt_start, attempt_abandon},
+                       clock,
+                       transport,
+                       *limits};
   return library;
 }
 

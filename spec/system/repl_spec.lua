@@ -1,3 +1,4 @@
+local http = require "spec.support.http"
 local process = require "spec.support.process"
 local project = require "spec.support.project"
 
@@ -138,6 +139,27 @@ describe("the REPL", function()
       p:edit 'return saga "test" { simple "c" }'
       process.await(function() return child.err:find "is now version" end, "the reload")
       assert.matches("up to date", p.folder:skald({ "reload" }).out)
+    end)
+
+    it("sends signals, as the command line does, and they survive SIGKILL", function()
+      p:edit [[return saga "test" { saga.wait "one" {}, saga.wait "two" {},
+        output = function(ctx) return ctx.results.one.n + ctx.results.two.n end }]]
+      p:serve()
+      local id = p:start().json.id
+      http.request(p.server.port, "POST", "/v1/runs/" .. id .. "/signals/two", '{"n":2}')
+      p.server:stop "sigkill"
+      assert.matches(
+        "signal +the run +one.*completed",
+        p.folder:skald({ "signal", id, "one", '{"n":1}' }).out
+      )
+      local child = piped [[r = start "test"
+        saga "x" { saga.wait "go" {}, output = function(ctx) return ctx.results.go.n end }
+        print("output", start(_):signal("go", { n = 4 }, { key = "k" }).output)
+        print("early", r:signal("two").status, start("test"):signal("one").status)
+        r:signal "three"]]
+      assert.matches("output\t4\n.*early\twaiting\twaiting\n", child.out)
+      assert.matches("never waits for a signal 'three'", child.err)
+      assert.matches('"output":3', p.folder:skald({ "show", id, "--json" }).out)
     end)
 
     it("works on the examples with no other set-up", function()

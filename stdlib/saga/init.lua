@@ -11,6 +11,7 @@ local saga = {
   sequence = nodes.sequence,
   parallel = nodes.parallel,
   sleep = nodes.sleep,
+  wait = nodes.wait,
   service = require("saga.service").declare,
   reject = failure.reject,
   conflict = failure.conflict,

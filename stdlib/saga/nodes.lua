@@ -8,7 +8,7 @@ local schema = require "saga.schema"
 local nodes = {}
 
 ---@class saga.Node
----@field kind "saga"|"step"|"sequence"|"parallel"|"sleep"
+---@field kind "saga"|"step"|"sequence"|"parallel"|"sleep"|"wait"
 ---@field name string
 ---@field site Site
 ---@field options table
@@ -18,6 +18,8 @@ local Node = {}
 ---@param value any
 ---@return boolean
 function nodes.is_node(value) return getmetatable(value) == Node end
+
+local GROUPS = { saga = true, sequence = true, parallel = true }
 
 local retry_count = options.integer(0, 1000000)
 local by_kind = {}
@@ -73,15 +75,16 @@ end
 
 ---@param kind string
 ---@param fields table<string, Checker>
----@param required string? the option that it cannot do without; a group has none
+---@param required string? the option that it cannot do without
 ---@return fun(name: string): fun(given: table): saga.Node
 local function declarer(kind, fields, required)
+  local is_group = GROUPS[kind]
   return function(name)
     local site = options.declaration(kind, name, kind == "saga" and "/" or "[.%[%]]")
     return function(given)
       local children, last = {}, 0
       local checked = options.record(fields, function(key, child)
-        if required or math.type(key) ~= "integer" or key < 1 then return false end
+        if not is_group or math.type(key) ~= "integer" or key < 1 then return false end
         children[key], last = child, key
         return true
       end)(given, site)
@@ -89,7 +92,7 @@ local function declarer(kind, fields, required)
         check_child(site, position, children[position])
       end
       if required and not checked[required] then options.refuse(site, "has no %s", required) end
-      if not required and last == 0 then options.refuse(site, "has no steps") end
+      if is_group and last == 0 then options.refuse(site, "has no steps") end
       local node = { kind = kind, name = name, site = site, options = checked, children = children }
       return setmetatable(node, Node)
     end
@@ -114,6 +117,25 @@ nodes.sleep = declarer("sleep", {
     return type(value) == "function" and value or options.duration(value, site)
   end,
 }, "duration")
+
+---@type Checker
+local function signal_name(value, site)
+  if options.string(value, site):find "%c" or value == "" or #value > 255 then
+    options.refuse(site, "must be 1 to 255 bytes with no control characters")
+  end
+  return value
+end
+
+nodes.wait = declarer("wait", {
+  input = schema.compile,
+  timeout = function(value, site)
+    return type(value) == "function" and value or options.timeout(value, site)
+  end,
+  signals = function(value, site)
+    local listed = options.list_of(signal_name)(value, site)
+    return listed[1] and listed or options.refuse(site, "must list at least one signal")
+  end,
+})
 
 nodes.sequence = declarer("sequence", {})
 nodes.parallel = declarer("parallel", {})

@@ -35,7 +35,7 @@ local function describe_policy(settings)
   }
 end
 
----@type table<string, fun(own: table, defaults: table): table, table<string, function>>
+---@type table<string, fun(own: table, defaults: table, node: saga.Node): table, table<string, function>>
 local COMPILERS = {}
 
 function COMPILERS.step(own, defaults)
@@ -60,6 +60,21 @@ end
 function COMPILERS.sleep(own)
   if type(own.duration) == "number" then return { kind = "wait", duration = own.duration }, {} end
   return { kind = "wait", asks = true }, { [""] = own.duration }
+end
+
+---@param node saga.Node a wait
+---@return string[]
+function plan.signals_of(node) return node.options.signals or { node.name } end
+
+function COMPILERS.wait(own, _, node)
+  local asks = type(own.timeout) == "function"
+  local description = {
+    kind = "wait",
+    signals = table.concat(plan.signals_of(node), "\0") .. "\0",
+    asks = asks,
+    duration = not asks and own.timeout or nil,
+  }
+  return description, { [""] = asks and own.timeout or nil }
 end
 
 function COMPILERS.sequence() return { kind = "group" }, {} end
@@ -118,7 +133,8 @@ function plan.compile(root)
     if depth > MAX_DEPTH then
       options.refuse(node.site, "is nested more than %d deep", MAX_DEPTH)
     end
-    local description, functions = COMPILERS[node.kind](node.options, root.options.defaults or {})
+    local description, functions =
+      COMPILERS[node.kind](node.options, root.options.defaults or {}, node)
     local entry =
       { index = #compiled.descriptions, node = node, children = {}, functions = functions }
     compiled.entries[entry.index], compiled.descriptions[entry.index + 1] = entry, description

@@ -23,6 +23,29 @@ local function read_data(flags)
   return data
 end
 
+---@param run table
+---@return integer status
+---@return table run
+local function conclude(run)
+  for _, step in ipairs(run.steps) do
+    if step.status == "stuck" then return exit.STUCK, run end
+  end
+  return 0, run
+end
+
+---@param flags Flags
+---@param name string
+---@param signal string
+---@param payload string?
+---@return integer
+function command.signal(flags, name, signal, payload)
+  local client <close> = session.open_to_act(flags)
+  local id = client:find_run(name)
+  local seen = #client:get("/v1/runs/" .. id .. "/journal").events
+  client:signal(id, signal, payload or "{}")
+  return conclude(follow(client, { id = id, seen = seen, patience = PATIENCE_MS, brief = true }))
+end
+
 for _, action in ipairs { "retry", "skip", "cancel" } do
   ---@param flags Flags
   ---@param name string
@@ -50,10 +73,7 @@ for _, action in ipairs { "retry", "skip", "cancel" } do
       client,
       { id = id, seen = #journal.events, patience = PATIENCE_MS, thorough = action == "retry" }
     )
-    for _, step in ipairs(run.steps) do
-      if step.status == "stuck" then return exit.STUCK, run end
-    end
-    return 0, run
+    return conclude(run)
   end
 end
 

@@ -15,7 +15,7 @@ commands.flags = {
   participants = { value = "DIR", about = "host the Lua participants in DIR as services" },
   listen = { value = "HOST:PORT", about = "the address; any but loopback needs SKALD_TOKEN" },
   input = { value = "JSON|@FILE|-", about = "the run's input (default: {})" },
-  key = { value = "KEY", about = "the business key; a saga has one run for each" },
+  key = { value = "KEY", about = "a run's business key, or a signal's key; each counts once" },
   saga = { value = "NAME", about = "only this saga" },
   status = {
     value = "STATUS",
@@ -146,6 +146,15 @@ commands.all = {
     flags = "step data saga" .. ACTING,
     notes = "It needs a --reason. " .. FOLLOWS,
     examples = { 'skald skip A-17 --reason "refunded by bank transfer, ticket 4411"' },
+  },
+  {
+    name = "signal",
+    operands = "ID NAME [JSON]",
+    module = "act",
+    about = "send a run a signal, with a payload",
+    flags = "key saga config listen callback-url" .. WHERE,
+    notes = "With --key, a repeat changes nothing. " .. FOLLOWS,
+    examples = { [[skald signal A-17 approved '{"by":"ana"}']] },
   },
   {
     name = "cancel",

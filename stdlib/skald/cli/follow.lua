@@ -17,6 +17,7 @@ local FRAME_MS = 100
 ---@field seen integer? events that are not news
 ---@field patience integer? milliseconds after which a run that a server drives is left to it
 ---@field thorough boolean? it also waits for detached steps
+---@field brief boolean? it leaves a run that waits, if it has begun nothing but waits for signals
 ---@field folder string? of skald.conf
 
 ---On a terminal, a last line shows what is under way, and is drawn over.
@@ -40,6 +41,17 @@ local function tell(told, events, quiet)
   end
 end
 
+---Whoever acts on a run need not stay for a signal, which may be days away.
+---@param told Story
+---@param what Following
+---@return boolean
+local function only_awaits_signals(told, what)
+  for _, event in pairs(told.open) do
+    if event.type ~= "wait_started" then return false end
+  end
+  return what.brief or what.patience ~= nil and next(told.open) ~= nil
+end
+
 ---@param client Session
 ---@param what Following
 ---@return string? # why this process cannot drive the run, if it cannot
@@ -58,6 +70,9 @@ local function watch(client, what)
     -- This process would have to see a detached step's open attempt out anyway.
     local lingers = what.thorough and not journal.quiet or alone and told:has_open_attempt()
     if journal.halted or journal.settled and not lingers then return journal.halted end
+    if journal.status == "waiting" and not lingers and only_awaits_signals(told, what) then
+      return nil
+    end
     if client.flags.session == nil and not alone and leaves_at and text.now() > leaves_at then
       return nil
     end

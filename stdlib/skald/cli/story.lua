@@ -47,6 +47,7 @@ local MARKS = {
   sleep = { "cyan", "z" },
   waiting = { "cyan", "…" },
   callback = { "cyan", "←" },
+  signal = { "cyan", "←" },
   held = { "magenta", "‖" },
   probe = { "cyan", "?" },
   confirm = { "green", "✓" },
@@ -185,6 +186,18 @@ end
 
 function TELLERS.sleep_ended(event) return line("ok", event) end
 
+function TELLERS.wait_started(event)
+  return line(
+    "waiting",
+    event,
+    "for a signal" .. (event.wake_at and ", up to " .. between(event.at, event.wake_at) or "")
+  )
+end
+
+function TELLERS.signal_received(event) return line("signal", event, event.signal) end
+
+function TELLERS.signal_consumed(event) return line("ok", event, event.signal, true) end
+
 function TELLERS.step_parked(event)
   local fate = event.wake_at and "tried again in " .. between(event.at, event.wake_at)
     or "left to an operator"
@@ -211,7 +224,10 @@ local INCIDENTAL = { logged = true, callback_received = true, callback_ignored =
 function Story:tell(event)
   local teller, began = TELLERS[event.type], self.open[event.step]
   if event.step and not INCIDENTAL[event.type] then
-    local goes_on = event.type == "attempt_started" or event.type == "attempt_held" or event.wake_at
+    local goes_on = event.type == "attempt_started"
+      or event.type == "attempt_held"
+      or event.type == "wait_started"
+      or event.wake_at
     self.open[event.step] = goes_on and event or nil
   end
   if event.type == "rollback_started" then

@@ -49,8 +49,9 @@ function runs.add_stepping_view(run, events)
     results = {},
   }
   for _, event in ipairs(events) do
-    local gives_result = event.type == "attempt_succeeded"
-      and (event.phase == "action" or event.result ~= nil and event.phase == "probe")
+    local gives_result = event.type == "signal_consumed"
+      or event.type == "attempt_succeeded"
+        and (event.phase == "action" or event.result ~= nil and event.phase == "probe")
     if gives_result or event.type == "step_skipped" and event.phase == "action" then
       ctx.results[event.step:match "[^.]*$"] = event[gives_result and "result" or "data"]
     end

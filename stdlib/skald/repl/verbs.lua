@@ -19,7 +19,7 @@ local NOT_VERBS = { run = true, serve = true, repl = true, participants = true }
 local ONLY_LOOK =
   { runs = true, show = true, services = true, versions = true, ["dead-letters"] = true }
 local ON_A_RUN =
-  { "show", "retry", "skip", "cancel", "migrate", "wait", "step", "fail", "continue" }
+  { "show", "retry", "skip", "cancel", "signal", "migrate", "wait", "step", "fail", "continue" }
 
 ---@param command Command
 ---@param given table?
@@ -127,6 +127,10 @@ function verbs.globals(client, leave)
     if not NOT_VERBS[command.name] then
       built_in[command.name:gsub("-", "_")] = command_verb(command, client)
     end
+  end
+  local send_signal = built_in.signal
+  function built_in.signal(run, name, payload, given)
+    return send_signal(run, name, json.encode(payload == nil and {} or payload), given or {})
   end
   for name, verb in pairs(driving.verbs(client, globals, saga)) do
     built_in[name] = verb

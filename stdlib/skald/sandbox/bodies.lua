@@ -165,6 +165,14 @@ function entry.input(body)
   return json.encode { input = not problem and json.encode(input) or "" }
 end
 
+---@param body string?
+---@return string
+function entry.signal(body)
+  local payload, problem = json.decode((body or "") == "" and "{}" or body)
+  if problem then error("the payload is not valid JSON: " .. problem, 0) end
+  return json.encode { payload = json.encode(payload) }
+end
+
 ---@param problem any
 ---@return string
 function entry.explain(problem) return tostring(problem) end

@@ -77,6 +77,31 @@ function entry.check_input(given)
   return json.encode(input), problem and ("input%s %s"):format(path, problem)
 end
 
+---Any wait that lists the signal may consume it, so it must suit them all.
+---@param name string
+---@param payload string JSON
+---@return string? problem
+function entry.check_signal(name, payload)
+  local known = {}
+  for index = 1, #plan.descriptions - 1 do
+    local node = plan.entries[index].node
+    for _, each in ipairs(node.kind == "wait" and require("saga.plan").signals_of(node) or {}) do
+      known[each] = true
+      if each == name and node.options.input then
+        local problem, path = node.options.input((json.decode(payload)))
+        if problem then return ("payload%s %s"):format(path, problem) end
+      end
+    end
+  end
+  if known[name] then return nil end
+  return text.mend(
+    ("the saga never waits for a signal '%s'%s"):format(
+      name:sub(1, 255),
+      names.hint(name:sub(1, 255), known)
+    )
+  )
+end
+
 ---@return string|integer|nil result JSON, or a wait's duration
 function entry.attempt()
   local index, phase = attempt.position()
@@ -90,6 +115,9 @@ function entry.attempt()
   end
   if current.node.kind == "sleep" then
     return options.duration(result, options.inside(current.node.site, "duration"))
+  end
+  if current.node.kind == "wait" then
+    return options.timeout(result, options.inside(current.node.site, "timeout"))
   end
   if phase == "probe" and (not result or result == json.null) then return nil end
   return result ~= nil and json.encode(result) or nil

@@ -1,0 +1,55 @@
+// Signals: a run keeps each until a wait consumes it, once and in the order of arrival.
+#include "engine/turn.h"
+
+enum { MAX_KEPT_SIGNALS = 1000 };
+
+// True if the message has the key of an earlier signal, and is answered as that one's repeat.
+static bool answer_repeat(const RunState *state, Message *message) {
+  Slice key = message->signal_key;
+  const Signal *earlier = NULL;
+  if (key.data) HASH_FIND(hh, state->signals_by_key, key.data, key.size, earlier);
+  if (!earlier) return false;
+  buffer_truncate(&message->refusal, 0);
+  message->fate = MESSAGE_IGNORED;
+  if (!slice_equal(earlier->name, message->signal) ||
+      !slice_equal(earlier->payload, message->data)) {
+    message->fault = "key_reused";
+    refuse_message(message, "the run has had another signal with this key");
+  }
+  return true;
+}
+
+void take_signal(Turn *turn, Message *message) {
+  const RunState *state = turn->state;
+  if (answer_repeat(state, message)) return;
+  if (message->refusal.size) {
+    message->fate = MESSAGE_REFUSED;
+    message->fault = "bad_signal";
+  } else if (state->ended_at) {
+    refuse_message(message, "the run has ended: it is %s", STATUS_NAMES[state_status(state)]);
+  } else if (is_stopping(turn)) {
+    refuse_message(message, "the run is rolling back, and waits for no signal");
+  } else if (state->kept_signal_count >= MAX_KEPT_SIGNALS) {
+    refuse_message(message, "the run has %d signals that it has not consumed, which is the limit",
+                   MAX_KEPT_SIGNALS);
+  } else {
+    emit(turn, (Event){EVENT_SIGNAL_RECEIVED, .signal = message->signal, .key = message->signal_key,
+                       .input = message->data});
+  }
+}
+
+static bool awaits(const Node *node, Slice name) {
+  for (Slice names = node->signals, each; slice_next_entry(&names, &each);)
+    if (slice_equal(each, name)) return true;
+  return false;
+}
+
+// The time of arrival decides against a timeout, so it does not matter which is noticed first.
+void offer_signals(Turn *turn, const Node *node) {
+  const Track *track = track_of(turn, node, PHASE_ACTION);
+  const Signal *signal = turn->state->kept_signals;
+  while (signal && !awaits(node, signal->name)) signal = signal->next;
+  if (!signal || (track->wake_at && signal->at > track->wake_at)) return;
+  emit(turn, (Event){EVENT_SIGNAL_CONSUMED, .path = node->path, .signal = signal->name,
+                     .result = signal->payload});
+}
