@@ -125,7 +125,7 @@ bool operation_read_body(Operation *operation, const char *reader) {
 bool operation_may_deploy(Operation *operation) {
   if (operation->request->may_deploy || operation->request->is_local) return true;
   operation_refuse(operation, 403, "forbidden",
-                   "this needs the server's token (SKALD_TOKEN) or its Unix socket");
+                   "this needs the server's token (start it with SKALD_TOKEN) or its Unix socket");
   return false;
 }
 

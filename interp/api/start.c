@@ -95,7 +95,7 @@ void start_deployed(Operation *operation) {
   }
   if (!operation_read_body(operation, "input")) return;
   Buffer detail = {0};
-  buffer_printf(&detail, "there is no saga '%s'; GET /v1/sagas lists them", saga.data);
+  buffer_printf(&detail, "there is no saga '%s' among those that are deployed", saga.data);
   refuse_unless_repeated(operation, saga, text_member(operation->fields, "input"), 404,
                          "unknown_saga", detail.data);
   buffer_free(&detail);

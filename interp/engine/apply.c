@@ -230,10 +230,9 @@ static void apply_migration(RunState *state, const Event *event) {
 static void keep_signal(RunState *state, const Event *event) {
   Arena *arena = &state->arena;
   Signal *signal = arena_allocate(arena, sizeof *signal);
-  *signal = (Signal){arena_copy(arena, event->signal), arena_copy(arena, event->input), event->at,
+  *signal = (Signal){arena_copy(arena, event->signal), arena_copy(arena, event->input),
                      .key = arena_copy(arena, event->key)};
   DL_APPEND(state->kept_signals, signal);
-  state->kept_signal_count++;
   if (signal->key.data)
     HASH_ADD_KEYPTR(hh, state->signals_by_key, signal->key.data, signal->key.size, signal);
 }
@@ -243,7 +242,6 @@ static void consume_signal(RunState *state, const Event *event) {
   while (signal && !slice_equal(signal->name, event->signal)) signal = signal->next;
   if (!signal) return;
   DL_DELETE(state->kept_signals, signal);
-  state->kept_signal_count--;
   apply_to_step(state, event);
 }
 

@@ -1,7 +1,7 @@
 // Signals: a run keeps each until a wait consumes it, once and in the order of arrival.
 #include "engine/turn.h"
 
-enum { MAX_KEPT_SIGNALS = 1000 };
+enum { MAX_KEPT_SIGNALS = 1000 }; // of one name, so that they cannot crowd out another
 
 // True if the message has the key of an earlier signal, and is answered as that one's repeat.
 static bool answer_repeat(const RunState *state, Message *message) {
@@ -19,9 +19,17 @@ static bool answer_repeat(const RunState *state, Message *message) {
   return true;
 }
 
+static int count_kept(const RunState *state, Slice name) {
+  int count = 0;
+  for (const Signal *signal = state->kept_signals; signal; signal = signal->next)
+    count += slice_equal(signal->name, name);
+  return count;
+}
+
 void take_signal(Turn *turn, Message *message) {
   const RunState *state = turn->state;
   if (answer_repeat(state, message)) return;
+  notice_timeouts(turn); // so that one which is too late is never acknowledged
   if (message->refusal.size) {
     message->fate = MESSAGE_REFUSED;
     message->fault = "bad_signal";
@@ -29,8 +37,9 @@ void take_signal(Turn *turn, Message *message) {
     refuse_message(message, "the run has ended: it is %s", STATUS_NAMES[state_status(state)]);
   } else if (is_stopping(turn)) {
     refuse_message(message, "the run is rolling back, and waits for no signal");
-  } else if (state->kept_signal_count >= MAX_KEPT_SIGNALS) {
-    refuse_message(message, "the run has %d signals that it has not consumed, which is the limit",
+  } else if (count_kept(state, message->signal) >= MAX_KEPT_SIGNALS) {
+    refuse_message(message,
+                   "the run has %d such signals that it has not consumed, which is the limit",
                    MAX_KEPT_SIGNALS);
   } else {
     emit(turn, (Event){EVENT_SIGNAL_RECEIVED, .signal = message->signal, .key = message->signal_key,
@@ -44,12 +53,10 @@ static bool awaits(const Node *node, Slice name) {
   return false;
 }
 
-// The time of arrival decides against a timeout, so it does not matter which is noticed first.
 void offer_signals(Turn *turn, const Node *node) {
-  const Track *track = track_of(turn, node, PHASE_ACTION);
   const Signal *signal = turn->state->kept_signals;
   while (signal && !awaits(node, signal->name)) signal = signal->next;
-  if (!signal || (track->wake_at && signal->at > track->wake_at)) return;
+  if (!signal) return;
   emit(turn, (Event){EVENT_SIGNAL_CONSUMED, .path = node->path, .signal = signal->name,
                      .result = signal->payload});
 }

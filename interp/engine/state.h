@@ -68,7 +68,6 @@ typedef struct Callback {
 
 typedef struct Signal {
   Slice name, payload;
-  int64_t at;
   struct Signal *prev, *next; // while it is kept for a wait
   Slice key;
   UT_hash_handle hh; // if it has a key
@@ -110,7 +109,6 @@ typedef struct {
   Instance *instances;    // by path
   Signal *kept_signals;   // not yet consumed, oldest first
   Signal *signals_by_key; // consumed or not
-  int kept_signal_count;
 
   // Counts of tracks. Only the first three take in detached steps.
   int open_attempts, detached_unfinished, detached_letters;

@@ -55,7 +55,7 @@ void refuse_message(Message *message, const char *format, ...) PRINTF_LIKE(2, 3)
 
 void take_signal(Turn *turn, Message *message);
 
-// Ends a wait with the oldest signal that is kept for it, if one came in time.
+// Ends a wait with the oldest signal that is kept for it, if there is one.
 void offer_signals(Turn *turn, const Node *node);
 
 // migrate.c
@@ -64,5 +64,8 @@ void offer_signals(Turn *turn, const Node *node);
 bool can_migrate(const Turn *turn, const Plan *target, Buffer *why);
 
 // walk.c
+
+// Acts on the deadline, and on waits for signals, whose time has come.
+void notice_timeouts(Turn *turn);
 
 void do_what_is_due(Turn *turn);

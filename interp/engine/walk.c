@@ -167,6 +167,17 @@ static void check_deadline(Turn *turn) {
              (Failure){FAILURE_DEADLINE, SLICE("deadline"), SLICE("the run passed its deadline")});
 }
 
+void notice_timeouts(Turn *turn) {
+  if (turn->state->ended_at) return;
+  check_deadline(turn);
+  for (const Node *node = turn->plan->nodes; node < turn->plan->nodes + turn->plan->node_count;
+       node++) {
+    const Track *track = node->signals.data ? track_of(turn, node, PHASE_ACTION) : NULL;
+    if (track && track->stage == STAGE_SLEEPING && track->wake_at && has_come(turn, track->wake_at))
+      advance_wait(turn, node);
+  }
+}
+
 static void complete(Turn *turn, const Node *root) {
   const Track *output = track_of(turn, root, PHASE_ACTION);
   if (root->asks && output->stage != STAGE_DONE) {

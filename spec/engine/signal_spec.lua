@@ -106,6 +106,7 @@ describe("a signal", function()
       assert.equal("waiting", signal("go").status)
     end
     assert.matches("limit", signal("go").detail)
+    assert.equal("completed", signal("first").status)
   end)
 
   it("reaches a run by its business key", function()

@@ -156,10 +156,21 @@ describe("the REPL", function()
         saga "x" { saga.wait "go" {}, output = function(ctx) return ctx.results.go.n end }
         print("output", start(_):signal("go", { n = 4 }, { key = "k" }).output)
         print("early", r:signal("two").status, start("test"):signal("one").status)
+        print("stepped", stepping(_):signal("go", { n = 5 }).output)
+        signal(typo, "one")
         r:signal "three"]]
-      assert.matches("output\t4\n.*early\twaiting\twaiting\n", child.out)
-      assert.matches("never waits for a signal 'three'", child.err)
+      assert.matches("output\t4\n.*early\twaiting\twaiting\n.*stepped\t5\n", child.out)
+      assert.matches("argument 1 of signal is nil.*never waits for a signal 'three'", child.err)
       assert.matches('"output":3', p.folder:skald({ "show", id, "--json" }).out)
+    end)
+
+    it("refuses a signal whose wait ran out while no process had the run", function()
+      p:edit 'return saga "test" { saga.wait "go" { timeout = "50ms" } }'
+      -- A piped REPL holds the run only until its input ends, so the clock runs out in the store.
+      piped 'start("test", {}, { key = "k" })'
+      require("luv").sleep(100)
+      assert.equal(2, p.folder:skald({ "signal", "k", "go" }).status)
+      assert.matches("no signal came in time", p.folder:skald({ "show", "k" }).out)
     end)
 
     it("works on the examples with no other set-up", function()

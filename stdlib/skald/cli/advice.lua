@@ -45,6 +45,9 @@ local function describe(step)
   local duty = DUTIES[step.phase]
     or step.detached and "it has not been delivered"
     or "it must be done, since the run can no longer roll back"
+  if step.failure.code == "signal_overdue" then
+    return step.path .. ": it still needs its signal."
+  end
   local fate = step.wake_at and "It will be tried again at " .. step.wake_at .. "."
     or "It waits for an operator."
   return ("%s: %s. %s"):format(step.path, duty, fate)

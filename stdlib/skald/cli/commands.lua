@@ -153,7 +153,8 @@ commands.all = {
     module = "act",
     about = "send a run a signal, with a payload",
     flags = "key saga config listen callback-url" .. WHERE,
-    notes = "With --key, a repeat changes nothing. " .. FOLLOWS,
+    notes = "The payload is {} by default. --key is the signal's own, so that a repeat changes nothing. "
+      .. FOLLOWS,
     examples = { [[skald signal A-17 approved '{"by":"ana"}']] },
   },
   {

@@ -78,7 +78,7 @@ local function watch(client, what)
     end
     local signal = system.await_signal(journal.settled and 10 or 0)
     if signal then
-      local fate = alone and "`skald serve` on this database will finish it"
+      local fate = alone and "`skald serve` on this database will go on with it"
         or "it goes on in the background"
       exit.with(128 + signal, "run %s has not ended; %s", what.id, fate)
     end
@@ -95,7 +95,7 @@ local function print_ending(client, run, folder)
   if story.present(run.output) ~= nil then print(style.plain(json.encode(run.output), 2000)) end
   advice.print(run, advice.same_flags(client.flags, folder))
   for _, step in ipairs(run.steps) do
-    if not client:has_server() and step.wake_at then
+    if not client:has_server() and story.present(step.wake_at) then
       print(
         ("\n%s is due again, which takes `skald serve` on this database."):format(
           style.plain(step.path)

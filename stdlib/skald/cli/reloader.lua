@@ -197,6 +197,9 @@ local function report(self, problems)
     if not self.reported[problem] then text.log("ERROR", "not reloaded: " .. problem) end
     reported[problem] = true
   end
+  if next(self.reported) and not next(reported) then
+    text.log("INFO", "every file is sound again")
+  end
   self.reported = reported
 end
 

@@ -4,6 +4,7 @@
 local complete = require "skald.repl.complete"
 local editor = require "skald.editor"
 local evaluator = require "skald.repl.evaluator"
+local exit = require "skald.cli.exit"
 local hosting = require "skald.cli.hosting"
 local now = require("skald.text").now
 local server = require "skald.cli.server"
@@ -41,6 +42,7 @@ local function connect(flags, folder, keep)
     local client = keep(session.open(flags, settings.load(flags)))
     client:get "/v1/sagas" -- to fail now if there is no server
     system.catch_signals()
+    if folder and not system.file_kind(folder) then exit.usage("there is no folder %s", folder) end
     return "attached to the server of " .. (flags.server or client.database)
   end
   local chosen = settings.load(flags, folder or ".")

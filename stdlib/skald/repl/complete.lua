@@ -48,7 +48,11 @@ local function candidates_for(before, globals, client)
   for name in path:gmatch "[%w_]+" do
     value = type(value) == "table" and value[name] or nil
   end
-  return typed, fields_of(value, {})
+  local fields = fields_of(value, {})
+  for name in pairs(path:find ":$" and fields or {}) do
+    fields[name] = type(value[name]) == "function" or nil
+  end
+  return typed, fields
 end
 
 ---@param before string the line up to the cursor

@@ -25,7 +25,8 @@ This is Lua. A run can be given as itself, its id or its business key; options g
 _ is the last value, and last_run the last run started. Tab completes, Ctrl-C stops a loop or a wait,
 and Ctrl-D or exit() leaves. help("retry") lists a verb's options.]]
 
-local ONLY_IN_OVERVIEW = " run start wait stepping step fail continue service saga exit help "
+local ONLY_IN_OVERVIEW =
+  " run start wait stepping step fail continue signal service saga exit help "
 
 ---@param name string?
 return function(name)

@@ -71,6 +71,11 @@ end
 local function command_verb(command, client)
   return function(...)
     local operands, own = { ... }, runs.is_run(...) and ... or nil
+    for i = 2, select("#", ...) do
+      if operands[i] ~= nil and operands[i - 1] == nil then
+        exit.usage("argument %d of %s is nil", i - 1, command.name)
+      end
+    end
     local last = operands[#operands]
     local flags = to_flags(
       command,
@@ -79,12 +84,22 @@ local function command_verb(command, client)
     for i, operand in ipairs(operands) do
       operands[i] = runs.is_run(operand) and operand.id or tostring(operand)
     end
-    arguments.check(command, operands, flags)
+    local fits, problem = pcall(arguments.check, command, operands, flags)
+    if not fits then
+      local usage = ("see help(%q); a run's methods take a colon"):format(
+        (command.name:gsub("-", "_"))
+      )
+      exit.usage("%s", (problem.message:gsub("usage: skald .*", usage)))
+    end
     flags.session = client
     local function work()
       local status, value =
         require("skald.cli." .. command.module)[command.name](flags, table.unpack(operands))
-      return status, adopt(value, not ONLY_LOOK[command.name] and own or nil)
+      value = adopt(value, not ONLY_LOOK[command.name] and own or nil)
+      if runs.is_run(value) and value.stepping then
+        runs.add_stepping_view(value, client:get("/v1/runs/" .. value.id .. "/journal").events)
+      end
+      return status, value
     end
     if ONLY_LOOK[command.name] and operands[1] ~= "replay" then return with_output_kept(work) end
     local status, value = work()
