@@ -43,6 +43,7 @@ static void on_journal_grown(Watch *watch, WatchResult result, const RunState *s
   buffer_add_char(out, '{');
   json_add_string_member(out, "status", slice_of(STATUS_NAMES[state_status(state)]));
   json_add_raw_member(out, "settled", slice_of(state_is_settled(state) ? "true" : "false"));
+  json_add_raw_member(out, "listening", slice_of(state_only_listens(state) ? "true" : "false"));
   json_add_raw_member(out, "quiet", slice_of(state_is_quiet(state) ? "true" : "false"));
   if (error) json_add_string_member(out, "halted", slice_of(error));
   operation->last_seq = state->seq;

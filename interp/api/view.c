@@ -19,6 +19,7 @@ static const char *step_status(const RunState *state, const Track *track, Phase 
   case STAGE_HELD: return "held";
   case STAGE_PAUSED: return "paused";
   case STAGE_SLEEPING:
+  case STAGE_LISTENING:
   case STAGE_DEFERRED: return "waiting";
   case STAGE_IDLE:
     if (phase == PHASE_ACTION && state->failure.kind && !track->detached) return "cancelled";
@@ -53,7 +54,7 @@ static void add_step(Buffer *out, const RunState *state, const Instance *step) {
   if (track->stage == STAGE_HELD) json_add_string_member(out, "held_for", track->awaited);
   if (track->stage != STAGE_DONE && track->failure.kind) add_failure(out, NULL, &track->failure);
   bool waits = track->stage >= STAGE_BACKOFF && track->stage <= STAGE_DEFERRED;
-  if (waits || (track->stage == STAGE_PARKED && track->wake_at))
+  if (track->wake_at && (waits || track->stage == STAGE_PARKED))
     json_add_time_member(out, "wake_at", track->wake_at);
   buffer_add_char(out, '}');
 }

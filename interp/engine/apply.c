@@ -139,7 +139,7 @@ static void change_track(RunState *state, Track *track, const Event *event) {
     track->stage = STAGE_IDLE;
     break;
   case EVENT_ATTEMPT_DEFERRED: pause_track(state, track, event, STAGE_DEFERRED); break;
-  case EVENT_WAIT_STARTED:
+  case EVENT_WAIT_STARTED: pause_track(state, track, event, STAGE_LISTENING); break;
   case EVENT_SLEEP_STARTED: pause_track(state, track, event, STAGE_SLEEPING); break;
   case EVENT_CALLBACK_RECEIVED: keep_callback(state, track, event); break;
   case EVENT_STEP_PAUSED: track->stage = STAGE_PAUSED; break;

@@ -20,6 +20,8 @@ typedef struct {
   Slice callback_address;
   bool address_is_brief; // it ends with its process, so a step deferred to another one is asked
                          // again
+  Program *program;      // whose plan this is, for `check_signal`
+  SignalCheck *check_signal;
 } DecisionInput;
 
 typedef struct {

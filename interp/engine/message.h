@@ -34,7 +34,7 @@ typedef struct Message {
 
   // The answer:
   enum { MESSAGE_PENDING, MESSAGE_TAKEN, MESSAGE_IGNORED, MESSAGE_REFUSED } fate;
-  Buffer refusal;    // why; the runner writes it beforehand for a signal that does not fit the saga
+  Buffer refusal;    // why
   const char *fault; // if the message is to blame and not the run's state: the code of the error
   struct Message *next;
 } Message;

@@ -160,7 +160,8 @@ static bool migrate_if_asked(Turn *turn, Message *message) {
   else if (target->unusable.data && !message->dry_run &&
            !slice_equal(target->version, state->version))
     refuse_message(message, "%s", target->unusable.data);
-  else if (!can_migrate(turn, &target->plan, &message->refusal))
+  else if (!can_migrate(turn, &target->plan, &message->refusal) ||
+           !kept_signals_suit(turn, target, &message->refusal))
     message->fate = MESSAGE_REFUSED;
   if (message->fate == MESSAGE_REFUSED) return false;
   if (message->dry_run || slice_equal(target->version, state->version)) return true;

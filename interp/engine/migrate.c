@@ -35,10 +35,10 @@ static bool gains_too_late(const Check *check, const Node *old, const Node *new,
   const Plan *plan = check->turn->plan;
   if (old->policies[phase].present || !new->policies[phase].present) return false;
   if (phase == PHASE_COMPENSATE && !owes_compensation(check->turn, new)) return false;
-  size_t own = (size_t)(old - plan->nodes);
-  for (size_t i = 1; i < plan->node_count; i++) {
-    bool comes_after = phase == PHASE_COMPENSATE ? i < own : i > own;
-    if (comes_after && track_of(check->turn, &plan->nodes[i], phase)->attempts) return true;
+  for (const Node *other = plan->nodes + 1; other < plan->nodes + plan->node_count; other++) {
+    bool comes_after = phase == PHASE_COMPENSATE ? plan_precedes(other, old, PHASE_ACTION)
+                                                 : plan_precedes(old, other, PHASE_ACTION);
+    if (comes_after && track_of(check->turn, other, phase)->attempts) return true;
   }
   return false;
 }

@@ -117,17 +117,6 @@ static void change_program(Run *run) {
   run->migrated = true;
 }
 
-static Message *collect_messages(Run *run) {
-  Message *messages = watches_collect_messages(run), *message;
-  LL_FOREACH (messages, message) {
-    if (message->kind != MESSAGE_SIGNAL) continue;
-    buffer_truncate(&message->refusal, 0);
-    run->engine->options.runner->check_signal(run->program, message->signal, message->data,
-                                              &message->refusal);
-  }
-  return messages;
-}
-
 static void decide_and_commit(Run *run) {
   Engine *engine = run->engine;
   Clock *clock = engine->options.clock;
@@ -140,7 +129,9 @@ static void decide_and_commit(Run *run) {
                            .halting = engine->mode == ENGINE_HALTING || run->on_trial ||
                                       run->program->unusable.data,
                            .finished = run->finished,
-                           .messages = collect_messages(run),
+                           .messages = watches_collect_messages(run),
+                           .program = run->program,
+                           .check_signal = engine->options.runner->check_signal,
                            .gates = &engine->gates,
                            .callback_address = engine->options.callback_address,
                            .address_is_brief = !engine->options.drives_all};

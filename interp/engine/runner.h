@@ -41,6 +41,9 @@ typedef struct Attempt {
   struct Attempt *prev, *next;
 } Attempt;
 
+// Adds to `problem` if the saga never waits for this signal, or does not take this payload.
+typedef void SignalCheck(Program *, Slice name, Slice payload, Buffer *problem);
+
 typedef struct Runner Runner;
 struct Runner {
   // Takes a reference. With `source` absent, NULL with no error means that the source is needed.
@@ -48,9 +51,7 @@ struct Runner {
   void (*retain)(Runner *, Program *);
   void (*release)(Runner *, Program *);
 
-  // Adds to `problem` if the saga never waits for this signal, or does not take this payload.
-  void (*check_signal)(Program *, Slice name, Slice payload, Buffer *problem);
-
+  SignalCheck *check_signal;
   // A question is finished before this returns; any other attempt may be.
   void (*start)(Runner *, Attempt *);
 

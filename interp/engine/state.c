@@ -70,8 +70,13 @@ Status state_status(const RunState *state) {
   if (state->ended_at) return state->failure.kind ? STATUS_COMPENSATED : STATUS_COMPLETED;
   if (state->letters) return STATUS_STUCK;
   if (state->failure.kind) return STATUS_COMPENSATING;
-  bool waits = is_waiting(state) || state->tracks_at[STAGE_PAUSED];
+  bool waits =
+      is_waiting(state) || state->tracks_at[STAGE_PAUSED] || state->tracks_at[STAGE_LISTENING];
   return waits && !is_working(state) ? STATUS_WAITING : STATUS_RUNNING;
+}
+
+bool state_only_listens(const RunState *state) {
+  return state->tracks_at[STAGE_LISTENING] && !is_working(state) && !is_waiting(state);
 }
 
 bool state_is_settled(const RunState *state) {

@@ -12,10 +12,11 @@ typedef enum {
   STAGE_IDLE, // not begun, or interrupted
   STAGE_OPEN, // an attempt is under way
   STAGE_BACKOFF,
-  STAGE_SLEEPING, // or waiting for a signal
-  STAGE_DEFERRED, // waiting for a callback
-  STAGE_HELD,     // waiting for a service that is paused, or whose breaker is open
-  STAGE_PAUSED,   // a stepping run stands before its next attempt
+  STAGE_SLEEPING,
+  STAGE_LISTENING, // for a signal
+  STAGE_DEFERRED,  // waiting for a callback
+  STAGE_HELD,      // waiting for a service that is paused, or whose breaker is open
+  STAGE_PAUSED,    // a stepping run stands before its next attempt
   STAGE_DONE,
   STAGE_FAILED, // for good
   STAGE_PARKED, // a dead letter, between tries
@@ -129,7 +130,10 @@ bool state_replay(RunState *state, Slice journal);
 Instance *state_find(const RunState *state, Slice path);
 Status state_status(const RunState *state);
 
-// Ended; or stuck or paused, with nothing else under way.
+// Nothing is under way but waits for signals.
+bool state_only_listens(const RunState *state);
+
+// Ended; or stuck or paused, with nothing else under way but waits for signals.
 bool state_is_settled(const RunState *state);
 
 // Settled, and each detached step is done or parked.

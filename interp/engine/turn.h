@@ -55,6 +55,9 @@ void refuse_message(Message *message, const char *format, ...) PRINTF_LIKE(2, 3)
 
 void take_signal(Turn *turn, Message *message);
 
+// Whether another version would have taken the signals that are kept. If not, says why.
+bool kept_signals_suit(const Turn *turn, Program *target, Buffer *why);
+
 // Ends a wait with the oldest signal that is kept for it, if there is one.
 void offer_signals(Turn *turn, const Node *node);
 

@@ -100,9 +100,9 @@ static Progress advance_wait(Turn *turn, const Node *node) {
       start_wait(turn, node, node->duration_ms);
   }
   const Track *track = track_of(turn, node, PHASE_ACTION);
-  if (track->stage == STAGE_SLEEPING && node->signals.data) offer_signals(turn, node);
-  if (track->stage == STAGE_SLEEPING && track->wake_at && has_come(turn, track->wake_at))
-    end_wait(turn, node);
+  if (track->stage == STAGE_LISTENING) offer_signals(turn, node);
+  bool waits = track->stage == STAGE_SLEEPING || track->stage == STAGE_LISTENING;
+  if (waits && track->wake_at && has_come(turn, track->wake_at)) end_wait(turn, node);
   if (track->stage == STAGE_PARKED && node->signals.data) offer_signals(turn, node);
   return track->stage == STAGE_DONE ? SETTLED : BLOCKING;
 }
@@ -173,7 +173,8 @@ void notice_timeouts(Turn *turn) {
   for (const Node *node = turn->plan->nodes; node < turn->plan->nodes + turn->plan->node_count;
        node++) {
     const Track *track = node->signals.data ? track_of(turn, node, PHASE_ACTION) : NULL;
-    if (track && track->stage == STAGE_SLEEPING && track->wake_at && has_come(turn, track->wake_at))
+    if (track && track->stage == STAGE_LISTENING && track->wake_at &&
+        has_come(turn, track->wake_at))
       advance_wait(turn, node);
   }
 }

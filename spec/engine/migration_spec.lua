@@ -69,6 +69,17 @@ describe("a migration", function()
     assert.equal("compensated", w:settle(id).status)
   end)
 
+  it("adds a compensator to a branch beside one that is being taken back", function()
+    local w =
+      world.new(saga_of 'saga.parallel "p" { simple "a", step "c" { action = print } }, simple "d"')
+    w:on("/d", 400)
+    w:on("/undo-a", 400, 200)
+    local id = w:run().id
+    w:deploy(saga_of 'saga.parallel "p" { simple "a", simple "c" }, simple "d"')
+    w:act(id, "retry", { latest = true })
+    assert.same({ "compensated", 1 }, { w:settle(id).status, #w:calls_to "/undo-c" })
+  end)
+
   it("ends a stepping run once when the new version has no further step", function()
     local w = world.new(saga_of 'simple "a", simple "b"')
     local id = w:request("POST", "/v1/sagas/test/runs?stepping=true").id

@@ -109,6 +109,18 @@ describe("a signal", function()
     assert.equal("completed", signal("first").status)
   end)
 
+  it("that is kept holds back a migration to a version that would refuse it", function()
+    local w, id, signal = begin 'saga.wait "first" {}, saga.wait "go" {}'
+    signal("go", { n = "text" })
+    for why, wait in pairs {
+      ["payload.n "] = '"go" { input = { n = "integer" } }',
+      never = '"other" {}',
+    } do
+      w:deploy('return saga "test" { saga.wait "first" {}, saga.wait ' .. wait .. " }")
+      assert.matches(why .. ".*kept a signal 'go'", w:act(id, "migrate", {}).detail)
+    end
+  end)
+
   it("reaches a run by its business key", function()
     local w = begin 'saga.wait "go" {}'
     assert.equal("unknown_run", w:request("POST", "/v1/sagas/test/runs/other/signals/go").code)

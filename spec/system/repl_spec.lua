@@ -173,6 +173,19 @@ describe("the REPL", function()
       assert.matches("no signal came in time", p.folder:skald({ "show", "k" }).out)
     end)
 
+    it("is not held up by a branch that waits for a signal, nor is a command", function()
+      p:edit 'return saga "test" { saga.parallel "p" { saga.wait "x" {}, saga.wait "y" {}, step "a" { action = print } } }'
+      local child =
+        piped 'r = stepping("test", {}, { key = "k" })\nprint("at", r.next.step, r:continue().status)'
+      assert.matches("at\tp.a\twaiting\n", child.out)
+      assert.same({ 0, 0, 0 }, {
+        p.folder:skald({ "show", "k" }).status,
+        p.folder:skald({ "skip", "k", "--step", "p.x", "--reason", "by phone" }).status,
+        p.folder:skald({ "signal", "k", "y" }).status,
+      })
+      assert.matches("completed", p.folder:skald({ "runs" }).out)
+    end)
+
     it("works on the examples with no other set-up", function()
       local input =
         'run("payment", { order_id = "1", customer = "alice", merchant = "bookshop", amount = 5 }).status'

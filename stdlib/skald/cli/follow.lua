@@ -17,7 +17,8 @@ local FRAME_MS = 100
 ---@field seen integer? events that are not news
 ---@field patience integer? milliseconds after which a run that a server drives is left to it
 ---@field thorough boolean? it also waits for detached steps
----@field brief boolean? it leaves a run that waits, if it has begun nothing but waits for signals
+---@field brief boolean? it leaves a run that waits for anything to its server
+---@field stepping boolean?
 ---@field folder string? of skald.conf
 
 ---On a terminal, a last line shows what is under way, and is drawn over.
@@ -42,14 +43,13 @@ local function tell(told, events, quiet)
 end
 
 ---Whoever acts on a run need not stay for a signal, which may be days away.
----@param told Story
+---@param journal table
 ---@param what Following
+---@param alone boolean
 ---@return boolean
-local function only_awaits_signals(told, what)
-  for _, event in pairs(told.open) do
-    if event.type ~= "wait_started" then return false end
-  end
-  return what.brief or what.patience ~= nil and next(told.open) ~= nil
+local function can_leave(journal, what, alone)
+  if journal.settled or journal.listening and (what.patience or what.stepping) then return true end
+  return what.brief == true and not alone and journal.status == "waiting"
 end
 
 ---@param client Session
@@ -69,9 +69,8 @@ local function watch(client, what)
     local alone = not client:has_server()
     -- This process would have to see a detached step's open attempt out anyway.
     local lingers = what.thorough and not journal.quiet or alone and told:has_open_attempt()
-    if journal.halted or journal.settled and not lingers then return journal.halted end
-    if journal.status == "waiting" and not lingers and only_awaits_signals(told, what) then
-      return nil
+    if journal.halted or can_leave(journal, what, alone) and not lingers then
+      return journal.halted
     end
     if client.flags.session == nil and not alone and leaves_at and text.now() > leaves_at then
       return nil
@@ -95,7 +94,7 @@ local function print_ending(client, run, folder)
   if story.present(run.output) ~= nil then print(style.plain(json.encode(run.output), 2000)) end
   advice.print(run, advice.same_flags(client.flags, folder))
   for _, step in ipairs(run.steps) do
-    if not client:has_server() and story.present(step.wake_at) then
+    if not client:has_server() and step.wake_at then
       print(
         ("\n%s is due again, which takes `skald serve` on this database."):format(
           style.plain(step.path)

@@ -39,7 +39,7 @@ end
 ---@return table
 local function watch(client, run, seen)
   local was_stepping = run.stepping
-  runs.adopt(follow(with_flags(client), { id = run.id, seen = seen, brief = was_stepping }), run)
+  runs.adopt(follow(with_flags(client), { id = run.id, seen = seen, stepping = was_stepping }), run)
   if was_stepping then
     runs.add_stepping_view(run, client:get("/v1/runs/" .. run.id .. "/journal").events)
   end
