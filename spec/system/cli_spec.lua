@@ -2,6 +2,7 @@ local http = require "spec.support.http"
 local json = require "skald.json"
 local process = require "spec.support.process"
 local project = require "spec.support.project"
+local world = require "spec.support.world"
 
 local TWO = [[return saga "test" { defaults = { timeout = "60s" }, simple "a", simple "b",
   output = function(ctx) return ctx.input end }]]
@@ -205,8 +206,9 @@ describe("the command line", function()
 
     it("goes through a running server, deploys nothing, and refuses other flags", function()
       p:serve()
-      p:edit [[return saga "test" { simple "trial" }]]
-      local trial = p:run { "--service", "api=" .. p.mock.url }
+      -- Outside the served folder, or a reload could deploy it.
+      p.folder:write("trial.lua", world.PRELUDE .. [[return saga "test" { simple "trial" }]])
+      local trial = p.folder:json { "run", "trial.lua", "--service", "api=" .. p.mock.url }
       assert.equal("completed", p:get("/v1/runs/" .. trial.id).status)
       assert.not_equal(trial.version, p:start({}, "?wait=60s").json.version)
       assert.equal("trial a b", p.mock:trail())
