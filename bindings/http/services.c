@@ -195,11 +195,8 @@ void services_set(Transport *transport, const ServiceSettings *settings) {
 }
 
 static void add_new_entries(Buffer *list, Slice entries) {
-  for (Slice entry; slice_next_entry(&entries, &entry);) {
-    Slice known = buffer_slice(list), each = ABSENT;
-    while (slice_next_entry(&known, &each) && !slice_equal(each, entry)) continue;
-    if (!slice_equal(each, entry)) buffer_add(list, entry.data, entry.size + 1);
-  }
+  for (Slice entry; slice_next_entry(&entries, &entry);)
+    if (!slice_has_entry(buffer_slice(list), entry)) buffer_add(list, entry.data, entry.size + 1);
 }
 
 void services_add_secrets(Transport *transport, Secrets secrets) {

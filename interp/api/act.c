@@ -4,24 +4,19 @@
 
 #include <openssl/crypto.h>
 
-static void deliver(Operation *operation, Message message) {
-  operation->message = message;
-  operation->watch.message = &operation->message;
-  engine_watch(operation->api->engine, operation->id, &operation->watch);
-}
-
 // Operators
 
 static void deliver_action(Operation *operation) {
   json_object *fields = operation->fields;
   operation->watch.done = operation_reply_with_run;
-  deliver(operation,
-          (Message){operation->message.kind, text_member(fields, "step"),
-                    .by = text_member(fields, "by"), .reason = text_member(fields, "reason"),
-                    .data = text_member(fields, "data"),
-                    .target = operation->version ? &operation->version->program : NULL,
-                    .dry_run = integer_member(fields, "dry_run"),
-                    .injected = number_of_name(FAILURE_KIND_NAMES, text_member(fields, "fail"))});
+  operation_deliver(
+      operation,
+      (Message){operation->message.kind, text_member(fields, "step"),
+                .by = text_member(fields, "by"), .reason = text_member(fields, "reason"),
+                .data = text_member(fields, "data"),
+                .target = operation->version ? &operation->version->program : NULL,
+                .dry_run = integer_member(fields, "dry_run"),
+                .injected = number_of_name(FAILURE_KIND_NAMES, text_member(fields, "fail"))});
 }
 
 static void on_target_found(StoreRequest *request) {
@@ -122,7 +117,7 @@ void take_callback(Operation *operation) {
     message.failure =
         (Failure){FAILURE_REJECTED, text_member(fields, "code"), text_member(fields, "message")};
   operation->watch.done = on_callback_stored;
-  deliver(operation, message);
+  operation_deliver(operation, message);
 }
 
 // Services

@@ -71,6 +71,12 @@ void operation_reply_with_run(Watch *watch, WatchResult result, const RunState *
   operation_reply(operation, operation->starts && !state->ended_at ? 202 : 200);
 }
 
+void operation_deliver(Operation *operation, Message message) {
+  operation->message = message;
+  operation->watch.message = &operation->message;
+  engine_watch(operation->api->engine, operation->id, &operation->watch);
+}
+
 void operation_submit(Operation *operation, StoreRequest request) {
   store_request_clear(&operation->store_request);
   operation->store_request = request;

@@ -45,6 +45,9 @@ void operation_refuse(Operation *operation, int status, const char *code, const 
 void operation_reply_with_run(Watch *watch, WatchResult result, const RunState *state,
                               const char *error);
 
+// Hands a message to the run `id`. The watch's `done` gets the answer.
+void operation_deliver(Operation *operation, Message message);
+
 // `done` can get the operation with operation_answered.
 void operation_submit(Operation *operation, StoreRequest request);
 

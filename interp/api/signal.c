@@ -14,12 +14,11 @@ static void send_signal(Operation *operation, const Buffer *name) {
   if (!operation_read_key(operation) || !operation_read_wait(operation) ||
       !operation_read_body(operation, "signal"))
     return;
-  operation->message =
-      (Message){MESSAGE_SIGNAL, .data = text_member(operation->fields, "payload"),
-                .signal = buffer_slice(name), .signal_key = buffer_slice(&operation->key)};
-  operation->watch.message = &operation->message;
   operation->watch.done = on_stored;
-  engine_watch(operation->api->engine, operation->id, &operation->watch);
+  operation_deliver(operation,
+                    (Message){MESSAGE_SIGNAL, .data = text_member(operation->fields, "payload"),
+                              .signal = buffer_slice(name),
+                              .signal_key = buffer_slice(&operation->key)});
 }
 
 void signal_run(Operation *operation) {

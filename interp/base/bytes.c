@@ -24,6 +24,12 @@ bool slice_next_entry(Slice *list, Slice *entry) {
   return true;
 }
 
+bool slice_has_entry(Slice list, Slice wanted) {
+  for (Slice entry; slice_next_entry(&list, &entry);)
+    if (slice_equal(entry, wanted)) return true;
+  return false;
+}
+
 void buffer_grow(Buffer *buffer, size_t extra) {
   size_t needed = buffer->size + extra + 1;
   if (buffer->data && needed <= buffer->capacity) return;

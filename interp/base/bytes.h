@@ -38,6 +38,7 @@ static inline bool slice_equal(Slice a, Slice b) {
 
 // Takes the next NUL-terminated entry off a list of them. False at the end.
 bool slice_next_entry(Slice *list, Slice *entry);
+bool slice_has_entry(Slice list, Slice wanted);
 
 // Owned bytes, followed by a NUL. A zeroed buffer is absent until something is added, even nothing.
 typedef struct {

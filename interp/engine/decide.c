@@ -19,8 +19,8 @@ bool is_stopping(const Turn *turn) {
 }
 
 bool is_past_pivot(const Turn *turn) {
-  for (size_t i = 0; i < turn->plan->special_count; i++) {
-    const Node *node = turn->plan->special[i];
+  for (size_t i = 0; i < turn->program->plan.special_count; i++) {
+    const Node *node = turn->program->plan.special[i];
     const Track *action = track_of(turn, node, PHASE_ACTION);
     bool may_have = action->stage == STAGE_OPEN || track_effect(action) != EFFECT_NONE;
     if (node->pivot && (action->stage == STAGE_DONE || may_have)) return true;
@@ -52,8 +52,9 @@ void stop_run(Turn *turn, Failure failure) {
   emit(turn, (Event){EVENT_ROLLBACK_STARTED, .path = path, .failure = failure});
 }
 
-void decide(const Plan *plan, RunState *state, const DecisionInput *input, Decision *decision) {
-  Turn turn = {plan, state, input, decision};
+void decide(Program *program, RunState *state, const DecisionInput *input, Decision *decision) {
+  const Plan *plan = &program->plan;
+  Turn turn = {program, state, input, decision};
   if (input->start) {
     Event start = *input->start;
     if (plan->deadline_ms && !start.stepping) start.wake_at = input->now + plan->deadline_ms;

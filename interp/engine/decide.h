@@ -20,7 +20,6 @@ typedef struct {
   Slice callback_address;
   bool address_is_brief; // it ends with its process, so a step deferred to another one is asked
                          // again
-  Program *program;      // whose plan this is, for `check_signal`
   SignalCheck *check_signal;
 } DecisionInput;
 
@@ -39,4 +38,4 @@ typedef struct {
 } Decision;
 
 // Adds to the buffers of `decision`, so that several decisions can share a commit.
-void decide(const Plan *plan, RunState *state, const DecisionInput *input, Decision *decision);
+void decide(Program *program, RunState *state, const DecisionInput *input, Decision *decision);

@@ -11,6 +11,10 @@ void refuse_message(Message *message, const char *format, ...) {
   message->fate = MESSAGE_REFUSED;
 }
 
+void refuse_as_ended(Message *message, const RunState *state) {
+  refuse_message(message, "the run has ended: it is %s", STATUS_NAMES[state_status(state)]);
+}
+
 // Callbacks
 
 UuidText callback_proof(const RunState *state, Slice path, Phase phase, Uuid key) {
@@ -34,7 +38,7 @@ static bool is_late(const Turn *turn, const Track *track, const Message *message
 }
 
 static void take_callback(Turn *turn, Message *message) {
-  const Node *node = plan_find(turn->plan, message->path);
+  const Node *node = plan_find(&turn->program->plan, message->path);
   if (!node || !is_genuine(turn, message)) {
     refuse_message(message, "this is not a callback URL that Skald has given out");
     return;
@@ -60,7 +64,7 @@ static void emit_action(Turn *turn, EventType type, const Message *message, Slic
 static void take_cancel(Turn *turn, Message *message) {
   const RunState *state = turn->state;
   if (state->ended_at) {
-    refuse_message(message, "the run has ended: it is %s", STATUS_NAMES[state_status(state)]);
+    refuse_as_ended(message, state);
   } else if (state->failure.kind == FAILURE_CANCELLED) {
     message->fate = MESSAGE_IGNORED;
   } else if (is_stopping(turn)) {
@@ -122,7 +126,7 @@ static void retry_or_skip(Turn *turn, const Message *message) {
 static bool can_step(const Turn *turn, Message *message) {
   const RunState *state = turn->state;
   if (state->ended_at)
-    refuse_message(message, "the run has ended: it is %s", STATUS_NAMES[state_status(state)]);
+    refuse_as_ended(message, state);
   else if (!state->stepping)
     refuse_message(message, "the run is not being stepped through");
   else if (message->kind == MESSAGE_STEP && !state->tracks_at[STAGE_PAUSED])
@@ -153,7 +157,7 @@ static bool migrate_if_asked(Turn *turn, Message *message) {
   Program *target = message->target;
   if (!target) return true;
   if (state_is_finished(state))
-    refuse_message(message, "the run has ended: it is %s", STATUS_NAMES[state_status(state)]);
+    refuse_as_ended(message, state);
   else if (!slice_equal(target->saga, state->saga))
     refuse_message(message, "that is a version of '%s', and the run is of '%s'", target->saga.data,
                    state->saga.data);
@@ -167,7 +171,7 @@ static bool migrate_if_asked(Turn *turn, Message *message) {
   if (message->dry_run || slice_equal(target->version, state->version)) return true;
   emit(turn, (Event){EVENT_RUN_MIGRATED, .version = target->version, .by = message->by,
                      .reason = message->reason});
-  turn->plan = &target->plan;
+  turn->program = target;
   turn->decision->migrated_to = target;
   return true;
 }

@@ -32,7 +32,7 @@ static bool is_reached(const Check *check, const Node *node) {
 
 // Compensators go in reverse and confirms in order, so one that is added may have missed its turn.
 static bool gains_too_late(const Check *check, const Node *old, const Node *new, Phase phase) {
-  const Plan *plan = check->turn->plan;
+  const Plan *plan = &check->turn->program->plan;
   if (old->policies[phase].present || !new->policies[phase].present) return false;
   if (phase == PHASE_COMPENSATE && !owes_compensation(check->turn, new)) return false;
   for (const Node *other = plan->nodes + 1; other < plan->nodes + plan->node_count; other++) {
@@ -63,7 +63,7 @@ static bool keeps_functions(const Check *check, const Node *old, const Node *new
 
 // Steps come before their groups, so that a refusal names a step where it can.
 static bool keeps_reached_nodes(const Check *check) {
-  const Plan *plan = check->turn->plan;
+  const Plan *plan = &check->turn->program->plan;
   for (size_t i = plan->node_count; i-- > 1;) {
     const Node *old = &plan->nodes[i];
     if (!is_reached(check, old)) continue;
@@ -92,7 +92,7 @@ static bool keeps_order(const Check *check, const Node *group, bool passed) {
         return refuse(check, child->path, "would lie behind the run's position, and never run");
       continue;
     }
-    const Node *old = plan_find(check->turn->plan, child->path);
+    const Node *old = plan_find(&check->turn->program->plan, child->path);
     if (later && !group->concurrent && old->index > later->index)
       return refuse(check, child->path, "has been attempted, and has moved");
     if (!keeps_order(check, child, behind)) return false;

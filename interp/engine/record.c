@@ -12,8 +12,8 @@ static Failure failure_of(const Outcome *outcome) {
 
 // Latest first.
 static void list_owed(const Turn *turn, Buffer *paths) {
-  for (size_t i = turn->plan->node_count; i-- > 0;) {
-    const Node *node = &turn->plan->nodes[i];
+  for (size_t i = turn->program->plan.node_count; i-- > 0;) {
+    const Node *node = &turn->program->plan.nodes[i];
     if (owes_compensation(turn, node)) buffer_add(paths, node->path.data, node->path.size + 1);
   }
 }
@@ -165,7 +165,7 @@ static void record_answer(Turn *turn, const Attempt *question) {
     give_up(turn, node, PHASE_ACTION, failure_of(&question->outcome));
   else if (node->kind == NODE_WAIT)
     start_wait(turn, node, strtoll(answer.data, NULL, 10));
-  else if (turn->plan->confirms || state_find(turn->state, OUTPUT_PATH))
+  else if (turn->program->plan.confirms || state_find(turn->state, OUTPUT_PATH))
     emit(turn, (Event){EVENT_OUTPUT_COMPUTED, .path = OUTPUT_PATH, .result = answer});
   else
     emit(turn, (Event){EVENT_RUN_COMPLETED, .output = answer});
@@ -193,6 +193,6 @@ void record_interruptions(Turn *turn) {
     if (instance->tracks[phase]->stage != STAGE_OPEN) continue;
     emit(turn, (Event){EVENT_ATTEMPT_INTERRUPTED, .path = instance->path, .phase = phase});
     if (instance->tracks[phase]->callbacks)
-      record_callback(turn, plan_find(turn->plan, instance->path), phase);
+      record_callback(turn, plan_find(&turn->program->plan, instance->path), phase);
   }
 }

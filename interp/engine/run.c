@@ -130,12 +130,11 @@ static void decide_and_commit(Run *run) {
                                       run->program->unusable.data,
                            .finished = run->finished,
                            .messages = watches_collect_messages(run),
-                           .program = run->program,
                            .check_signal = engine->options.runner->check_signal,
                            .gates = &engine->gates,
                            .callback_address = engine->options.callback_address,
                            .address_is_brief = !engine->options.drives_all};
-    decide(&run->program->plan, &run->state, &input, &run->decision);
+    decide(run->program, &run->state, &input, &run->decision);
     run->start = NULL;
     if (run->decision.migrated_to) change_program(run);
     run->recovering = false;

@@ -48,13 +48,11 @@ void take_signal(Turn *turn, Message *message) {
   const RunState *state = turn->state;
   if (answer_repeat(state, message)) return;
   notice_timeouts(turn); // so that one which is too late is never acknowledged
-  Program *program =
-      turn->decision->migrated_to ? turn->decision->migrated_to : turn->input->program;
-  if (!suits(turn, program, message->signal, message->data, &message->refusal)) {
+  if (!suits(turn, turn->program, message->signal, message->data, &message->refusal)) {
     message->fate = MESSAGE_REFUSED;
     message->fault = "bad_signal";
   } else if (state->ended_at) {
-    refuse_message(message, "the run has ended: it is %s", STATUS_NAMES[state_status(state)]);
+    refuse_as_ended(message, state);
   } else if (is_stopping(turn)) {
     refuse_message(message, "the run is rolling back, and waits for no signal");
   } else if (is_full(state, message->signal)) {
@@ -67,15 +65,9 @@ void take_signal(Turn *turn, Message *message) {
   }
 }
 
-static bool awaits(const Node *node, Slice name) {
-  for (Slice names = node->signals, each; slice_next_entry(&names, &each);)
-    if (slice_equal(each, name)) return true;
-  return false;
-}
-
 void offer_signals(Turn *turn, const Node *node) {
   const Signal *signal = turn->state->kept_signals;
-  while (signal && !awaits(node, signal->name)) signal = signal->next;
+  while (signal && !slice_has_entry(node->signals, signal->name)) signal = signal->next;
   if (!signal) return;
   emit(turn, (Event){EVENT_SIGNAL_CONSUMED, .path = node->path, .signal = signal->name,
                      .result = signal->payload});

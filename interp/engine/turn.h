@@ -4,7 +4,7 @@
 #include "engine/decide.h"
 
 typedef struct {
-  const Plan *plan;
+  Program *program; // a migration changes it
   RunState *state;
   const DecisionInput *input;
   Decision *decision;
@@ -50,6 +50,7 @@ void end_wait(Turn *turn, const Node *node);
 
 void take_message(Turn *turn, Message *message);
 void refuse_message(Message *message, const char *format, ...) PRINTF_LIKE(2, 3);
+void refuse_as_ended(Message *message, const RunState *state);
 
 // signals.c
 

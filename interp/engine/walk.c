@@ -44,10 +44,11 @@ static bool is_due(Turn *turn, const Track *track) {
 }
 
 static void check_hold(Turn *turn, const Node *node, Phase phase) {
+  bool going_forward = phase == PHASE_ACTION || (phase == PHASE_PROBE && !is_stopping(turn));
+  if (going_forward) return;
   const Track *track = track_of(turn, node, phase);
   const Gates *gates = turn->input->gates;
-  bool going_forward = phase == PHASE_ACTION || (phase == PHASE_PROBE && !is_stopping(turn));
-  if (track->stage != STAGE_HELD || going_forward) return;
+  if (track->stage != STAGE_HELD) return;
   if (gates_are_shut(gates, track->awaited) && !gates_are_paused(gates, track->awaited) &&
       has_come(turn, track->held_since + LONGEST_HOLD_BACK_MS))
     record_held_too_long(turn, node, phase);
@@ -170,8 +171,8 @@ static void check_deadline(Turn *turn) {
 void notice_timeouts(Turn *turn) {
   if (turn->state->ended_at) return;
   check_deadline(turn);
-  for (const Node *node = turn->plan->nodes; node < turn->plan->nodes + turn->plan->node_count;
-       node++) {
+  for (const Node *node = turn->program->plan.nodes;
+       node < turn->program->plan.nodes + turn->program->plan.node_count; node++) {
     const Track *track = node->signals.data ? track_of(turn, node, PHASE_ACTION) : NULL;
     if (track && track->stage == STAGE_LISTENING && track->wake_at &&
         has_come(turn, track->wake_at))
@@ -183,13 +184,13 @@ static void complete(Turn *turn, const Node *root) {
   const Track *output = track_of(turn, root, PHASE_ACTION);
   if (root->asks && output->stage != STAGE_DONE) {
     if (output->stage == STAGE_IDLE) ask(turn, root);
-  } else if (!turn->plan->confirms || settle(turn, root, PHASE_CONFIRM) == SETTLED) {
+  } else if (!turn->program->plan.confirms || settle(turn, root, PHASE_CONFIRM) == SETTLED) {
     emit(turn, (Event){EVENT_RUN_COMPLETED, .output = root->asks ? output->result : ABSENT});
   }
 }
 
 static void drive_run(Turn *turn) {
-  const Node *root = &turn->plan->nodes[0];
+  const Node *root = &turn->program->plan.nodes[0];
   check_deadline(turn);
   if (advance(turn, root) == SETTLED) complete(turn, root);
   if (is_stopping(turn) && turn->state->open_forward == 0 &&
@@ -202,8 +203,9 @@ void do_what_is_due(Turn *turn) {
   turn->decision->wake_at = NEVER;
   if (turn->is_held_up) return; // each of those attempts ends in another decision
   if (!turn->state->ended_at) drive_run(turn);
-  for (size_t i = 0; turn->state->detached_unfinished && i < turn->plan->special_count; i++) {
-    const Node *node = turn->plan->special[i];
+  for (size_t i = 0; turn->state->detached_unfinished && i < turn->program->plan.special_count;
+       i++) {
+    const Node *node = turn->program->plan.special[i];
     if (track_of(turn, node, PHASE_ACTION)->detached) pursue(turn, node, PHASE_ACTION);
   }
 }

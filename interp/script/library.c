@@ -19,7 +19,7 @@ static Version *take(Version *version) {
   return version;
 }
 
-Version *library_find(Library *library, Slice id) {
+static Version *library_find(Library *library, Slice id) {
   Version *version;
   HASH_FIND(by_id, library->loaded, id.data, id.size, version);
   return take(version);

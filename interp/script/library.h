@@ -36,7 +36,6 @@ Version *version_compile(const Limits *limits, Slice bundle, Buffer *error);
 Version *library_adopt(Library *library, Version *version);
 
 // Takes a reference. NULL if the version is not loaded.
-Version *library_find(Library *library, Slice id);
 Version *library_find_bundle(Library *library, Slice bundle);
 
 // All of those in one.

@@ -1,6 +1,7 @@
 -- Compiles a declared saga to the engine's kinds of node: task, wait and group.
 -- interp/script/plan_reader.c reads the descriptions; the functions stay here, by the same index.
 
+local names = require "skald.names"
 local options = require "skald.options"
 
 local plan = {}
@@ -70,7 +71,7 @@ function COMPILERS.wait(own, _, node)
   local asks = type(own.timeout) == "function"
   local description = {
     kind = "wait",
-    signals = table.concat(plan.signals_of(node), "\0") .. "\0",
+    signals = names.entries(plan.signals_of(node)),
     asks = asks,
     duration = not asks and own.timeout or nil,
   }

@@ -60,4 +60,9 @@ function names.hint(name, valid)
   return all[1] and ("; expected one of: %s"):format(table.concat(all, ", ")) or ""
 end
 
+---As the C side takes a list of texts: each ends with a NUL.
+---@param list string[]
+---@return string
+function names.entries(list) return table.concat(list, "\0") .. (list[1] and "\0" or "") end
+
 return names

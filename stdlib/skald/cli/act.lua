@@ -41,7 +41,7 @@ end
 function command.signal(flags, name, signal, payload)
   local client <close> = session.open_to_act(flags)
   local id = client:find_run(name)
-  local seen = #client:get("/v1/runs/" .. id .. "/journal").events
+  local seen = #client:events_of(id)
   client:signal(id, signal, payload or "{}")
   return conclude(follow(client, { id = id, seen = seen, patience = PATIENCE_MS, brief = true }))
 end

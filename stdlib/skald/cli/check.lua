@@ -29,9 +29,7 @@ local function load_all(flags, path, is_folder)
   local folder = is_folder and path:gsub("(.)/+$", "%1") or scripts.split_path(path)
   local conf, problem = settings.read_conf(folder, STAND_IN)
   local chosen = settings.combine(flags, conf or {})
-  local found = is_folder and scripts.load_folder("saga", folder, chosen.limits)
-    or { scripts.load("saga", path, chosen.limits) }
-  if not found[1] then exit.usage("there is no saga in %s: it has no *.lua file", path) end
+  local found = scripts.load_sagas(path, chosen.limits)
   -- Beside a skald.conf, `serve` would take every script for a saga.
   local may_be_participants = not is_folder or not system.file_kind(folder .. "/skald.conf")
   for i, script in ipairs(may_be_participants and found or {}) do

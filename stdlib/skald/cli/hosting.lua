@@ -157,10 +157,6 @@ local function facts(self, serves)
   }
 end
 
----@param list string[]
----@return string
-local function entries(list) return table.concat(list, "\0") .. (list[1] and "\0" or "") end
-
 ---@param self Hosting
 ---@param listener Listener?
 ---@return string?
@@ -182,8 +178,8 @@ local function host_settings(self)
     services = services,
     alert_service = self.settings.alerts.service,
     alert_window = self.settings.alerts.window,
-    secrets = entries(self.settings.secrets),
-    credentials = entries(self.settings.credentials),
+    secrets = names.entries(self.settings.secrets),
+    credentials = names.entries(self.settings.credentials),
     facts = facts(self, self.role.serves),
   }
 end

@@ -134,7 +134,7 @@ function command.show(flags, name)
   end
   print_summary(run)
   print_steps(run.steps)
-  print_history(client:get(path .. "/journal").events)
+  print_history(client:events_of(run.id))
   advice.print(
     run,
     advice.same_flags(flags),

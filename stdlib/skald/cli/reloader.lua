@@ -74,10 +74,6 @@ local function load_changed(self, snapshot, spares_broken)
   return found
 end
 
----@param script Script
----@return string
-local function file_of(script) return (select(2, scripts.split_path(script.path))) end
-
 ---One script for each saga. A copy of a file does not take the saga from its original.
 ---@param found Script[]
 ---@param current table<string, table>
@@ -90,7 +86,8 @@ local function choose(found, current, problems)
     if script.problem then
       problems[#problems + 1] = script.problem
     elseif rival then
-      local is_original = current[script.name] and current[script.name].file == file_of(script)
+      local is_original = current[script.name]
+        and current[script.name].file == scripts.file_of(script)
       chosen[script.name] = is_original and script or rival
       problems[#problems + 1] =
         scripts.describe_duplicate("saga", is_original and rival or script, chosen[script.name])
@@ -114,7 +111,7 @@ end
 ---@param record table?
 ---@return string? version if it has deployed one
 local function deploy_if_changed(self, script, record)
-  local file, version = file_of(script), text.digest(script.bundle):sub(1, 16)
+  local file, version = scripts.file_of(script), text.digest(script.bundle):sub(1, 16)
   if record and record.file == file and record.file_version == version then
     return record.retired and reinstate(self, record) or nil
   end

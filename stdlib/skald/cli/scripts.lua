@@ -60,6 +60,29 @@ function scripts.load(kind, path, limits)
   return scripts.load_into(box, path)
 end
 
+---@param script Script
+---@return string
+function scripts.file_of(script) return (select(2, scripts.split_path(script.path))) end
+
+---Stops the command if it is broken.
+---@param path string
+---@param limits Limits
+---@return Script
+function scripts.require_saga(path, limits)
+  return scripts.require_sound({ scripts.load("saga", path, limits) })[1]
+end
+
+---The one script at `path`, or all those of the folder there. Stops the command if there is none.
+---@param path string
+---@param limits Limits
+---@return Script[]
+function scripts.load_sagas(path, limits)
+  local found = system.file_kind(path) == "directory" and scripts.load_folder("saga", path, limits)
+    or { scripts.load("saga", path, limits) }
+  if not found[1] then exit.usage("there is no saga in %s: it has no *.lua file", path) end
+  return found
+end
+
 ---Every *.lua directly in a folder. Editors' hidden files are passed over.
 ---@param folder string
 ---@return string[] paths

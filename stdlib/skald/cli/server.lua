@@ -22,7 +22,7 @@ local function require_sound_or_served(found, sagas)
     served[saga.file or ""] = true
   end
   for _, script in ipairs(found) do
-    others[#others + 1] = not served[select(2, scripts.split_path(script.path))] and script or nil
+    others[#others + 1] = not served[scripts.file_of(script)] and script or nil
   end
   scripts.require_sound(others)
 end

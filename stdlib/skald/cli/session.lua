@@ -258,6 +258,10 @@ function Session:get(path, query)
   return self:request { method = "GET", target = path .. "?" .. url.build_query(query or {}) }
 end
 
+---@param id string a run's
+---@return table[]
+function Session:events_of(id) return self:get("/v1/runs/" .. id .. "/journal").events end
+
 ---Sends an operator's action, with who and why.
 ---@param path string
 ---@param fields table?

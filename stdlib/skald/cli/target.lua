@@ -11,13 +11,6 @@ local target = {}
 target.origins = {}
 
 ---@param client Session
----@param path string
----@return string bundle
-local function read_script(client, path)
-  return scripts.require_sound({ scripts.load("saga", path, client.settings.limits) })[1].bundle
-end
-
----@param client Session
 ---@param saga string
 ---@return string
 local function file_of(client, saga)
@@ -38,7 +31,7 @@ local function find_on_disk(client, saga)
   end
   local own_file = file_of(client, saga)
   for _, script in ipairs(found) do
-    if client.flags.config or select(2, scripts.split_path(script.path)) == own_file then
+    if client.flags.config or scripts.file_of(script) == own_file then
       scripts.require_sound { script }
     end
   end
@@ -65,7 +58,9 @@ end
 function target.of(client, run)
   local to = client.flags.to
   if to then
-    return system.file_kind(to) and { source = read_script(client, to) } or { version = to }
+    return system.file_kind(to)
+        and { source = scripts.require_saga(to, client.settings.limits).bundle }
+      or { version = to }
   end
   if target.origins[run.id] then return { source = target.origins[run.id]() } end
   if not client:has_server() then return find_on_disk(client, run.saga) or { latest = true } end

@@ -54,12 +54,7 @@ function command.deploy(flags, path)
   if not client:has_server() then
     exit.usage "no server is running to deploy to; name one with --server"
   end
-  local limits, is_folder = client.settings.limits, system.file_kind(path) == "directory"
-  local found = scripts.require_sound(
-    is_folder and scripts.load_folder("saga", path, limits)
-      or { scripts.load("saga", path, limits) }
-  )
-  if not found[1] then exit.usage("there is no saga in %s: it has no *.lua file", path) end
+  local found = scripts.require_sound(scripts.load_sagas(path, client.settings.limits))
   local deployed = json.array()
   for i, script in ipairs(found) do
     deployed[i] = client:request {

@@ -40,9 +40,7 @@ end
 local function watch(client, run, seen)
   local was_stepping = run.stepping
   runs.adopt(follow(with_flags(client), { id = run.id, seen = seen, stepping = was_stepping }), run)
-  if was_stepping then
-    runs.add_stepping_view(run, client:get("/v1/runs/" .. run.id .. "/journal").events)
-  end
+  if was_stepping then runs.add_stepping_view(run, client:events_of(run.id)) end
   return pretty.as_shown(run)
 end
 
@@ -55,7 +53,7 @@ end
 ---@return table
 local function release(client, run, action, given, fields)
   if not runs.is_run(run) then exit.usage("call it on a run with a colon, as in r:%s()", action) end
-  local seen = #client:get("/v1/runs/" .. run.id .. "/journal").events
+  local seen = #client:events_of(run.id)
   local stays = check_release(given or {}, { label = action }).latest == false
   local path = ("/v1/runs/%s/%s"):format(run.id, action)
   local taken, problem = pcall(
@@ -91,7 +89,7 @@ function driving.verbs(client, globals, saga)
       exit.usage("expected a saga's name, a script's path or a saga, not %s", options.show(what))
     end
     if not what:find "%.lua$" then return { name = what } end
-    return scripts.require_sound({ scripts.load("saga", what, client.settings.limits) })[1]
+    return scripts.require_saga(what, client.settings.limits)
   end
 
   for verb, how in pairs {

@@ -97,7 +97,7 @@ local function command_verb(command, client)
         require("skald.cli." .. command.module)[command.name](flags, table.unpack(operands))
       value = adopt(value, not ONLY_LOOK[command.name] and own or nil)
       if runs.is_run(value) and value.stepping then
-        runs.add_stepping_view(value, client:get("/v1/runs/" .. value.id .. "/journal").events)
+        runs.add_stepping_view(value, client:events_of(value.id))
       end
       return status, value
     end

@@ -13,10 +13,15 @@ local entry = {}
 local SITE = { label = "the body" }
 local DEFAULT_RATE = 100
 
+---@param body string? none means {}
+---@return any
+---@return string? problem
+local function decode(body) return json.decode((body or "") == "" and "{}" or body) end
+
 ---@param body string?
 ---@return table
 local function decode_object(body)
-  local value, problem = json.decode((body or "") == "" and "{}" or body)
+  local value, problem = decode(body)
   if problem then options.refuse(SITE, "is not valid JSON: %s", problem) end
   if json.type(value) ~= "object" then options.refuse(SITE, "must be a JSON object") end
   return value
@@ -161,14 +166,14 @@ end
 ---@param body string?
 ---@return string
 function entry.input(body)
-  local input, problem = json.decode((body or "") == "" and "{}" or body)
+  local input, problem = decode(body)
   return json.encode { input = not problem and json.encode(input) or "" }
 end
 
 ---@param body string?
 ---@return string
 function entry.signal(body)
-  local payload, problem = json.decode((body or "") == "" and "{}" or body)
+  local payload, problem = decode(body)
   if problem then error("the payload is not valid JSON: " .. problem, 0) end
   return json.encode { payload = json.encode(payload) }
 end

@@ -39,7 +39,7 @@ local function adopt(root, file)
   plan = require("saga.plan").compile(root)
   new_context = context.maker(plan)
   local services = names.sorted(service.declared)
-  return root.name, table.concat(services, "\0") .. (services[1] and "\0" or "")
+  return root.name, names.entries(services)
 end
 
 ---@param folder string
