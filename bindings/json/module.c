@@ -11,12 +11,18 @@ static int free_codec(lua_State *L) {
   return 0;
 }
 
+// A table that fills itself in on demand (stdlib/saga/lazy.lua) must be whole first.
+static void fill_in(lua_State *L) {
+  if (luaL_callmeta(L, 1, "__fill")) lua_pop(L, 1);
+}
+
 static int mark_array(lua_State *L) {
   if (lua_isnoneornil(L, 1)) {
     lua_newtable(L);
   } else {
     luaL_checktype(L, 1, LUA_TTABLE);
     lua_settop(L, 1);
+    fill_in(L);
   }
   luaL_setmetatable(L, ARRAY_CLASS);
   return 1;
@@ -44,6 +50,7 @@ static const char *json_type_of(lua_State *L) {
   if (lua_islightuserdata(L, 1)) return "null";
   if (lua_isinteger(L, 1)) return "integer";
   if (!lua_istable(L, 1)) return luaL_typename(L, 1);
+  fill_in(L);
   if (lua_rawlen(L, 1) > 0) return "array";
   luaL_getmetatable(L, ARRAY_CLASS);
   return lua_getmetatable(L, 1) && lua_rawequal(L, -1, -2) ? "array" : "object";

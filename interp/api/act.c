@@ -60,6 +60,10 @@ void cancel_run(Operation *operation) {
   operate(operation, MESSAGE_CANCEL, "cancel");
 }
 
+void compensate_run(Operation *operation) {
+  operate(operation, MESSAGE_COMPENSATE, "cancel");
+}
+
 void retry_run(Operation *operation) {
   operate(operation, MESSAGE_RETRY, "retry");
 }

@@ -1,6 +1,7 @@
 // Puts an engine together with its scripts, outbox and replays. See api.h.
 #include "api/api.h"
 
+#include "api/messenger.h"
 #include "api/replay.h"
 
 #include <stdlib.h>
@@ -12,11 +13,15 @@ Api *api_new(Surroundings *surroundings, const ApiSettings *settings) {
   Api *api = NEW(Api);
   *api = (Api){*settings, surroundings, clock, store,
                library_new(clock, transport, &settings->limits)};
+  messenger_init(api);
   api->engine = engine_new((EngineOptions){.clock = clock,
                                            .store = store,
                                            .runner = &api->library->runner,
                                            .drives_all = settings->serves,
                                            .max_active_runs = settings->limits.active_runs,
+                                           .max_steps = settings->limits.steps,
+                                           .max_depth = settings->limits.child_depth,
+                                           .messenger = &api->messenger,
                                            .reporter = &api->outbox.contract,
                                            .callback_address = settings->callback_address,
                                            .breakers = settings->breakers,

@@ -46,6 +46,7 @@ typedef struct {
   Library *library;
   Engine *engine;
   Outbox outbox;
+  Messenger messenger;
   EngineMode mode;
   Sandbox *body_reader; // made when it is first needed
   struct Replay *replays;

@@ -93,7 +93,7 @@ static void on_reply(HttpCall *call) {
   if (!delivered && delivery->mail->tries == 0 && delivery->courier->logs) {
     if (call->status) buffer_printf(&call->error, "it answered %d", call->status);
     log_line("WARN", "cannot deliver %s to '%s'; it is stored, and a server keeps trying: %s",
-             delivery->mail->kind == MAIL_ALERT ? "an alert" : "a run's end", call->service.data,
+             delivery->mail->kind == MAIL_ALERT ? "an alert" : "a notice", call->service.data,
              call->error.data);
   }
   resolve(delivery, delivered);
@@ -120,11 +120,16 @@ static void send_mail(Delivery *delivery) {
     buffer_add_char(body, '}');
   }
   HttpCall *call = &delivery->call;
-  *call = (HttpCall){
-      mail->service,   "POST", SLICE(""), .body = buffer_slice(body), .timeout_ms = TIMEOUT_MS,
-      .done = on_reply};
+  *call = (HttpCall){mail->service,
+                     "POST",
+                     mail->target.data ? mail->target : SLICE(""),
+                     .body = buffer_slice(body),
+                     .timeout_ms = TIMEOUT_MS,
+                     .done = on_reply};
+  // A listener may post the same body twice, and mean it twice.
+  Slice identity = mail->target.data ? mail->key : call->body;
   buffer_printf(&call->headers, "Idempotency-Key: \"%s\"",
-                uuid_format(uuid_derive(&call->body, 1)).text);
+                uuid_format(uuid_derive(&identity, 1)).text);
   buffer_add_char(&call->headers, '\0');
   delivery->call_is_out = true;
   delivery->courier->transport->send(delivery->courier->transport, call);

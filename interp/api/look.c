@@ -23,10 +23,7 @@ static void on_journal_read(StoreRequest *request) {
        seq <= operation->last_seq && event_decode(&journal, &event); seq++) {
     if (seq <= operation->after_seq) continue;
     json_separate(out);
-    buffer_add_char(out, '{');
-    json_add_integer_member(out, "seq", seq);
-    event_add_json(out, &event);
-    buffer_add_char(out, '}');
+    event_add_entry(out, &event, seq);
   }
   buffer_add_text(out, "]}");
   operation_reply(operation, 200);

@@ -22,8 +22,8 @@ static void write_alert(const RunState *state, const Event *event, Buffer *key, 
              *kind = FAILURE_KIND_NAMES[event->failure.kind];
   const char *phase = PHASE_NAMES[event->phase ? event->phase : PHASE_ACTION];
   UuidText run = uuid_format(state->id);
-  buffer_printf(key, "%s/%s/%s/%s/%.*s", type, kind, phase, state->saga.data,
-                SLICE_ARGS(event->path));
+  buffer_printf(key, "%s/%s/%s/%s/", type, kind, phase, state->saga.data);
+  path_add_pattern(key, event->path);
   Buffer summary = {0};
   buffer_printf(&summary, "%s %s: %.*s (%s) %s%s (%.*s): %.*s", state->saga.data, run.text,
                 SLICE_ARGS(event->path), phase, parked ? "is a dead letter: " : "has a ", kind,
@@ -43,6 +43,7 @@ static void write_alert(const RunState *state, const Event *event, Buffer *key, 
 
 static void compose(Reporter *reporter, RunState *state, Slice events, Buffer *mails) {
   const Outbox *outbox = CONTAINER_OF(reporter, Outbox, contract);
+  int notices = 0;
   for (Event event; event_decode(&events, &event);) {
     bool ends = event.type == EVENT_RUN_COMPLETED || event.type == EVENT_RUN_COMPENSATED;
     Buffer key = {0}, body = {0};
@@ -54,6 +55,12 @@ static void compose(Reporter *reporter, RunState *state, Slice events, Buffer *m
       buffer_add_text(&key, uuid_format(state->id).text);
       view_add_run(&body, state);
       mail = (Mail){MAIL_NOTICE, .service = state->notify, .due_at = event.at};
+    } else if (event.type == EVENT_NOTICE_POSTED) {
+      buffer_printf(&key, "%s/%lld/%d", uuid_format(state->id).text, (long long)state->seq,
+                    ++notices);
+      buffer_add_slice(&body, event.input);
+      mail = (Mail){MAIL_NOTICE, .service = event.service, .due_at = event.at,
+                    .target = arena_copy(&state->arena, event.address)};
     } else {
       continue;
     }

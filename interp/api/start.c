@@ -54,6 +54,22 @@ static void refuse_unless_repeated(Operation *operation, Slice saga, Slice input
     conclude_refusal(&refusal->lookup);
 }
 
+// Better to refuse the start than to roll back from the child's step.
+static bool lacks_child(const Version *version, Buffer *problem) {
+  for (Slice children = version->children, name; slice_next_entry(&children, &name);) {
+    Version *child = library_current(version->library, name);
+    if (child) {
+      version_release(child);
+      continue;
+    }
+    buffer_printf(problem,
+                  "saga '%s' starts the saga '%s', which is neither deployed nor beside its script",
+                  version->program.saga.data, name.data);
+    return true;
+  }
+  return false;
+}
+
 // Takes over the reference to `version`.
 static void start(Operation *operation, Version *version, Slice text) {
   enum { INPUT, PROBLEM, PARTS }; // canonical JSON if it is JSON at all; what is wrong with it
@@ -77,6 +93,9 @@ static void start(Operation *operation, Version *version, Slice text) {
   } else if (program->unusable.data) {
     refuse_unless_repeated(operation, program->saga, wanted.input, 422, "unknown_service",
                            program->unusable.data);
+  } else if (lacks_child(version, &parts[PROBLEM])) {
+    refuse_unless_repeated(operation, program->saga, wanted.input, 422, "unknown_saga",
+                           parts[PROBLEM].data);
   } else {
     engine_start(operation->api->engine, program, wanted, &operation->watch);
     version = NULL;

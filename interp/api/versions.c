@@ -81,6 +81,22 @@ void look_at_version(Operation *operation) {
   query(operation, (StoredVersion){buffer_slice(&operation->argument)}, on_source_read);
 }
 
+static void reply_with_shape(Operation *operation) {
+  sandbox_call(operation->version->sandbox, "shape", NULL, 0, &operation->out, 1);
+  operation_reply(operation, 200);
+}
+
+static void on_shape_source_read(StoreRequest *request) {
+  const StoredVersion *version = operation_found_version(request);
+  if (version)
+    operation_compile(CONTAINER_OF(request, Operation, store_request), version->source,
+                      reply_with_shape);
+}
+
+void look_at_shape(Operation *operation) {
+  query(operation, (StoredVersion){buffer_slice(&operation->argument)}, on_shape_source_read);
+}
+
 // Deploying
 
 static void on_deployed(StoreRequest *request) {

@@ -9,10 +9,13 @@ static Phase latest_phase(const Instance *step) {
   return step->tracks[PHASE_CONFIRM] ? PHASE_CONFIRM : PHASE_ACTION;
 }
 
-static const char *step_status(const RunState *state, const Track *track, Phase phase) {
+static const char *step_status(const Instance *step, Phase phase) {
   static const char *const DONE[PHASE_COUNT] = {NULL, "completed", "compensated", "confirmed"};
   static const char *const BUSY[PHASE_COUNT] = {NULL, "running", "compensating", "confirming"};
-  if (track->is_letter) return "stuck";
+  const Track *track = instance_track(step, phase);
+  if (step->passed) return "skipped";
+  if (step->caught && step->children) return "failed";
+  if (track->is_letter || (step->child && step->child->stuck)) return "stuck";
   switch (track->stage) {
   case STAGE_DONE: return track->skipped ? "skipped" : DONE[phase];
   case STAGE_FAILED: return "failed";
@@ -22,7 +25,8 @@ static const char *step_status(const RunState *state, const Track *track, Phase 
   case STAGE_LISTENING:
   case STAGE_DEFERRED: return "waiting";
   case STAGE_IDLE:
-    if (phase == PHASE_ACTION && state->failure.kind && !track->detached) return "cancelled";
+    if (phase == PHASE_ACTION && step->stopped && !track->detached)
+      return step->caught ? "failed" : "cancelled";
     return BUSY[phase];
   default: return BUSY[phase];
   }
@@ -38,13 +42,18 @@ static void add_failure(Buffer *out, const Slice *step, const Failure *failure) 
   buffer_add_char(out, '}');
 }
 
-static void add_step(Buffer *out, const RunState *state, const Instance *step) {
+static const Failure *failure_of_step(const Instance *step, const Track *track) {
+  if (step->child && step->child->stuck) return &step->child->failure;
+  return track->stage != STAGE_DONE && track->failure.kind ? &track->failure : step->caught;
+}
+
+static void add_step(Buffer *out, const Instance *step) {
   Phase phase = latest_phase(step);
   const Track *track = instance_track(step, phase);
   json_separate(out);
   buffer_add_char(out, '{');
   json_add_string_member(out, "path", step->path);
-  json_add_string_member(out, "status", slice_of(step_status(state, track, phase)));
+  json_add_string_member(out, "status", slice_of(step_status(step, phase)));
   json_add_integer_member(out, "attempts", instance_track(step, PHASE_ACTION)->attempts);
   if (phase != PHASE_ACTION) {
     json_add_string_member(out, "phase", slice_of(PHASE_NAMES[phase]));
@@ -52,17 +61,37 @@ static void add_step(Buffer *out, const RunState *state, const Instance *step) {
   }
   if (track->detached) json_add_raw_member(out, "detached", SLICE("true"));
   if (track->stage == STAGE_HELD) json_add_string_member(out, "held_for", track->awaited);
-  if (track->stage != STAGE_DONE && track->failure.kind) add_failure(out, NULL, &track->failure);
+  if (step->child) json_add_string_member(out, "child", slice_of(step->child->run.text));
+  if (step->caught) json_add_raw_member(out, "caught", SLICE("true"));
+  if (failure_of_step(step, track)) add_failure(out, NULL, failure_of_step(step, track));
   bool waits = track->stage >= STAGE_BACKOFF && track->stage <= STAGE_DEFERRED;
   if (track->wake_at && (waits || track->stage == STAGE_PARKED))
     json_add_time_member(out, "wake_at", track->wake_at);
   buffer_add_char(out, '}');
 }
 
-// The output function is shown only while it is a dead letter.
+// Other nodes than steps and waits are shown when they are passed over, have caught a failure, or
+// are a dead letter. The last goes for the output function too.
 static bool is_shown(const Instance *instance) {
-  const Track *action = instance_track(instance, PHASE_ACTION);
-  return !instance->children_reached && !action->is_output;
+  const Track *action = instance->tracks[PHASE_ACTION];
+  if (instance->passed || instance->caught) return true;
+  if (!action || action->is_output) return false;
+  return action->is_letter || action->skipped ||
+         !(instance->children || instance->ended[PHASE_ACTION]);
+}
+
+static void add_lock(Buffer *out, const RunState *state) {
+  json_add_raw_member(out, "lock", SLICE("{"));
+  json_add_string_member(out, "value", state->lock);
+  json_add_raw_member(out, "held", slice_of(state->lock_stage == LOCK_HELD ? "true" : "false"));
+  buffer_add_char(out, '}');
+}
+
+static void add_parent(Buffer *out, const RunState *state) {
+  json_add_raw_member(out, "parent", SLICE("{"));
+  json_add_string_member(out, "id", slice_of(state->parent->run.text));
+  json_add_string_member(out, "step", state->parent_step);
+  buffer_add_char(out, '}');
 }
 
 static void add_owed(Buffer *out, const RunState *state) {
@@ -90,9 +119,12 @@ void view_add_run(Buffer *out, const RunState *state) {
     json_add_raw_member(out, "failure", ABSENT);
   json_add_raw_member(out, "steps", SLICE("["));
   for (const Instance *step = state->instances; step; step = step->hh.next)
-    if (is_shown(step)) add_step(out, state, step);
+    if (is_shown(step)) add_step(out, step);
   buffer_add_char(out, ']');
-  if (state->owed.data && !state->ended_at) add_owed(out, state);
+  if (state->owed.data && !state->ended_at && (state->failure.kind || state->letters))
+    add_owed(out, state);
+  if (state->parent) add_parent(out, state);
+  if (state->lock_stage != LOCK_UNWANTED) add_lock(out, state);
   if (state->stepping && !state->ended_at) json_add_raw_member(out, "stepping", SLICE("true"));
   json_add_time_member(out, "created_at", state->created_at);
   json_add_time_member(out, "ended_at", state->ended_at);

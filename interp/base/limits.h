@@ -10,4 +10,6 @@ typedef struct {
   int64_t cpu_ms;      // one call of a script's function
   size_t memory_bytes; // what such a function may add to its Lua heap
   size_t active_runs;  // runs held in memory
+  size_t steps;        // of one run
+  int64_t child_depth; // levels of children under a root run
 } Limits;

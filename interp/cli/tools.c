@@ -69,9 +69,13 @@ int tools_run(lua_State *L, const char *module, int argc, char **argv) {
 
 Limits check_limits(lua_State *L, int index) {
   luaL_checktype(L, index, LUA_TTABLE);
-  return (Limits){(size_t)integer_field(L, index, "body"), (int)integer_field(L, index, "depth"),
-                  integer_field(L, index, "cpu"), (size_t)integer_field(L, index, "memory"),
-                  (size_t)integer_field(L, index, "active_runs")};
+  return (Limits){(size_t)integer_field(L, index, "body"),
+                  (int)integer_field(L, index, "depth"),
+                  integer_field(L, index, "cpu"),
+                  (size_t)integer_field(L, index, "memory"),
+                  (size_t)integer_field(L, index, "active_runs"),
+                  (size_t)integer_field(L, index, "steps"),
+                  integer_field(L, index, "child_depth")};
 }
 
 ApiSettings check_api_settings(lua_State *L, int index, Buffer *breakers) {

@@ -36,6 +36,7 @@ void run_find_program(Run *run, Slice source) {
 static void restore(Run *run, const StoreLoad *load) {
   state_free(&run->state);
   state_init(&run->state, load->id);
+  run->state_number = ++run->engine->states_made;
   if (!state_replay(&run->state, buffer_slice(&load->run.events))) {
     give_up(run, "its journal is damaged");
     return;
@@ -48,6 +49,9 @@ static void restore(Run *run, const StoreLoad *load) {
   run->stage = RUN_READY;
   run->recovering = true;
   run->stored_status = STATUS_NONE;
+  run->has_turn = false;
+  run->asks_for_turn |= run->state.lock_stage == LOCK_QUEUED;
+  for (Note *note = run->state.notes; note; note = note->next) note->is_repeat = true;
   if (!load->with_source) return;
   run_find_program(run, load->run.source.data ? buffer_slice(&load->run.source) : SLICE(""));
 }
@@ -74,6 +78,45 @@ void run_load(Run *run, bool with_source) {
   submit(run, RUN_LOADING);
 }
 
+// Locks
+
+// A child may want a value that runs above it hold. It then queues only among their descendants.
+static StoreLock lock_of(const RunState *state) {
+  StoreLock lock = {state->lock, .is_wanted = state->lock_stage != LOCK_UNWANTED,
+                    .is_taken = state->lock_stage == LOCK_HELD};
+  for (Slice above = state->lineage.locks, value; slice_next_entry(&above, &value);)
+    lock.level += slice_equal(value, state->lock);
+  return lock;
+}
+
+static void learn_holder(Run *run, const StoreLock *lock) {
+  Engine *engine = run->engine;
+  run->has_turn = lock->is_held && uuid_equal(lock->holder, run->state.id);
+  if (!lock->is_held || lock->is_wanted) return;
+  const Run *next = run_find(engine, lock->holder);
+  if (engine->options.drives_all ? engine->mode == ENGINE_RUNNING || next : next && next->driven)
+    run_wake(engine, lock->holder);
+}
+
+static void on_turn_told(StoreRequest *request) {
+  Run *run = CONTAINER_OF(request, Run, request);
+  if (request->result == STORE_OK) {
+    learn_holder(run, &request->lock);
+  } else {
+    run->asks_for_turn = true;
+    try_again_later(run);
+  }
+  run->stage = request->result == STORE_OK ? RUN_READY : RUN_STALE;
+  store_request_clear(request);
+  run_pump(run);
+}
+
+void run_ask_for_turn(Run *run) {
+  run->asks_for_turn = false;
+  run->request = (StoreRequest){STORE_LOCK, .lock = lock_of(&run->state), .done = on_turn_told};
+  submit(run, RUN_LOADING);
+}
+
 // Committing
 
 static void after_failed_commit(Run *run, const StoreRequest *request) {
@@ -88,6 +131,7 @@ static void after_failed_commit(Run *run, const StoreRequest *request) {
     return;
   }
   try_again_later(run); // even a start may be there after all
+  run->asks_for_turn |= request->append.lock.value.data != NULL; // and the next may have its turn
   if (request->append.from_seq == 0)
     watches_fail(run, WATCH_FAILED, error);
   else
@@ -98,6 +142,7 @@ static void on_committed(StoreRequest *request) {
   Run *run = CONTAINER_OF(request, Run, request);
   Reporter *reporter = run->engine->options.reporter;
   if (request->result == STORE_OK) {
+    if (request->append.lock.value.data) learn_holder(run, &request->append.lock);
     run->stage = RUN_READY;
     run->program->stored = true;
     if (run->decision.reports)
@@ -113,14 +158,15 @@ static void on_committed(StoreRequest *request) {
 }
 
 static void list_letters_and_holds(Run *run) {
-  FOR_EACH_TRACK (&run->state) {
-    const Track *track = instance->tracks[phase];
+  FOR_EACH_LIVE(track, &run->state) {
     if (track->stage == STAGE_HELD)
       buffer_add(&run->holds, track->awaited.data, track->awaited.size + 1);
     if (!track->is_letter) continue;
+    const Node *node = plan_find(&run->program->plan, track->instance->path).node;
     Letter letter = {.saga = run->state.saga,
-                     .step = instance->path,
-                     .phase = slice_of(PHASE_NAMES[phase]),
+                     .step = track->instance->path,
+                     .pattern = node->looped ? node->path : ABSENT,
+                     .phase = slice_of(PHASE_NAMES[track->phase]),
                      .kind = slice_of(FAILURE_KIND_NAMES[track->failure.kind]),
                      .code = track->failure.code,
                      .message = track->failure.message,
@@ -137,7 +183,8 @@ void run_commit(Run *run, int64_t from_seq) {
   if (state->lists_seq > from_seq) list_letters_and_holds(run);
   if (run->decision.reports) reporter->compose(reporter, state, events, &run->mail);
   Status status = state_status(state);
-  int64_t wake_at = state->open_attempts ? WAKE_AT_RECOVERY : run->decision.wake_at;
+  bool lock_matters = state->lock_seq > from_seq || state->lock_stage == LOCK_QUEUED;
+  int64_t wake_at = state->open_attempts || state->notes ? WAKE_AT_RECOVERY : run->decision.wake_at;
   StoreAppend append = {
       .id = state->id,
       .from_seq = from_seq,
@@ -145,7 +192,7 @@ void run_commit(Run *run, int64_t from_seq) {
       .events = events,
       .status = STATUS_NAMES[status],
       .wake_at = wake_at,
-      .row_changed = status != run->stored_status || wake_at != run->stored_wake_at,
+      .row_changed = lock_matters || status != run->stored_status || wake_at != run->stored_wake_at,
       .saga = state->saga,
       .version = state->version,
       .key = state->key,
@@ -155,6 +202,7 @@ void run_commit(Run *run, int64_t from_seq) {
       .letters = buffer_slice(&run->letters),
       .holds = buffer_slice(&run->holds),
       .mail = buffer_slice(&run->mail),
+      .lock = lock_matters ? lock_of(state) : (StoreLock){ABSENT},
   };
   run->migrated = false;
   run->stored_status = status;

@@ -1,64 +1,72 @@
 // See decide.h.
 #include "engine/turn.h"
 
+static void add_question(Turn *turn, Task task) {
+  task.place.path = arena_copy(&turn->state->arena, task.place.path);
+  buffer_add(&turn->decision->questions, &task, sizeof task);
+}
+
+void ask(Turn *turn, Place place, Question question) {
+  add_question(turn, (Task){place, .question = question});
+}
+
+static void call_listener(Turn *turn, const Event *event) {
+  Buffer json = {0};
+  event_add_entry(&json, event, turn->state->seq);
+  bool is_at_step = event->path.data && event->type != EVENT_RUN_STARTED; // or at its parent's
+  add_question(turn, (Task){{NULL, is_at_step ? event->path : SLICE("")},
+                            .question = QUESTION_LISTENER,
+                            .event = arena_copy(&turn->state->arena, buffer_slice(&json))});
+  buffer_free(&json);
+}
+
 void emit(Turn *turn, Event event) {
   event.at = turn->input->now;
+  if (!event.path.size) event.path = ABSENT; // the root's
   event_encode(&turn->decision->events, &event);
   state_apply(turn->state, &event);
   bool ends = event.type == EVENT_RUN_COMPLETED || event.type == EVENT_RUN_COMPENSATED;
-  if (event.alert || event.type == EVENT_LOGGED || (ends && turn->state->notify.data))
+  if (event.alert || event.type == EVENT_LOGGED || event.type == EVENT_NOTICE_POSTED ||
+      (ends && turn->state->notify.data))
     turn->decision->reports = true;
+  if (turn->program->plan.listened >> event.type & 1) call_listener(turn, &event);
 }
 
-const Track *track_of(const Turn *turn, const Node *node, Phase phase) {
-  return instance_track(state_find(turn->state, node_path(node)), phase);
+bool has_come(Turn *turn, int64_t time) {
+  if (time <= turn->input->now) return true;
+  if (time < turn->decision->wake_at) turn->decision->wake_at = time;
+  return false;
 }
 
-bool is_stopping(const Turn *turn) {
-  return turn->state->failure.kind != FAILURE_NONE;
+const Instance *instance_of(const Turn *turn, Place place) {
+  return state_find(turn->state, place.path);
 }
 
-bool is_past_pivot(const Turn *turn) {
-  for (size_t i = 0; i < turn->program->plan.special_count; i++) {
-    const Node *node = turn->program->plan.special[i];
-    const Track *action = track_of(turn, node, PHASE_ACTION);
-    bool may_have = action->stage == STAGE_OPEN || track_effect(action) != EFFECT_NONE;
-    if (node->pivot && (action->stage == STAGE_DONE || may_have)) return true;
-  }
-  return turn->state->confirming;
+const Track *track_of(const Turn *turn, Place place, Phase phase) {
+  return instance_track(instance_of(turn, place), phase);
 }
 
-bool owes_compensation(const Turn *turn, const Node *node) {
-  if (!node->policies[PHASE_COMPENSATE].present) return false;
-  const Instance *step = state_find(turn->state, node->path);
-  const Track *action = instance_track(step, PHASE_ACTION);
-  return (action->stage == STAGE_DONE || track_effect(action) != EFFECT_NONE) &&
-         instance_track(step, PHASE_COMPENSATE)->stage != STAGE_DONE;
+Place place_of(const Turn *turn, const Instance *instance) {
+  return plan_find(&turn->program->plan, instance->path);
 }
 
-bool needs_probe(const Turn *turn, const Node *node) {
-  if (!node->policies[PHASE_PROBE].present) return false;
-  const Track *action = track_of(turn, node, PHASE_ACTION);
-  return action->stage != STAGE_DONE && !action->probed && track_effect(action) == EFFECT_UNKNOWN;
-}
-
-void stop_run(Turn *turn, Failure failure) {
-  Slice path = ABSENT; // of the first step that is under way
-  FOR_EACH_TRACK (turn->state) {
-    const Track *track = instance->tracks[phase];
-    bool under_way = phase == PHASE_ACTION && track->stage != STAGE_DONE && !track->detached;
-    if (under_way && !path.data) path = instance->path;
-  }
-  emit(turn, (Event){EVENT_ROLLBACK_STARTED, .path = path, .failure = failure});
+Place place_of_child(const Turn *turn, Place parent, const Node *child) {
+  return (Place){child,
+                 child->looped ? path_join(turn->path, parent.path, child->name) : child->path};
 }
 
 void decide(Program *program, RunState *state, const DecisionInput *input, Decision *decision) {
   const Plan *plan = &program->plan;
-  Turn turn = {program, state, input, decision};
+  char path[MAX_PATH_BYTES];
+  Turn turn = {program, state, input, decision, .path = path};
   if (input->start) {
     Event start = *input->start;
     if (plan->deadline_ms && !start.stepping) start.wake_at = input->now + plan->deadline_ms;
     emit(&turn, start);
+  }
+  if (input->start && plan->locks) { // its answer is part of the first commit
+    ask(&turn, (Place){plan->nodes, SLICE("")}, QUESTION_LOCK);
+    return;
   }
   if (input->recovering) record_interruptions(&turn);
   for (const Attempt *attempt = input->finished; attempt; attempt = attempt->next)

@@ -1,8 +1,8 @@
 // The run's state machine. All policy is here, and nothing else: no I/O, clock or randomness.
 //
-// decide first records what has happened (record.c, messages.c), then walks the plan to see what is
-// due (walk.c). The walk depends on the state alone, so a start, an outcome, a timer and a recovery
-// all take the same path.
+// decide first records what has happened (record.c, answers.c, messages.c), then walks the plan to
+// see what is due (walk.c). The walk depends on the state alone, so a start, an outcome, a timer
+// and a recovery all take the same path.
 #pragma once
 
 #include "engine/message.h"
@@ -20,12 +20,17 @@ typedef struct {
   Slice callback_address;
   bool address_is_brief; // it ends with its process, so a step deferred to another one is asked
                          // again
+  bool has_turn;         // the run is first in the queue for its lock
+  size_t max_steps;
+  int64_t max_depth; // of children
   SignalCheck *check_signal;
 } DecisionInput;
 
 typedef struct {
-  const Node *node;
+  Place place; // a listener's has only a path, since a migration may come before it is run
   Phase phase;
+  Question question;
+  Slice event;
 } Task;
 
 typedef struct {
@@ -34,7 +39,8 @@ typedef struct {
   Buffer questions;     // Tasks to answer at once, before deciding again
   int64_t wake_at;      // when to decide again though nothing has happened, or NEVER
   Program *migrated_to; // its tasks are of this version's plan
-  bool reports; // an event has an alert or a log line, or ends a run whose caller is to be told
+  bool reports; // an event has an alert, a log line or a notice, or ends a run whose caller is to
+                // be told
 } Decision;
 
 // Adds to the buffers of `decision`, so that several decisions can share a commit.

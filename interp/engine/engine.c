@@ -20,6 +20,21 @@ void engine_free(Engine *engine) {
   free(engine);
 }
 
+static void begin_run(Run *run, Program *program, Event start, Watch *watch) {
+  Clock *clock = run->engine->options.clock;
+  uint64_t secret[2] = {clock->random(clock), clock->random(clock)};
+  start.type = EVENT_RUN_STARTED;
+  start.saga = program->saga;
+  start.version = program->version;
+  start.secret = (Slice){(const char *)secret, sizeof secret};
+  run->program = program;
+  run->stage = RUN_READY;
+  run->driven = true;
+  run->start = &start;
+  watch_attach(watch, run);
+  run_pump(run);
+}
+
 void engine_start(Engine *engine, Program *program, Start start, Watch *watch) {
   bool draining = engine->mode != ENGINE_RUNNING;
   if (draining || HASH_COUNT(engine->runs) >= engine->options.max_active_runs) {
@@ -30,18 +45,22 @@ void engine_start(Engine *engine, Program *program, Start start, Watch *watch) {
   Clock *clock = engine->options.clock;
   uint64_t random[2] = {clock->random(clock), clock->random(clock)};
   engine->last_id = uuid_v7(clock->now(clock), random, engine->last_id);
-  Run *run = run_obtain(engine, engine->last_id);
-  run->program = program;
-  run->stage = RUN_READY;
-  run->driven = true;
-  uint64_t secret[2] = {clock->random(clock), clock->random(clock)};
-  run->start =
-      &(Event){EVENT_RUN_STARTED,           .saga = program->saga,
-               .version = program->version, .key = start.key,
-               .input = start.input,        .service = start.notify,
-               .stepping = start.stepping,  .secret = {(const char *)secret, sizeof secret}};
-  watch_attach(watch, run);
-  run_pump(run);
+  begin_run(run_obtain(engine, engine->last_id), program,
+            (Event){.key = start.key,
+                    .input = start.input,
+                    .service = start.notify,
+                    .stepping = start.stepping},
+            watch);
+}
+
+bool engine_start_child(Engine *engine, Program *program, Uuid id, const Event *note,
+                        Watch *watch) {
+  if (run_find(engine, id)) return false;
+  begin_run(
+      run_obtain(engine, id), program,
+      (Event){.input = note->input, .run = note->run, .path = note->path, .lineage = note->lineage},
+      watch);
+  return true;
 }
 
 void engine_watch(Engine *engine, Uuid id, Watch *watch) {

@@ -19,12 +19,23 @@ struct Reporter {
   void (*breaker_changed)(Reporter *, Slice service, bool open);
 };
 
+// Whoever takes a note to the run at the other end of its link, and starts that run if the note
+// says so. It finishes the attempt on a later turn of the loop: with `deferred` if it is to be
+// tried again, or with a failure if the child cannot be started.
+typedef struct Messenger Messenger;
+struct Messenger {
+  void (*deliver)(Messenger *, Attempt *);
+  void (*abandon)(Messenger *, Attempt *);
+};
+
 typedef struct {
   Clock *clock;
   Store *store;
   Runner *runner;
   bool drives_all; // else only the runs that it starts or is asked to wait for
-  size_t max_active_runs;
+  size_t max_active_runs, max_steps;
+  int64_t max_depth; // of children
+  Messenger *messenger;
   Reporter *reporter;
   Slice callback_address;
   const BreakerSettings *breakers;
@@ -75,6 +86,11 @@ typedef struct {
 // Starts a run, or finds the one that has this business key and input.
 // Takes over the caller's reference to `program`.
 void engine_start(Engine *engine, Program *program, Start start, Watch *watch);
+
+// Starts the child that a START note names, which must not be in the store. No limit on active runs
+// applies, since its parent could wait for ever. False, with nothing done, if someone is looking
+// for that run at this moment. Otherwise it takes over the reference to `program`.
+bool engine_start_child(Engine *engine, Program *program, Uuid id, const Event *note, Watch *watch);
 
 // Treats a run as the one that holds a start's business key, as engine_start would.
 void engine_rejoin(Engine *engine, Uuid id, Slice input, Watch *watch);

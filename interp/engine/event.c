@@ -4,7 +4,8 @@
 #include "base/clock.h"
 #include "base/text.h"
 
-static const char *const TYPE_NAMES[EVENT_TYPE_COUNT] = {
+const char *const EVENT_NAMES[EVENT_TYPE_COUNT + 1] = {
+    [EVENT_NONE] = "",
     [EVENT_RUN_STARTED] = "run_started",
     [EVENT_ATTEMPT_STARTED] = "attempt_started",
     [EVENT_ATTEMPT_SUCCEEDED] = "attempt_succeeded",
@@ -33,6 +34,20 @@ static const char *const TYPE_NAMES[EVENT_TYPE_COUNT] = {
     [EVENT_SIGNAL_RECEIVED] = "signal_received",
     [EVENT_WAIT_STARTED] = "wait_started",
     [EVENT_SIGNAL_CONSUMED] = "signal_consumed",
+    [EVENT_NODE_ENTERED] = "node_entered",
+    [EVENT_NODE_PASSED] = "node_passed",
+    [EVENT_NODE_ROUTED] = "node_routed",
+    [EVENT_NODE_ENDED] = "node_ended",
+    [EVENT_NODE_FAILED] = "node_failed",
+    [EVENT_PIVOT_REACHED] = "pivot_reached",
+    [EVENT_NOTE_SENT] = "note_sent",
+    [EVENT_NOTE_DELIVERED] = "note_delivered",
+    [EVENT_NOTE_RECEIVED] = "note_received",
+    [EVENT_COMPENSATE_REQUESTED] = "compensate_requested",
+    [EVENT_LOCK_REQUESTED] = "lock_requested",
+    [EVENT_LOCK_TAKEN] = "lock_taken",
+    [EVENT_NOTICE_POSTED] = "notice_posted",
+    [EVENT_LISTENER_FAILED] = "listener_failed",
 };
 
 // The forms up to NAME are numbers; the rest are slices.
@@ -77,6 +92,16 @@ static const Field FIELDS[] = {
     {"call", offsetof(Event, call), HIDDEN},
     {"stepping", offsetof(Event, stepping), FLAG},
     {"signal", offsetof(Event, signal), TEXT},
+    {"scope", offsetof(Event, scope), TEXT},
+    {"child", offsetof(Event, child), TEXT},
+    {"lock", offsetof(Event, lock), TEXT},
+    {"run", offsetof(Event, run), TEXT},
+    {"note", offsetof(Event, note), NAME, NOTE_KIND_COUNT, NOTE_NAMES},
+    {"number", offsetof(Event, number), INTEGER},
+    {"unconfirmed", offsetof(Event, unconfirmed), FLAG},
+    {"depth", offsetof(Event, lineage.depth), INTEGER},
+    {"bars_pivots", offsetof(Event, lineage.bars_pivots), FLAG},
+    {"locks", offsetof(Event, lineage.locks), HIDDEN},
 };
 
 static int64_t get_number(const Event *event, const Field *field) {
@@ -113,7 +138,7 @@ static bool take_varint(Slice *in, uint64_t *value) {
 
 void event_encode(Buffer *journal, const Event *event) {
   add_varint(journal, event->type);
-#pragma GCC unroll 32 // each field then compiles to one test
+#pragma GCC unroll 64 // each field then compiles to one test
   for (size_t i = 0; i < COUNT_OF(FIELDS); i++) {
     const Field *field = &FIELDS[i];
     if (!has_field(event, field)) continue;
@@ -172,8 +197,10 @@ static void add_calls(Buffer *out, Slice calls) {
   buffer_add_char(out, ']');
 }
 
-void event_add_json(Buffer *out, const Event *event) {
-  json_add_string_member(out, "type", slice_of(TYPE_NAMES[event->type]));
+void event_add_entry(Buffer *out, const Event *event, int64_t seq) {
+  buffer_add_char(out, '{');
+  json_add_integer_member(out, "seq", seq);
+  json_add_string_member(out, "type", slice_of(EVENT_NAMES[event->type]));
   for (const Field *field = FIELDS; field < FIELDS + COUNT_OF(FIELDS); field++) {
     if (!has_field(event, field) || field->form == HIDDEN) continue;
     json_add_name(out, field->name);
@@ -187,4 +214,5 @@ void event_add_json(Buffer *out, const Event *event) {
     default: add_calls(out, get_slice(event, field)); break;
     }
   }
+  buffer_add_char(out, '}');
 }

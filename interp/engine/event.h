@@ -10,7 +10,9 @@
 
 typedef enum {
   EVENT_NONE,
-  EVENT_RUN_STARTED, // saga, version, key, input, secret; service to notify; wake_at, the deadline
+  // saga, version, key, input, secret; service to notify; wake_at, the deadline. A child's also has
+  // its parent's run and path, and the lineage
+  EVENT_RUN_STARTED,
   EVENT_ATTEMPT_STARTED,     // path, phase, attempt
   EVENT_ATTEMPT_SUCCEEDED,   // path, phase, result; while stepping, the detail
   EVENT_ATTEMPT_FAILED,      // path, phase, the failure, effect, calls; wake_at if it is retried
@@ -38,6 +40,20 @@ typedef enum {
   EVENT_SIGNAL_RECEIVED,   // signal, key, input
   EVENT_WAIT_STARTED,      // path; wake_at, when it times out
   EVENT_SIGNAL_CONSUMED,   // path, signal, result: the oldest of that name that was kept
+  EVENT_NODE_ENTERED,      // path: its guard said yes
+  EVENT_NODE_PASSED,       // path: it is not run at all
+  EVENT_NODE_ROUTED, // path of a group or a new visit; the child that it picks, a visit's input
+  EVENT_NODE_ENDED,  // path, phase: a visit, a machine with its result, or the rollback of a scope
+  EVENT_NODE_FAILED, // path, the failure, and the scope that alone is rolled back; owed
+  EVENT_PIVOT_REACHED,  // path: only where the plan cannot say it, in a loop or in a child
+  EVENT_NOTE_SENT,      // run, note, number, and what that note has; for a child, path and phase
+  EVENT_NOTE_DELIVERED, // run: the oldest note for it is in its journal
+  EVENT_NOTE_RECEIVED,  // as it was sent, with the sender's run
+  EVENT_COMPENSATE_REQUESTED, // by, reason, data
+  EVENT_LOCK_REQUESTED,       // lock
+  EVENT_LOCK_TAKEN,
+  EVENT_NOTICE_POSTED,   // service, address; the body as its input
+  EVENT_LISTENER_FAILED, // path, the failure
   EVENT_TYPE_COUNT
 } EventType;
 
@@ -54,6 +70,13 @@ typedef struct {
   uint8_t effect;  // an Effect
   uint8_t new_key; // 1 if the call is to be sent under a new key from now on
 } CallNote;
+
+// What a child inherits from the runs above it.
+typedef struct {
+  int64_t depth;
+  int64_t bars_pivots;
+  Slice locks; // their NUL-terminated values
+} Lineage;
 
 // A field that is 0 or absent is not stored.
 typedef struct {
@@ -78,7 +101,16 @@ typedef struct {
   int64_t degraded, stepping;
   Slice owed;   // NUL-terminated paths, for those who look at a run without its plan
   Slice signal; // its name
+  Slice scope, child, lock;
+  Slice run; // the id of the run at the other end of a link
+  NoteKind note;
+  int64_t number;      // of a note, among those from its sender to that run
+  int64_t unconfirmed; // a child is done, and has steps to confirm
+  Lineage lineage;
 } Event;
+
+// The public names, by type. It has "" for 0 and ends with NULL.
+extern const char *const EVENT_NAMES[];
 
 void event_encode(Buffer *journal, const Event *event);
 
@@ -86,5 +118,5 @@ void event_encode(Buffer *journal, const Event *event);
 // damaged bytes, which are left in `journal`.
 bool event_decode(Slice *journal, Event *event);
 
-// Adds the event's members to an open JSON object.
-void event_add_json(Buffer *out, const Event *event);
+// Adds the event as a JSON object, with its number in the journal.
+void event_add_entry(Buffer *out, const Event *event, int64_t seq);

@@ -1,4 +1,5 @@
-// What reaches a run from outside: a participant's callback, a signal, or an operator's action.
+// What reaches a run from outside: a participant's callback, a signal, an operator's action, or a
+// note from its parent or child.
 #pragma once
 
 #include "engine/runner.h"
@@ -11,7 +12,9 @@ typedef enum {
   MESSAGE_MIGRATE,
   MESSAGE_STEP,
   MESSAGE_CONTINUE,
-  MESSAGE_SIGNAL
+  MESSAGE_SIGNAL,
+  MESSAGE_COMPENSATE,
+  MESSAGE_NOTE,
 } MessageKind;
 
 typedef struct Message {
@@ -29,8 +32,11 @@ typedef struct Message {
   Program *target;      // if any, the run is first moved to this version, once no attempt is open
   bool dry_run;         // only say whether it could be
   FailureKind injected; // for a step
+  bool has_migrated;    // and it waits for the run to pause anew
 
   Slice signal, signal_key; // its name, and its key if any; the payload is `data`
+
+  const Event *note; // as it is to be journaled
 
   // The answer:
   enum { MESSAGE_PENDING, MESSAGE_TAKEN, MESSAGE_IGNORED, MESSAGE_REFUSED } fate;

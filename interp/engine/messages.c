@@ -28,29 +28,30 @@ static bool is_genuine(const Turn *turn, const Message *message) {
          CRYPTO_memcmp(message->proof.data, proof.text, message->proof.size) == 0;
 }
 
-static bool is_late(const Turn *turn, const Track *track, const Message *message) {
+static bool is_late(const Turn *turn, Place place, const Message *message) {
+  const Track *track = track_of(turn, place, message->phase);
   Slice key = uuid_slice(&message->key);
   if (track->stage == STAGE_DONE || track_find_callback(track, key)) return true;
   if (message->failure.kind && slice_equal(key, track->refused_call)) return true;
   if (track->stage == STAGE_OPEN) return false;
-  if (message->phase == PHASE_ACTION && !track->detached && is_stopping(turn)) return true;
+  if (message->phase == PHASE_ACTION && !track->detached && is_stopping(turn, place)) return true;
   return track->last_call.data ? !slice_equal(key, track->last_call) : !track->interrupted;
 }
 
 static void take_callback(Turn *turn, Message *message) {
-  const Node *node = plan_find(&turn->program->plan, message->path);
-  if (!node || !is_genuine(turn, message)) {
+  Place place = plan_find(&turn->program->plan, message->path);
+  if (!place.node || !is_genuine(turn, message)) {
     refuse_message(message, "this is not a callback URL that Skald has given out");
     return;
   }
-  bool late = is_late(turn, track_of(turn, node, message->phase), message);
-  emit(turn, (Event){late ? EVENT_CALLBACK_IGNORED : EVENT_CALLBACK_RECEIVED, .path = node->path,
+  bool late = is_late(turn, place, message);
+  emit(turn, (Event){late ? EVENT_CALLBACK_IGNORED : EVENT_CALLBACK_RECEIVED, .path = place.path,
                      .phase = message->phase, .call = uuid_slice(&message->key),
                      .result = message->result, .failure = message->failure});
   if (late)
     message->fate = MESSAGE_IGNORED;
   else
-    record_callback(turn, node, message->phase);
+    record_callback(turn, place, message->phase);
 }
 
 // Operators
@@ -61,14 +62,42 @@ static void emit_action(Turn *turn, EventType type, const Message *message, Slic
                      .reason = message->reason, .data = message->data});
 }
 
+static void refuse_as_part(Message *message, const RunState *state) {
+  refuse_message(message, "its parent, run %s, counts on this one; roll that back instead",
+                 state->parent->run.text);
+}
+
+static void take_compensate(Turn *turn, Message *message) {
+  const RunState *state = turn->state;
+  if (slice_equal(state->failure.code, SLICE("compensate")) &&
+      state->failure.kind == FAILURE_CANCELLED) {
+    message->fate = MESSAGE_IGNORED;
+  } else if (state_status(state) != STATUS_COMPLETED) {
+    refuse_message(message, "only a completed run can be compensated, and this one is %s%s",
+                   STATUS_NAMES[state_status(state)],
+                   state->failure.kind ? "" : "; cancel it instead");
+  } else if (is_past_pivot(turn)) {
+    refuse_message(message, "the run has passed its point of no return");
+  } else if (state->parent) {
+    refuse_as_part(message, state);
+  } else {
+    emit_action(turn, EVENT_COMPENSATE_REQUESTED, message, ABSENT, PHASE_NONE);
+    Slice why = message->reason.data ? message->reason : SLICE("an operator took the run back");
+    stop_run(turn, (Failure){FAILURE_CANCELLED, SLICE("compensate"), why});
+    want_lock_again(turn);
+  }
+}
+
 static void take_cancel(Turn *turn, Message *message) {
   const RunState *state = turn->state;
   if (state->ended_at) {
     refuse_as_ended(message, state);
   } else if (state->failure.kind == FAILURE_CANCELLED) {
     message->fate = MESSAGE_IGNORED;
-  } else if (is_stopping(turn)) {
+  } else if (state->failure.kind) {
     refuse_message(message, "the run is rolling back already");
+  } else if (state->parent && state->parent->done) {
+    refuse_as_part(message, state);
   } else if (is_past_pivot(turn)) {
     refuse_message(message,
                    "the run may have passed its point of no return, so it can only go forward");
@@ -79,25 +108,33 @@ static void take_cancel(Turn *turn, Message *message) {
   }
 }
 
-// Unnamed, only a dead letter is meant. A skip that names its step may also end a wait.
-static bool is_meant(const Message *message, const Instance *instance, Phase phase) {
-  const Track *track = instance->tracks[phase];
-  if (!message->path.data) return track->is_letter;
-  bool waits = track->stage >= STAGE_OPEN && track->stage <= STAGE_PAUSED && phase != PHASE_PROBE;
-  return slice_equal(message->path, instance->path) &&
-         (track->is_letter || (waits && message->kind == MESSAGE_SKIP));
+static bool has_stuck_child(const Track *track) {
+  return track->stage == STAGE_DELEGATED && track->instance->child->stuck;
 }
 
-static bool is_being_tried(const Instance *instance, Phase phase) {
-  return instance->tracks[phase]->stage == STAGE_OPEN ||
-         instance_track(instance, PHASE_PROBE)->stage == STAGE_OPEN;
+// Unnamed, only what is stuck is meant. A skip that names its step may also end a wait.
+static bool is_meant(const Message *message, const Track *track) {
+  bool is_stuck = track->is_letter || has_stuck_child(track);
+  if (!message->path.data) return is_stuck;
+  bool waits =
+      track->stage >= STAGE_OPEN && track->stage <= STAGE_PAUSED && track->phase != PHASE_PROBE;
+  return slice_equal(message->path, track->instance->path) &&
+         (is_stuck || (waits && message->kind == MESSAGE_SKIP));
+}
+
+static bool is_being_tried(const Track *track) {
+  return track->stage == STAGE_OPEN ||
+         instance_track(track->instance, PHASE_PROBE)->stage == STAGE_OPEN;
 }
 
 static bool can_retry_or_skip(const Turn *turn, Message *message) {
   int meant = 0, ready = 0;
-  FOR_EACH_TRACK (turn->state) {
-    meant += is_meant(message, instance, phase);
-    ready += is_meant(message, instance, phase) && !is_being_tried(instance, phase);
+  const Link *child = NULL;
+  FOR_EACH_LIVE(track, turn->state) {
+    if (!is_meant(message, track)) continue;
+    meant++;
+    ready += !is_being_tried(track);
+    if (has_stuck_child(track)) child = track->instance->child;
   }
   bool skips = message->kind == MESSAGE_SKIP;
   if (meant == 0 && message->path.data)
@@ -109,18 +146,33 @@ static bool can_retry_or_skip(const Turn *turn, Message *message) {
         skips && !turn->state->ended_at ? "; to skip a step that is waiting, name it" : "");
   else if (meant > 1 && skips)
     refuse_message(message, "the run has %d dead letters; name the step to skip", meant);
+  else if (child && skips)
+    refuse_message(message, "the dead letter is in the child run %s; skip it there",
+                   child->run.text);
   else if (ready == 0)
     refuse_message(message,
                    "the step is being tried at this moment; ask again when that attempt is over");
   return message->fate != MESSAGE_REFUSED;
 }
 
-static void retry_or_skip(Turn *turn, const Message *message) {
-  bool skips = message->kind == MESSAGE_SKIP;
-  FOR_EACH_TRACK (turn->state)
-    if (is_meant(message, instance, phase) && !is_being_tried(instance, phase))
-      emit_action(turn, skips ? EVENT_STEP_SKIPPED : EVENT_STEP_RETRIED, message, instance->path,
-                  phase);
+void retry_letters(Turn *turn, const Message *message) {
+  FOR_EACH_LIVE(track, turn->state) {
+    if (!is_meant(message, track) || is_being_tried(track)) continue;
+    if (has_stuck_child(track))
+      tell_child(turn, track->instance,
+                 (Event){.note = NOTE_RETRY,
+                         .by = message->by,
+                         .reason = message->reason,
+                         .data = message->data});
+    else
+      emit_action(turn, EVENT_STEP_RETRIED, message, track->instance->path, track->phase);
+  }
+}
+
+static void skip(Turn *turn, const Message *message) {
+  FOR_EACH_LIVE(track, turn->state)
+  if (is_meant(message, track) && !is_being_tried(track))
+    emit_action(turn, EVENT_STEP_SKIPPED, message, track->instance->path, track->phase);
 }
 
 static bool can_step(const Turn *turn, Message *message) {
@@ -137,15 +189,11 @@ static bool can_step(const Turn *turn, Message *message) {
 
 // A step releases the first attempt that is paused, and a continue releases all.
 static void release(Turn *turn, const Message *message) {
-  if (turn->decision->migrated_to && !turn->state->tracks_at[STAGE_PAUSED]) {
-    do_what_is_due(turn);               // to pause anew
-    turn->decision->questions.size = 0; // the walk that ends this turn asks them again
-  }
   if (message->kind == MESSAGE_CONTINUE)
     emit_action(turn, EVENT_STEPPING_ENDED, message, ABSENT, PHASE_NONE);
-  FOR_EACH_TRACK (turn->state) {
-    if (instance->tracks[phase]->stage != STAGE_PAUSED) continue;
-    emit(turn, (Event){EVENT_STEP_RELEASED, .path = instance->path, .phase = phase,
+  FOR_EACH_LIVE(track, turn->state) {
+    if (track->stage != STAGE_PAUSED) continue;
+    emit(turn, (Event){EVENT_STEP_RELEASED, .path = track->instance->path, .phase = track->phase,
                        .by = message->by, .failure.kind = message->injected});
     if (message->kind == MESSAGE_STEP) return;
   }
@@ -182,6 +230,21 @@ static bool must_wait(const Message *message, const RunState *state) {
   return moves && state->open_attempts > 0;
 }
 
+// A migration forgets where the run had paused. The message then stays pending until the walk, with
+// any questions on its way, has paused the run anew.
+static void take_step(Turn *turn, Message *message) {
+  const RunState *state = turn->state;
+  bool resumes = message->has_migrated && slice_equal(message->target->version, state->version);
+  if (!resumes && (!can_step(turn, message) || !migrate_if_asked(turn, message))) return;
+  bool is_walking = resumes ? turn->input->finished != NULL : turn->decision->migrated_to != NULL;
+  message->has_migrated = message->kind == MESSAGE_STEP && message->target && is_walking &&
+                          !state->tracks_at[STAGE_PAUSED];
+  if (message->has_migrated)
+    message->fate = MESSAGE_PENDING;
+  else
+    release(turn, message);
+}
+
 void take_message(Turn *turn, Message *message) {
   if (must_wait(message, turn->state)) {
     turn->is_held_up = true;
@@ -193,12 +256,12 @@ void take_message(Turn *turn, Message *message) {
   case MESSAGE_SIGNAL: take_signal(turn, message); break;
   case MESSAGE_CANCEL: take_cancel(turn, message); break;
   case MESSAGE_MIGRATE: migrate_if_asked(turn, message); break;
+  case MESSAGE_COMPENSATE: take_compensate(turn, message); break;
+  case MESSAGE_NOTE: take_note(turn, message); break;
   case MESSAGE_STEP:
-  case MESSAGE_CONTINUE:
-    if (can_step(turn, message) && migrate_if_asked(turn, message)) release(turn, message);
-    break;
+  case MESSAGE_CONTINUE: take_step(turn, message); break;
   default:
     if (can_retry_or_skip(turn, message) && migrate_if_asked(turn, message))
-      retry_or_skip(turn, message);
+      (message->kind == MESSAGE_SKIP ? skip : retry_letters)(turn, message);
   }
 }

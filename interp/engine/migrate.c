@@ -1,4 +1,4 @@
-// Whether a run can move to another version. Its progress is a set of paths, so it can if the new
+// Whether a run can move to another version. Its progress is a tree of paths, so it can if the new
 // plan has those in the same places, still has the functions that are owed, and has put nothing new
 // where the run has already been.
 #include "engine/turn.h"
@@ -14,90 +14,115 @@ static bool refuse(const Check *check, Slice path, const char *what) {
   return false;
 }
 
-static bool is_under(Slice path, Slice group) {
-  return path.size > group.size && path.data[group.size] == '.' &&
-         !memcmp(path.data, group.data, group.size);
-}
-
 // A pause before a step that has never been attempted does not count.
-static bool is_reached(const Check *check, const Node *node) {
-  const Instance *instance = state_find(check->turn->state, node->path);
-  if (!instance || !instance->children_reached) return instance && !instance_is_untried(instance);
-  for (const Instance *later = instance->hh.next; later; later = later->hh.next)
-    if (is_under(later->path, node->path) && !later->children_reached &&
-        !instance_is_untried(later))
-      return true;
+static bool is_reached(const Instance *instance) {
+  if (!instance || !instance->children) return instance && !instance_is_untried(instance);
+  if (instance->picked.data || instance->visit) return true;
+  for (const Instance *child = instance->children; child; child = child->next)
+    if (is_reached(child)) return true;
   return false;
 }
 
 // Compensators go in reverse and confirms in order, so one that is added may have missed its turn.
-static bool gains_too_late(const Check *check, const Node *old, const Node *new, Phase phase) {
-  const Plan *plan = &check->turn->program->plan;
-  if (old->policies[phase].present || !new->policies[phase].present) return false;
-  if (phase == PHASE_COMPENSATE && !owes_compensation(check->turn, new)) return false;
-  for (const Node *other = plan->nodes + 1; other < plan->nodes + plan->node_count; other++) {
-    bool comes_after = phase == PHASE_COMPENSATE ? plan_precedes(other, old, PHASE_ACTION)
-                                                 : plan_precedes(old, other, PHASE_ACTION);
-    if (comes_after && track_of(check->turn, other, phase)->attempts) return true;
+static bool has_missed_turn(Place place, const Instance *instance, Phase phase) {
+  if (instance->ended[phase]) return true;
+  const Instance *parent = instance->parent;
+  if (!parent || (phase == PHASE_COMPENSATE && !parent->stopped)) return false;
+  const Node *group = place.node->parent;
+  if (group->kind == NODE_GROUP && !group->concurrent) {
+    const Instance *from = phase == PHASE_COMPENSATE ? parent->children : instance->next;
+    for (const Instance *other = from; other && other != instance; other = other->next)
+      if (other->tried[phase] && !other->caught) return true;
   }
-  return false;
+  return has_missed_turn(place_parent(place), parent, phase);
 }
 
-static bool keeps_functions(const Check *check, const Node *old, const Node *new) {
-  if (owes_compensation(check->turn, old) && !new->policies[PHASE_COMPENSATE].present)
-    return refuse(check, old->path, "may have to be taken back, and would lose its compensator");
-  const Track *confirm = track_of(check->turn, old, PHASE_CONFIRM);
-  if (old->policies[PHASE_CONFIRM].present && confirm->stage != STAGE_DONE &&
-      !is_stopping(check->turn) && !new->policies[PHASE_CONFIRM].present)
-    return refuse(check, old->path, "is still to be confirmed, and would lose its confirm");
+static bool gains_too_late(Place old, const Node *new, const Instance *step, Phase phase) {
+  bool owes = phase == PHASE_COMPENSATE ? owes_compensation(new, step) : owes_confirm(new, step);
+  return owes && !old.node->policies[phase].present && has_missed_turn(old, step, phase);
+}
+
+static bool keeps_functions(const Check *check, Place old, const Node *new, const Instance *step) {
+  if (owes_compensation(old.node, step) && !new->policies[PHASE_COMPENSATE].present)
+    return refuse(check, old.path, "may have to be taken back, and would lose its compensator");
+  if (owes_confirm(old.node, step) && !new->policies[PHASE_CONFIRM].present)
+    return refuse(check, old.path, "is still to be confirmed, and would lose its confirm");
   bool probes =
-      needs_probe(check->turn, old) || track_of(check->turn, old, PHASE_PROBE)->stage != STAGE_IDLE;
+      needs_probe(old.node, step) || instance_track(step, PHASE_PROBE)->stage != STAGE_IDLE;
   if (probes && !new->policies[PHASE_PROBE].present)
-    return refuse(check, old->path, "is being probed, and would lose its probe");
-  if (gains_too_late(check, old, new, PHASE_COMPENSATE))
-    return refuse(check, old->path, "would gain a compensator that the rollback has gone past");
-  if (gains_too_late(check, old, new, PHASE_CONFIRM))
-    return refuse(check, old->path, "would gain a confirm that the run has gone past");
+    return refuse(check, old.path, "is being probed, and would lose its probe");
+  if (gains_too_late(old, new, step, PHASE_COMPENSATE))
+    return refuse(check, old.path, "would gain a compensator that the rollback has gone past");
+  if (gains_too_late(old, new, step, PHASE_CONFIRM))
+    return refuse(check, old.path, "would gain a confirm that the run has gone past");
   return true;
+}
+
+static bool is_same_kind(const Node *a, const Node *b) {
+  return a->kind == b->kind && a->concurrent == b->concurrent && a->detached == b->detached &&
+         a->rounds == b->rounds && plan_picks(a) == plan_picks(b) &&
+         !a->signals.data == !b->signals.data && !a->saga.data == !b->saga.data;
 }
 
 // Steps come before their groups, so that a refusal names a step where it can.
-static bool keeps_reached_nodes(const Check *check) {
-  const Plan *plan = &check->turn->program->plan;
-  for (size_t i = plan->node_count; i-- > 1;) {
-    const Node *old = &plan->nodes[i];
-    if (!is_reached(check, old)) continue;
-    const Node *new = plan_find(check->target, old->path);
-    if (!new) return refuse(check, old->path, "has been attempted, and is gone or has moved");
-    if (new->kind != old->kind || new->concurrent != old->concurrent ||
-        new->detached != old->detached || !new->signals.data != !old->signals.data)
-      return refuse(check, old->path, "has been reached, and would be another kind of step");
-    if (new->pivot != old->pivot)
-      return refuse(check, old->path,
-                    old->pivot ? "has been reached as a pivot, and would no longer be one"
-                               : "has been reached, and would become a pivot");
-    if (!keeps_functions(check, old, new)) return false;
+static bool keeps_reached_nodes(const Check *check, const Instance *instance) {
+  if (!is_reached(instance) || slice_equal(instance->path, OUTPUT_PATH)) return true;
+  for (const Instance *child = instance->children; child;) {
+    child = child->prev;
+    if (!keeps_reached_nodes(check, child)) return false;
+    if (child == instance->children) break;
+  }
+  Place old = place_of(check->turn, instance);
+  const Node *new = plan_find(check->target, old.path).node;
+  if (!new) return refuse(check, old.path, "has been attempted, and is gone or has moved");
+  if (!is_same_kind(new, old.node))
+    return refuse(check, old.path, "has been reached, and would be another kind of step");
+  if (instance->picked.data && !plan_child(new, instance->picked))
+    return refuse(check, old.path, "has picked a step that is gone");
+  if (new->pivot != old.node->pivot)
+    return refuse(check, old.path,
+                  old.node->pivot ? "has been reached as a pivot, and would no longer be one"
+                                  : "has been reached, and would become a pivot");
+  if (new->bars_pivots && !old.node->bars_pivots && instance->child && !instance->child->undone)
+    return refuse(check, old.path,
+                  "has a child that is free to pass a pivot, and would be optional");
+  return keeps_functions(check, old, new, instance);
+}
+
+static bool keeps_order(const Check *check, const Instance *instance, bool passed);
+
+static bool keeps_order_of_children(const Check *check, Place group, bool passed) {
+  const Turn *turn = check->turn;
+  const Node *later = NULL; // the next reached child, as the old plan has it
+  bool is_ordered = !group.node->concurrent;
+  for (size_t i = group.node->child_count; i-- > 0;) {
+    Place child = place_of_child(turn, group, group.node->children[i]);
+    const Instance *instance = instance_of(turn, child);
+    bool behind = passed || (later && is_ordered);
+    if (!is_reached(instance)) {
+      if (behind)
+        return refuse(check, child.path, "would lie behind the run's position, and never run");
+      continue;
+    }
+    const Node *old = place_of(turn, instance).node;
+    if (later && is_ordered && old->index > later->index)
+      return refuse(check, child.path, "has been attempted, and has moved");
+    if (!keeps_order(check, instance, behind)) return false;
+    later = old;
   }
   return true;
 }
 
-// `passed` says that the run has gone on to something after this group.
-static bool keeps_order(const Check *check, const Node *group, bool passed) {
-  const Node *later = NULL; // the next reached child, as the old plan has it
-  for (size_t i = group->child_count; i-- > 0;) {
-    const Node *child = group->children[i];
-    bool behind = passed || (later && !group->concurrent);
-    if (!is_reached(check, child)) {
-      if (behind)
-        return refuse(check, child->path, "would lie behind the run's position, and never run");
-      continue;
-    }
-    const Node *old = plan_find(&check->turn->program->plan, child->path);
-    if (later && !group->concurrent && old->index > later->index)
-      return refuse(check, child->path, "has been attempted, and has moved");
-    if (!keeps_order(check, child, behind)) return false;
-    later = old;
-  }
+// `passed` says that the run has gone on to something after this instance.
+static bool keeps_order(const Check *check, const Instance *instance, bool passed) {
+  Place place = plan_find(check->target, instance->path);
+  bool was_cut_short =
+      instance->caught || instance->passed || instance_track(instance, PHASE_ACTION)->skipped;
+  if (instance->visit) passed = instance->ended[PHASE_ACTION];
+  if (place.node->kind == NODE_GROUP && !plan_picks(place.node))
+    return keeps_order_of_children(check, place, passed && !was_cut_short);
+  for (const Instance *child = instance->children; child; child = child->next)
+    if (is_reached(child) && !keeps_order(check, child, passed && !was_cut_short)) return false;
   return true;
 }
 
@@ -107,6 +132,8 @@ bool can_migrate(const Turn *turn, const Plan *target, Buffer *why) {
   bool at_output = state_find(state, OUTPUT_PATH) != NULL;
   if (at_output && !target->nodes[0].asks)
     return refuse(&check, OUTPUT_PATH, "has been attempted, and is gone");
-  bool all_passed = at_output || state->confirming || (state->ended_at && !is_stopping(turn));
-  return keeps_reached_nodes(&check) && keeps_order(&check, &target->nodes[0], all_passed);
+  bool is_done = state->ended_at || (state->parent && state->parent->done);
+  bool all_passed = at_output || state->confirming || (is_done && !state->failure.kind);
+  return !state->instances || (keeps_reached_nodes(&check, state->instances) &&
+                               keeps_order(&check, state->instances, all_passed));
 }

@@ -1,24 +1,34 @@
 // See plan.h.
 #include "engine/plan.h"
 
-static bool contains(const Node *ancestor, const Node *node) {
+Place plan_find(const Plan *plan, Slice path) {
+  if (slice_equal(path, OUTPUT_PATH)) return (Place){plan->nodes, path};
+  Buffer pattern = {0};
+  if (path.size && memchr(path.data, '[', path.size)) path_add_pattern(&pattern, path);
+  Slice wanted = pattern.data ? buffer_slice(&pattern) : path;
+  const Node *node;
+  HASH_FIND(hh, plan->by_path, wanted.data, wanted.size, node);
+  buffer_free(&pattern);
+  return (Place){node, path};
+}
+
+const Node *plan_child(const Node *group, Slice name) {
+  for (size_t i = 0; i < group->child_count; i++)
+    if (slice_equal(group->children[i]->name, name)) return group->children[i];
+  return NULL;
+}
+
+bool plan_picks(const Node *group) {
+  if (group->kind != NODE_GROUP || !group->parent) return false;
+  return group->asks || (group->parent->kind == NODE_MACHINE && !group->parent->rounds);
+}
+
+bool plan_contains(const Node *ancestor, const Node *node) {
   while (node && node != ancestor) node = node->parent;
   return node != NULL;
 }
 
-bool plan_precedes(const Node *other, const Node *reader, Phase phase) {
-  if (other->detached) return false;
-  if (!reader->parent || phase == PHASE_CONFIRM) return true; // these come after every action
-  bool going_back = phase == PHASE_COMPENSATE;
-  if (other == reader) return going_back;
-  const Node *common = other;
-  while (!contains(common, reader)) common = common->parent;
-  if (common == other || common->concurrent) return false;
-  return going_back || other->index < reader->index;
-}
-
-const Node *plan_find(const Plan *plan, Slice path) {
-  for (size_t i = plan->node_count; i-- > 0;)
-    if (slice_equal(node_path(&plan->nodes[i]), path)) return &plan->nodes[i];
-  return NULL;
+void plan_free(Plan *plan) {
+  HASH_CLEAR(hh, plan->by_path);
+  arena_free(&plan->arena);
 }

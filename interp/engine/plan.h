@@ -2,7 +2,10 @@
 // The functions inside it stay with the script runner, which knows each node by its index.
 #pragma once
 
+#include "engine/path.h"
 #include "engine/vocabulary.h"
+
+#include <uthash.h>
 
 enum { DEFAULT_RETRIES = -1 };
 
@@ -22,45 +25,72 @@ typedef struct {
   bool degrades[FAILURE_KIND_COUNT]; // the steps behind it go on
 } Policy;
 
-typedef enum { NODE_TASK, NODE_WAIT, NODE_GROUP } NodeKind;
+// A machine has one child, a group, and visits it as often as its question says.
+typedef enum { NODE_TASK, NODE_WAIT, NODE_GROUP, NODE_MACHINE } NodeKind;
 
 typedef struct Node {
   NodeKind kind;
-  int index;  // in Plan.nodes, which is in the order of the script
-  Slice path; // names from the root, joined by dots; empty for the root
+  int index;   // in Plan.nodes, which is in the order of the script
+  Slice name;  // empty for the root, and for a machine's group
+  Slice path;  // as a pattern, with no numbers in its brackets
+  bool looped; // it is inside a machine, so each of its instances has a path of its own
   const struct Node *parent;
-  bool asks; // the script is asked for a wait's duration, or for the root's output
+
+  // The script is asked for a wait's duration, a task's input for its saga, the one child that a
+  // group runs, a machine's next visits, or the root's output.
+  bool asks;
+  bool guarded;                     // it is first asked whether to run the node at all
+  bool catches[FAILURE_KIND_COUNT]; // these failures roll back this node alone
+  bool holds[PHASE_COUNT];          // it, or a node under it, has a function for this phase
 
   Policy policies[PHASE_COUNT]; // task
   bool pivot, detached;         // task
+  Slice saga;                   // task: if present, its work is a run of this saga
+  bool bars_pivots;             // task: something that can still fail stands around or beside it
   int64_t duration_ms;          // wait; for signals, 0 is for ever
-  Slice signals;   // wait: the NUL-terminated names of those that end it; absent for a sleep
-  bool concurrent; // group
-  const struct Node **children; // group; never empty
+  Slice signals;      // wait: the NUL-terminated names of those that end it; absent for a sleep
+  bool concurrent;    // group
+  size_t concurrency; // machine: how many visits may be under way
+  bool rounds;        // machine: its visits see nothing of each other
+  const struct Node **children; // never empty for a group or machine
   size_t child_count;
+  UT_hash_handle hh;
 } Node;
 
 typedef struct {
   Arena arena;
   Node *nodes; // the first is the root, an ordered group
   size_t node_count;
-  int64_t deadline_ms;  // 0 for none
-  bool confirms;        // some step does
-  const Node **special; // the pivots and the detached steps
-  size_t special_count;
+  Node *by_path;
+  int64_t deadline_ms; // 0 for none
+  bool locks;          // the script is asked for a lock's value
+  uint64_t listened;   // a bit for each type of event that the script is told of
+  const Node **pivots;
+  size_t pivot_count;
 } Plan;
 
-// The output function has no node of its own. Where it needs a path, it has this one.
+// One instance of a node, which the run need not have reached.
+typedef struct {
+  const Node *node;
+  Slice path;
+} Place;
+
+// The output function has no node of its own. Its place is the root with this path.
 #define OUTPUT_PATH SLICE("output")
 
-// The path under which a node's progress is kept.
-static inline Slice node_path(const Node *node) {
-  return node->parent ? node->path : OUTPUT_PATH;
+static inline Place place_parent(Place place) {
+  return (Place){place.node->parent, path_parent(place.path)};
 }
 
-// By node_path. NULL if there is none.
-const Node *plan_find(const Plan *plan, Slice path);
+// The place's node is NULL if the plan has none for that path.
+Place plan_find(const Plan *plan, Slice path);
 
-// Whether a function of `reader` may see the result of `other`: only if `other` is certain to have
-// settled first, so that what it sees never depends on scheduling.
-bool plan_precedes(const Node *other, const Node *reader, Phase phase);
+// NULL if the group has no child of that name.
+const Node *plan_child(const Node *group, Slice name);
+
+// Whether a group runs one of its children, and not all.
+bool plan_picks(const Node *group);
+
+bool plan_contains(const Node *ancestor, const Node *node);
+
+void plan_free(Plan *plan);

@@ -9,46 +9,45 @@
 // A run with less than this to wait stays in memory, which is cheaper than loading it again.
 enum { PARK_AFTER_MS = 1000 };
 
-typedef struct {
-  Attempt attempt;
-  Run *run;
-} RunAttempt;
+// Loading takes time in proportion to the journal, so a long one stays for a while after each
+// event.
+enum { LINGERS_FROM_EVENTS = 200, EVENTS_PER_LINGERING_MS = 4, LONGEST_LINGER_MS = 60 * 1000 };
 
 static void on_timer(Timer *timer) {
   run_pump(CONTAINER_OF(timer, Run, timer));
 }
 
-Run *run_obtain(Engine *engine, Uuid id) {
+Run *run_find(const Engine *engine, Uuid id) {
   Run *run;
   HASH_FIND(hh, engine->runs, &id, sizeof id, run);
+  return run;
+}
+
+Run *run_obtain(Engine *engine, Uuid id) {
+  Run *run = run_find(engine, id);
   if (run) return run;
   run = NEW(Run);
   run->engine = engine;
   run->timer.fire = on_timer;
   state_init(&run->state, id);
+  run->state_number = ++engine->states_made;
   HASH_ADD(hh, engine->runs, state.id, sizeof id, run);
   return run;
 }
 
-static void free_attempts(Attempt **list) {
-  Attempt *attempt, *next;
-  DL_FOREACH_SAFE (*list, attempt, next) {
-    Outcome *outcome = &attempt->outcome;
-    Buffer *owned[] = {&outcome->result,        &outcome->code, &outcome->message,
-                       &outcome->detail,        &outcome->logs, &outcome->held_for,
-                       &attempt->ledger.entries};
-    for (size_t i = 0; i < COUNT_OF(owned); i++) buffer_free(owned[i]);
-    free(CONTAINER_OF(attempt, RunAttempt, attempt));
-  }
-  *list = NULL;
+void run_wake(Engine *engine, Uuid id) {
+  Run *run = run_obtain(engine, id);
+  run->driven = true;
+  run->asks_for_turn |= run->state.lock_stage == LOCK_QUEUED;
+  run_pump(run);
 }
 
 static void run_free(Run *run) {
   const EngineOptions *options = &run->engine->options;
   HASH_DEL(run->engine->runs, run);
   options->clock->stop(options->clock, &run->timer);
-  free_attempts(&run->open);
-  free_attempts(&run->finished);
+  attempts_free(&run->open);
+  attempts_free(&run->finished);
   if (run->program) options->runner->release(options->runner, run->program);
   store_request_clear(&run->request);
   if (run->waker) run->waker->resident--;
@@ -64,52 +63,16 @@ static void run_free(Run *run) {
 }
 
 void run_abandon(Run *run) {
-  Runner *runner = run->engine->options.runner;
-  Attempt *attempt;
-  DL_FOREACH (run->open, attempt) runner->abandon(runner, attempt);
+  run_abandon_attempts(run);
   watches_fail(run, WATCH_FAILED, "the engine has stopped");
   run_free(run);
-}
-
-// Attempts
-
-static void on_attempt_finished(Attempt *attempt) {
-  Run *run = CONTAINER_OF(attempt, RunAttempt, attempt)->run;
-  DL_DELETE(run->open, attempt);
-  DL_APPEND(run->finished, attempt);
-  run_pump(run);
-}
-
-static void start_attempt(Run *run, Task task) {
-  RunAttempt *owned = NEW(RunAttempt);
-  Attempt *attempt = &owned->attempt;
-  owned->run = run;
-  *attempt = (Attempt){run->program,
-                       &run->state,
-                       task.node,
-                       task.phase,
-                       .gates = &run->engine->gates,
-                       .callback_address = run->engine->options.callback_address,
-                       .finished = on_attempt_finished};
-  if (task.phase != PHASE_NONE) {
-    const Track *track = instance_track(state_find(&run->state, task.node->path), task.phase);
-    attempt->ledger = (Ledger){run->state.id, task.node->path, task.phase, track};
-  }
-  DL_APPEND(run->open, attempt);
-  run->engine->options.runner->start(run->engine->options.runner, attempt);
-}
-
-// Only while `pumping`, so that one which finishes at once decides nothing yet.
-static void start_all(Run *run, Buffer *tasks) {
-  FOR_EACH (const Task, task, *tasks) start_attempt(run, *task);
-  buffer_truncate(tasks, 0);
 }
 
 // Driving
 
 static void change_program(Run *run) {
   Runner *runner = run->engine->options.runner;
-  free_attempts(&run->finished); // they point into the old plan
+  attempts_free(&run->finished); // they point into the old plan
   runner->retain(runner, run->decision.migrated_to);
   runner->release(runner, run->program);
   run->program = run->decision.migrated_to;
@@ -130,6 +93,9 @@ static void decide_and_commit(Run *run) {
                                       run->program->unusable.data,
                            .finished = run->finished,
                            .messages = watches_collect_messages(run),
+                           .has_turn = run->has_turn,
+                           .max_steps = engine->options.max_steps,
+                           .max_depth = engine->options.max_depth,
                            .check_signal = engine->options.runner->check_signal,
                            .gates = &engine->gates,
                            .callback_address = engine->options.callback_address,
@@ -138,14 +104,21 @@ static void decide_and_commit(Run *run) {
     run->start = NULL;
     if (run->decision.migrated_to) change_program(run);
     run->recovering = false;
-    free_attempts(&run->finished);
+    attempts_free(&run->finished);
     if (!run->decision.questions.size) break;
-    start_all(run, &run->decision.questions);
+    run_start_tasks(run, &run->decision.questions);
   }
-  if (run->decision.events.size)
-    run_commit(run, from_seq);
-  else
+  if (!run->decision.events.size) {
     watches_review(run); // for a message that was refused
+    return;
+  }
+  run->has_turn = false; // it has taken the lock, or the commit will tell
+  if (run->state.seq >= LINGERS_FROM_EVENTS) {
+    int64_t linger = run->state.seq / EVENTS_PER_LINGERING_MS;
+    run->leaves_at =
+        clock->steady(clock) + (linger < LONGEST_LINGER_MS ? linger : LONGEST_LINGER_MS);
+  }
+  run_commit(run, from_seq);
 }
 
 static int64_t time_to_retry(const Run *run) {
@@ -169,35 +142,84 @@ static bool has_work(Run *run) {
 
 static void report_unusable(Run *run) {
   Program *program = run->program;
-  if (program->reported_unusable || !run->engine->options.drives_all) return;
+  bool is_followed =
+      !run->engine->options.drives_all && !run->state.parent; // and its watch is told
+  if (program->reported_unusable || is_followed) return;
   log_line("ERROR", "run %s cannot go on: %s", uuid_format(run->state.id).text,
            program->unusable.data);
   program->reported_unusable = true;
 }
 
+static int64_t sooner(int64_t a, int64_t b) {
+  return a < b ? a : b;
+}
+
+// How long until a live run has something to do, or may leave.
+static int64_t time_to_rest(const Run *run, int64_t wake_at, bool *can_leave) {
+  Clock *clock = run->engine->options.clock;
+  int64_t delay = wake_at == NEVER ? NEVER : wake_at - clock->now(clock);
+  int64_t steady = clock->steady(clock);
+  // Without a waker, a run that leaves is gone for good.
+  *can_leave =
+      run->engine->options.drives_all ? delay >= PARK_AFTER_MS : state_is_settled(&run->state);
+  if (run->state.notes) {
+    *can_leave = false;
+    return run->notes_wait_until > steady ? sooner(delay, run->notes_wait_until - steady) : delay;
+  }
+  if (!*can_leave || run->leaves_at <= steady) return delay;
+  *can_leave = false;
+  return sooner(delay, run->leaves_at - steady);
+}
+
 // With no store request out: keeps the run for what it awaits, or lets go of it.
 static void rest(Run *run) {
   Engine *engine = run->engine;
-  Clock *clock = engine->options.clock;
   bool live = has_work(run);
   bool troubled = live && (run->stage == RUN_STALE || run->recovering); // the store has failed it
   if (live && !troubled && run->program->unusable.data) {
     report_unusable(run);
-    live = false;
+    live = run->state.notes != NULL;
   }
-  int64_t wake_at = live ? run->decision.wake_at : NEVER;
-  int64_t delay = wake_at == NEVER ? NEVER : wake_at - clock->now(clock);
+  bool can_leave = true;
+  int64_t wake_at =
+      live && !troubled && !run->program->unusable.data ? run->decision.wake_at : NEVER;
+  int64_t delay = live ? time_to_rest(run, wake_at, &can_leave) : NEVER;
   if (troubled) delay = run->open ? NEVER : time_to_retry(run);
   if (engine->mode == ENGINE_HALTING && !troubled) delay = NEVER;
-  // Without a waker, a run that leaves is gone for good.
-  bool can_leave =
-      engine->options.drives_all ? delay >= PARK_AFTER_MS : state_is_settled(&run->state);
-  if (run->open || run->watches || troubled || (live && !can_leave)) {
-    if (delay != NEVER) clock->start(clock, &run->timer, delay);
+  if (run->open || run->watches || troubled || !can_leave) {
+    if (delay != NEVER) engine->options.clock->start(engine->options.clock, &run->timer, delay);
     return;
   }
   if (engine->options.drives_all) waker_expect(&engine->waker, wake_at);
   run_free(run);
+}
+
+// No waker will find the children that an earlier process has left.
+static void wake_children(Run *run) {
+  run->drives_children = true;
+  FOR_EACH_LIVE(track, &run->state) {
+    const Link *child = track->stage == STAGE_DELEGATED ? track->instance->child : NULL;
+    Uuid id;
+    if (child && child->delivered && uuid_parse(slice_of(child->run.text), &id))
+      run_wake(run->engine, id);
+  }
+}
+
+static void pump_ready(Run *run, bool may_retry) {
+  Engine *engine = run->engine;
+  run_start_tasks(run, &run->decision.attempts);
+  if (!run->start) watches_review(run);
+  if (!may_retry || !run->driven) return;
+  if (run->asks_for_turn) {
+    run_ask_for_turn(run);
+    return;
+  }
+  if (!run->on_trial && engine->mode != ENGINE_HALTING) {
+    if (run->state.notes) run_find_program(run, ABSENT);
+    if (run->state.notes && run->program) run_send_notes(run);
+    if (!engine->options.drives_all && !run->drives_children) wake_children(run);
+  }
+  if (has_work(run)) drive(run);
 }
 
 void run_pump(Run *run) {
@@ -206,11 +228,9 @@ void run_pump(Run *run) {
   run->pumping = true;
   bool may_retry = time_to_retry(run) <= 0;
   if (run->stage == RUN_READY) {
-    start_all(run, &run->decision.attempts);
-    if (!run->start) watches_review(run);
-    if (may_retry && has_work(run)) drive(run);
+    pump_ready(run, may_retry);
   } else if (!run->open && (run->watches || (run->driven && may_retry))) {
-    free_attempts(&run->finished);
+    attempts_free(&run->finished);
     run_load(run, false);
   }
   run->pumping = false;

@@ -15,23 +15,48 @@ typedef struct {
   bool stored; // the store is known to have `source`
 } Program;
 
+// Of a failure that an operator asks for while stepping.
+#define INJECTED_CODE "injected"
+#define INJECTED_MESSAGE "made to fail while stepping"
+
+// What a script is asked, as against a step's functions. A question makes no calls.
+typedef enum {
+  QUESTION_NONE,
+  QUESTION_OWN,   // see Node.asks
+  QUESTION_GUARD, // any answer means yes
+  QUESTION_LOCK,
+  QUESTION_LISTENER, // it is only told of an event
+} Question;
+
 // What one call of a script's function came to.
 typedef struct {
   FailureKind kind; // FAILURE_NONE for success, unless one of the next two is set
   bool deferred;    // its last call was answered with "later"
   Buffer held_for;  // a service whose gate is shut. With `kind`, the call was sent and failed
-  Buffer result;    // JSON, or absent; for a wait's duration, milliseconds
+  // JSON, or absent. A wait answers with milliseconds, a group with a child's name, and a machine
+  // with NUL-terminated entries: its own result, then the child and input of each new visit.
+  Buffer result;
   Buffer code, message, detail;
   int64_t retry_after_ms; // the least wait that the participant asked for
   Buffer logs;            // NUL-terminated lines
+  Buffer notices; // a listener's, as NUL-terminated entries: service, target and body of each
 } Outcome;
 
-// One call of one of a node's functions. With PHASE_NONE it is a question, which makes no calls.
+static inline Failure outcome_failure(const Outcome *outcome) {
+  return (Failure){outcome->kind, buffer_slice(&outcome->code), buffer_slice(&outcome->message),
+                   buffer_slice(&outcome->detail)};
+}
+
+// One call of one of a node's functions: a phase's, or else a question.
 typedef struct Attempt {
   Program *program;
   const RunState *state; // may grow meanwhile, by what other branches do
-  const Node *node;
+  int64_t state_number;  // no other state in this engine has had it
+  Place place;
   Phase phase;
+  Question question;
+  Slice event; // a listener's, as JSON
+  Note *note;  // instead of all those: it is the delivery of this note. See engine.h, Messenger
   Ledger ledger;
   Gates *gates;
   Slice callback_address; // the base of the URL that participants can reach

@@ -20,13 +20,19 @@ typedef struct Run {
   RunState state;
   Program *program; // NULL until the run is driven
   RunStage stage;
-  bool driven;        // else it is only looked at
-  bool on_trial;      // it is driven only for a message, and sends nothing unless that is taken
-  bool migrated;      // since its last commit
-  bool recovering;    // nothing has been decided since it was loaded
-  bool pumping;       // run_pump is on the stack
-  int64_t not_before; // after a store failure, when to try again, on the steady clock
-  const Event *start; // of a new run, until its first decision
+  bool driven;          // else it is only looked at
+  bool on_trial;        // it is driven only for a message, and sends nothing unless that is taken
+  bool migrated;        // since its last commit
+  bool recovering;      // nothing has been decided since it was loaded
+  bool pumping;         // run_pump is on the stack
+  bool asks_for_turn;   // the store is to be asked who holds its lock
+  bool has_turn;        // it does itself
+  bool drives_children; // an engine that does not drive all has woken them
+  int64_t state_number; // see Attempt
+  int64_t leaves_at;    // a large run stays in memory until then, on the steady clock
+  int64_t notes_wait_until; // after a delivery has failed, likewise
+  int64_t not_before;       // after a store failure, when to try again, on the steady clock
+  const Event *start;       // of a new run, until its first decision
   Attempt *open, *finished;
   Watch *watches;
   Decision decision;
@@ -61,11 +67,14 @@ struct Engine {
   EngineMode mode;
   Run *runs; // by id
   Uuid last_id;
+  int64_t states_made;
   Waker waker;
   Gates gates;
 };
 
 // run.c
+
+Run *run_find(const Engine *engine, Uuid id); // in memory
 
 // The run in memory; a stale one is put there if need be.
 Run *run_obtain(Engine *engine, Uuid id);
@@ -73,7 +82,21 @@ Run *run_obtain(Engine *engine, Uuid id);
 // Does whatever the run can do now. It may be freed by the time this returns.
 void run_pump(Run *run);
 
+// Has a run driven, wherever it is.
+void run_wake(Engine *engine, Uuid id);
+
 void run_abandon(Run *run);
+
+// attempts.c
+
+// Only while `pumping`, so that one which finishes at once decides nothing yet.
+void run_start_tasks(Run *run, Buffer *tasks);
+
+// The oldest note of each link, unless it is on its way.
+void run_send_notes(Run *run);
+
+void run_abandon_attempts(Run *run);
+void attempts_free(Attempt **list);
 
 // watch.c
 
@@ -98,6 +121,7 @@ void watches_review(Run *run);
 // Hands what has been decided since `from_seq` to the store.
 void run_commit(Run *run, int64_t from_seq);
 void run_load(Run *run, bool with_source);
+void run_ask_for_turn(Run *run);
 
 // Asks the runner for the run's version. It may need `source` first.
 void run_find_program(Run *run, Slice source);

@@ -21,6 +21,25 @@ Instance *state_find(const RunState *state, Slice path) {
   return instance;
 }
 
+Instance *state_nearest(const RunState *state, Slice path) {
+  Instance *instance = state_find(state, path);
+  return instance || !path.size ? instance : state_nearest(state, path_parent(path));
+}
+
+const Failure *state_stopped_by(const RunState *state, Slice path, Slice *failed_path) {
+  const Instance *scope = state->has_caught ? state_nearest(state, path) : NULL;
+  while (scope && !scope->caught) scope = scope->parent;
+  if (failed_path) *failed_path = scope ? scope->caught_at : state->failed_path;
+  if (scope) return scope->caught;
+  return state->failure.kind ? &state->failure : NULL;
+}
+
+const Visit *visit_latest(const Visit *visit, Slice name) {
+  for (size_t i = 0; visit && i < visit->latest_count; i++)
+    if (slice_equal(visit->latest[i]->instance->picked, name)) return visit->latest[i];
+  return NULL;
+}
+
 const Track *instance_track(const Instance *instance, Phase phase) {
   static const Track BLANK;
   return instance && instance->tracks[phase] ? instance->tracks[phase] : &BLANK;
@@ -57,35 +76,45 @@ bool state_replay(RunState *state, Slice journal) {
   return journal.size == 0 && state->created_at != 0;
 }
 
-static bool is_working(const RunState *state) {
+static bool has_attempts(const RunState *state) {
   return state->tracks_at[STAGE_OPEN] || state->tracks_at[STAGE_BACKOFF];
+}
+
+bool state_is_working(const RunState *state) {
+  return has_attempts(state) || state->tracks_at[STAGE_DELEGATED] > state->stuck_children;
+}
+
+bool state_awaits_parent(const RunState *state) {
+  return state->parent && state->parent->unconfirmed;
 }
 
 static bool is_waiting(const RunState *state) {
   const int *at = state->tracks_at;
-  return at[STAGE_SLEEPING] || at[STAGE_DEFERRED] || at[STAGE_HELD];
+  return at[STAGE_SLEEPING] || at[STAGE_DEFERRED] || at[STAGE_HELD] ||
+         state->lock_stage == LOCK_QUEUED;
 }
 
 Status state_status(const RunState *state) {
   if (state->ended_at) return state->failure.kind ? STATUS_COMPENSATED : STATUS_COMPLETED;
-  if (state->letters) return STATUS_STUCK;
+  if (state->letters || state->stuck_children) return STATUS_STUCK;
   if (state->failure.kind) return STATUS_COMPENSATING;
-  bool waits =
-      is_waiting(state) || state->tracks_at[STAGE_PAUSED] || state->tracks_at[STAGE_LISTENING];
-  return waits && !is_working(state) ? STATUS_WAITING : STATUS_RUNNING;
+  const int *at = state->tracks_at;
+  bool waits = is_waiting(state) || at[STAGE_PAUSED] || at[STAGE_LISTENING] ||
+               at[STAGE_DELEGATED] || state_awaits_parent(state);
+  return waits && !has_attempts(state) ? STATUS_WAITING : STATUS_RUNNING;
 }
 
 bool state_only_listens(const RunState *state) {
-  return state->tracks_at[STAGE_LISTENING] && !is_working(state) && !is_waiting(state);
+  return state->tracks_at[STAGE_LISTENING] && !state_is_working(state) && !is_waiting(state);
 }
 
 bool state_is_settled(const RunState *state) {
-  bool needs_a_person = state->letters || state->tracks_at[STAGE_PAUSED];
-  return state->ended_at || (needs_a_person && !is_working(state) && !is_waiting(state));
+  bool needs_a_person = state->letters || state->stuck_children || state->tracks_at[STAGE_PAUSED];
+  return state->ended_at || (needs_a_person && !state_is_working(state) && !is_waiting(state));
 }
 
 bool state_is_finished(const RunState *state) {
-  return state->ended_at && !state->detached_unfinished && !state->open_attempts;
+  return state->ended_at && !state->detached_unfinished && !state->open_attempts && !state->notes;
 }
 
 bool state_is_quiet(const RunState *state) {

@@ -1,10 +1,12 @@
 // The state of one run: the fold of its journal.
 //
-// state_apply (apply.c) is the only thing that changes it. It sees no plan, clock or randomness, so
-// a journal means the same to every later version of a saga and of Skald.
+// state_apply (see fold.h) is the only thing that changes it. It sees no plan, clock or randomness,
+// so a journal means the same to every later version of a saga and of Skald.
 #pragma once
 
 #include "engine/event.h"
+
+#include "engine/path.h"
 
 #include <uthash.h>
 
@@ -18,8 +20,9 @@ typedef enum {
   STAGE_HELD,      // waiting for a service that is paused, or whose breaker is open
   STAGE_PAUSED,    // a stepping run stands before its next attempt
   STAGE_DONE,
-  STAGE_FAILED, // for good
-  STAGE_PARKED, // a dead letter, between tries
+  STAGE_FAILED,    // for good
+  STAGE_PARKED,    // a dead letter, between tries
+  STAGE_DELEGATED, // a child run is at it
   STAGE_COUNT
 } Stage;
 
@@ -32,7 +35,12 @@ typedef struct CallHistory {
 } CallHistory;
 
 // The progress of one phase of one step.
-typedef struct {
+typedef struct Track {
+  struct Instance *instance;
+  Phase phase;
+  struct Track *prev, *next; // among the live ones
+  bool is_live;
+
   Stage stage;
   int attempts;
   int64_t wake_at;                  // the end of a backoff, sleep or deferral; a redrive; or 0
@@ -40,7 +48,8 @@ typedef struct {
   Failure failure;                  // the latest
   Slice result;
   Slice operator_data; // ctx.operator
-  Slice awaited;       // the service that it is held for, or the address that it was deferred to
+  Slice awaited;       // the service that it is held for, the address that it was deferred to,
+                       // or the signal that ended it
 
   CallHistory *calls;
   uint32_t key_number; // of the calls that have no history
@@ -74,13 +83,73 @@ typedef struct Signal {
   UT_hash_handle hh; // if it has a key
 } Signal;
 
+// A run's end of the tie between a parent and one child. Both ends fold the same notes, so they
+// agree once all have been delivered.
+typedef struct {
+  UuidText run;                   // the other end
+  int64_t sent, delivered, heard; // counts of notes
+  bool pivot_asked, pivot_allowed;
+  bool done;        // with its actions and output
+  bool unconfirmed; // the child is done, and waits to be confirmed or rolled back
+  bool undone;      // the child has rolled back, or never began
+  bool stuck;
+  Failure failure; // why it is stuck
+} Link;
+
+// A note that is still to be delivered.
+typedef struct Note {
+  Link *link;
+  int64_t number;
+  Slice event;    // encoded
+  bool is_taken;  // by the scheduler, which alone sets this
+  bool is_repeat; // likewise: it may have been delivered before
+  struct Note *prev, *next;
+} Note;
+
+// One visit of a machine.
+typedef struct Visit {
+  struct Instance *instance;
+  int number; // from 1
+  Slice input;
+  const struct Visit *before;
+  const struct Visit **latest; // up to and with this one, of each child that has been picked
+  size_t latest_count;
+  struct Visit *prev[PHASE_COUNT], *next[PHASE_COUNT];
+} Visit;
+
+// A machine's visits. Each queue has those that have yet to end its phase, in the order of their
+// turns, so that a decision costs the same however many have gone before.
+typedef struct {
+  Visit *last;
+  Visit *queues[PHASE_COUNT];
+} Visits;
+
 // A node of the plan that the run has reached. A group is reached with its first child.
 typedef struct Instance {
   Slice path;
+  struct Instance *parent, *children, *prev, *next;
   size_t children_reached;
-  Track *tracks[PHASE_COUNT]; // read with instance_track; a sleep uses the action's
-  UT_hash_handle hh;          // iterates in the order reached
+  Track *tracks[PHASE_COUNT]; // read with instance_track; a wait or a question uses the action's
+  int open_forward;           // actions and probes, here and below
+
+  bool begun;              // so its guard is not asked
+  bool passed;             // it is not run
+  bool stopped;            // it is in a scope that is rolling back, or has
+  bool ended[PHASE_COUNT]; // of a visit, a machine or a scope
+  bool tried[PHASE_COUNT]; // here or below, leaving out scopes that rolled back alone
+  Slice picked;            // the name of the one child that it runs
+  Failure *caught;         // why it alone is rolled back
+  Slice caught_at;         // the path that failed
+  Slice result;            // a machine's own
+  Visits *visits;
+  Visit *visit;
+  Link *child;
+  bool is_pivot;
+  struct Instance *pivot_before;
+  UT_hash_handle hh; // iterates in the order reached
 } Instance;
+
+typedef enum { LOCK_UNWANTED, LOCK_QUEUED, LOCK_HELD } LockStage;
 
 typedef enum {
   STATUS_NONE,
@@ -111,9 +180,23 @@ typedef struct {
   Signal *kept_signals;   // not yet consumed, oldest first
   Signal *signals_by_key; // consumed or not
 
+  Track *live;            // the tracks that are under way, wait for something, or are dead letters
+  Instance *latest_pivot; // of those that were journaled as reached
+  size_t steps;           // instances with nothing under them
+  bool has_caught;        // some instance has
+
+  Link *parent;
+  Slice parent_step;
+  Lineage lineage;
+  Note *notes; // oldest first
+  int stuck_children;
+
+  Slice lock;
+  LockStage lock_stage;
+  int64_t lock_seq; // the last event that changed its stage
+
   // Counts of tracks. Only the first three take in detached steps.
   int open_attempts, detached_unfinished, detached_letters;
-  int open_forward; // actions and probes
   int letters;
   int tracks_at[STAGE_COUNT];
 
@@ -128,7 +211,20 @@ void state_apply(RunState *state, const Event *event);
 bool state_replay(RunState *state, Slice journal);
 
 Instance *state_find(const RunState *state, Slice path);
+// The instance at this path, or else the nearest above it. NULL only if there is none at all.
+Instance *state_nearest(const RunState *state, Slice path);
+
+// The failure that is rolling back the instance at this path, or NULL. `failed_path` gets its
+// place.
+const Failure *state_stopped_by(const RunState *state, Slice path, Slice *failed_path);
+
 Status state_status(const RunState *state);
+
+// An attempt is open or about to be, or a child's is.
+bool state_is_working(const RunState *state);
+
+// It is a child that is done, and can only be confirmed or rolled back.
+bool state_awaits_parent(const RunState *state);
 
 // Nothing is under way but waits for signals.
 bool state_only_listens(const RunState *state);
@@ -139,7 +235,7 @@ bool state_is_settled(const RunState *state);
 // Settled, and each detached step is done or parked.
 bool state_is_quiet(const RunState *state);
 
-// Ended, with no detached step or stray attempt left.
+// Ended, with no detached step, note or stray attempt left.
 bool state_is_finished(const RunState *state);
 
 // A blank track if there is none, or if the instance is NULL.
@@ -147,6 +243,9 @@ const Track *instance_track(const Instance *instance, Phase phase);
 
 // A step that a stepping run has paused before, and never attempted.
 bool instance_is_untried(const Instance *instance);
+
+// The latest visit, up to and with `visit`, that picked this child. Either may be NULL.
+const Visit *visit_latest(const Visit *visit, Slice name);
 
 const CallHistory *track_find_call(const Track *track, Uuid id);
 
@@ -156,8 +255,9 @@ const Callback *track_find_callback(const Track *track, Slice call);
 // The most that its failed and interrupted attempts may have done.
 Effect track_effect(const Track *track);
 
-// Goes through every track that exists, as `instance` and `phase`.
-#define FOR_EACH_TRACK(state)                                                                      \
-  for (const Instance *instance = (state)->instances; instance; instance = instance->hh.next)      \
-    for (Phase phase = PHASE_ACTION; phase < PHASE_COUNT; phase++)                                 \
-      if (instance->tracks[phase])
+// Goes through the live tracks. Events may be applied meanwhile, if they bring none to life.
+#define FOR_EACH_LIVE(track, state)                                                                \
+  for (const Track *track = (state)->live; track; track = track->next)
+
+#define FOR_EACH_INSTANCE(instance, state)                                                         \
+  for (const Instance *instance = (state)->instances; instance; instance = instance->hh.next)

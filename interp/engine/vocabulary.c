@@ -10,6 +10,10 @@ const char *const EFFECT_NAMES[EFFECT_COUNT + 1] = {"", "none", "applied", "unkn
 
 const char *const LEVEL_NAMES[LEVEL_COUNT + 1] = {"", "WARN", "ERROR", "CRITICAL"};
 
+const char *const NOTE_NAMES[NOTE_KIND_COUNT + 1] = {
+    "",     "start",     "pivot_allowed", "confirm", "roll_back", "retry", "pivot_asked",
+    "done", "confirmed", "rolled_back",   "stuck",   "unstuck"};
+
 int number_of_name(const char *const names[], Slice name) {
   for (int i = 0; names[i]; i++)
     if (slice_equal(slice_of(names[i]), name)) return i;

@@ -31,11 +31,33 @@ typedef enum { EFFECT_UNSTATED, EFFECT_NONE, EFFECT_APPLIED, EFFECT_UNKNOWN, EFF
 
 typedef enum { LEVEL_NONE, LEVEL_WARN, LEVEL_ERROR, LEVEL_CRITICAL, LEVEL_COUNT } AlertLevel;
 
+// What a run and its child tell each other.
+typedef enum {
+  NOTE_NONE,
+  NOTE_START, // from the parent
+  NOTE_PIVOT_ALLOWED,
+  NOTE_CONFIRM,
+  NOTE_ROLL_BACK,
+  NOTE_RETRY,
+  NOTE_PIVOT_ASKED, // from the child
+  NOTE_DONE,
+  NOTE_CONFIRMED,
+  NOTE_ROLLED_BACK,
+  NOTE_STUCK,
+  NOTE_UNSTUCK,
+  NOTE_KIND_COUNT
+} NoteKind;
+
+static inline bool note_is_for_child(NoteKind kind) {
+  return kind < NOTE_PIVOT_ASKED;
+}
+
 // The public names, by number. Each list has "" for 0 and ends with NULL.
 extern const char *const PHASE_NAMES[];
 extern const char *const FAILURE_KIND_NAMES[];
 extern const char *const EFFECT_NAMES[];
 extern const char *const LEVEL_NAMES[];
+extern const char *const NOTE_NAMES[];
 
 // The position of `name` in such a list, or 0.
 int number_of_name(const char *const names[], Slice name);

@@ -59,8 +59,7 @@ static void wake(Waker *waker, Uuid id) {
     run->waker = waker;
     waker->resident++;
   }
-  run->driven = true;
-  run_pump(run);
+  run_wake(waker->engine, id);
 }
 
 static void on_page(StoreRequest *request) {

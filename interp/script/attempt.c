@@ -67,7 +67,7 @@ static bool may_send(Execution *execution) {
     outcome->kind = FAILURE_TIMEOUT;
     buffer_add_text(&outcome->code, "out_of_time");
     buffer_printf(&outcome->message, "the attempt used up its timeout of %lld ms",
-                  (long long)attempt->node->policies[attempt->phase].timeout_ms);
+                  (long long)attempt->place.node->policies[attempt->phase].timeout_ms);
     return false;
   }
   if (injected_kind(attempt) == FAILURE_BUG) {
@@ -143,7 +143,8 @@ void attempt_start(Runner *runner, Attempt *attempt) {
   Clock *clock = CONTAINER_OF(runner, Library, runner)->clock;
   Execution *execution = attempt->runner_data = NEW(Execution);
   execution->attempt = attempt;
-  execution->deadline = clock->steady(clock) + attempt->node->policies[attempt->phase].timeout_ms;
+  execution->deadline =
+      clock->steady(clock) + attempt->place.node->policies[attempt->phase].timeout_ms;
   execution->next_turn.fire = on_next_turn;
   sandbox_begin(version_of(execution)->sandbox, &execution->fiber, "attempt");
   execution->fiber.preemptible = attempt->phase != PHASE_NONE;

@@ -12,7 +12,7 @@ void attempt_abandon(Runner *runner, Attempt *attempt);
 // Registers skald.attempt, through which the stdlib reaches the attempt that is running.
 void bind_attempt(lua_State *L);
 
-// What attempt.c and attempt_module.c share.
+// What attempt.c and the Lua module share.
 typedef struct {
   Attempt *attempt;
   Fiber fiber;
@@ -25,3 +25,7 @@ typedef struct {
 
 // The execution whose Lua code is running on this thread, or NULL.
 Execution *execution_running(void);
+Execution *check_running(lua_State *L); // raises an error if there is none
+
+// Adds the functions of attempt_readers.c to the table on top of the stack.
+void add_readers(lua_State *L);

@@ -1,5 +1,5 @@
-// The Lua module skald.attempt: what the running attempt can read, and its way to make a call.
-// stdlib/saga/context.lua and service.lua turn it into what scripts see.
+// The Lua module skald.attempt: the running attempt's way to make a call. What it can read is in
+// attempt_readers.c. stdlib/saga/context.lua and service.lua turn it into what scripts see.
 #include "script/attempt.h"
 
 #include "bindings.h"
@@ -9,73 +9,41 @@
 
 enum { MAX_CALLS = 10000, MAX_LOG_BYTES = 16 << 10 };
 
-static Execution *check_running(lua_State *L) {
+Execution *check_running(lua_State *L) {
   Execution *execution = execution_running();
   if (!execution) luaL_error(L, "this can only be done while a step is running");
   return execution;
 }
 
-static const Track *track_of(const Attempt *attempt, const Node *node, Phase phase) {
-  return instance_track(state_find(attempt->state, node->path), phase);
-}
-
 static int attempt_position(lua_State *L) {
+  static const char *const QUESTIONS[] = {[QUESTION_OWN] = "",
+                                          [QUESTION_GUARD] = "when",
+                                          [QUESTION_LOCK] = "lock",
+                                          [QUESTION_LISTENER] = "listener"};
   const Execution *execution = execution_running();
   if (!execution) return 0;
-  lua_pushinteger(L, execution->attempt->node->index);
-  lua_pushstring(L, PHASE_NAMES[execution->attempt->phase]);
-  return 2;
-}
-
-static int attempt_fact(lua_State *L) {
-  enum { INPUT, ID, KEY, STARTED_AT, OPERATOR, ATTEMPT };
-  static const char *const NAMES[] = {"input",    "id",      "key", "started_at",
-                                      "operator", "attempt", NULL};
-  const Attempt *attempt = check_running(L)->attempt;
-  const RunState *state = attempt->state;
-  switch (luaL_checkoption(L, 1, NULL, NAMES)) {
-  case INPUT: push_slice(L, state->input); break;
-  case ID: lua_pushstring(L, uuid_format(state->id).text); break;
-  case KEY: push_slice(L, state->key); break;
-  case STARTED_AT: lua_pushstring(L, time_format(state->created_at).text); break;
-  case OPERATOR:
-    push_slice(L, attempt->phase ? attempt->ledger.track->operator_data : state->operator_data);
-    break;
-  default: lua_pushinteger(L, attempt->phase ? attempt->ledger.track->attempts : 1);
-  }
-  return 1;
-}
-
-// An action that is still open when a sibling fails must not notice: its retry after a crash could
-// not be the same.
-static int attempt_run_failure(lua_State *L) {
-  const Attempt *attempt = check_running(L)->attempt;
-  if (attempt->phase != PHASE_COMPENSATE) return 0;
-  const Failure *failure = &attempt->state->failure;
-  push_slice(L, attempt->state->failed_path);
-  lua_pushstring(L, FAILURE_KIND_NAMES[failure->kind]);
-  push_slice(L, failure->code);
-  push_slice(L, failure->message);
-  return 4;
-}
-
-static int attempt_result(lua_State *L) {
-  const Attempt *attempt = check_running(L)->attempt;
-  const Plan *plan = &attempt->program->plan;
-  lua_Integer index = luaL_checkinteger(L, 1);
-  luaL_argcheck(L, index >= 0 && (size_t)index < plan->node_count, 1, "no such node");
-  const Node *other = &plan->nodes[index];
-  if (!plan_precedes(other, attempt->node, attempt->phase)) return 0;
-  lua_pushboolean(L, state_find(attempt->state, other->path) != NULL);
-  push_slice(L, track_of(attempt, other, PHASE_ACTION)->result);
+  const Attempt *attempt = execution->attempt;
+  lua_pushinteger(L, attempt->place.node->index);
+  lua_pushstring(L, attempt->question ? QUESTIONS[attempt->question] : PHASE_NAMES[attempt->phase]);
   return 2;
 }
 
 static int attempt_uuid(lua_State *L) {
   const Attempt *attempt = check_running(L)->attempt;
-  Slice parts[] = {uuid_slice(&attempt->state->id), attempt->node->path, check_slice(L, 1)};
+  Slice path = attempt->place.node->parent ? attempt->place.path : SLICE("");
+  Slice parts[] = {uuid_slice(&attempt->state->id), path, check_slice(L, 1)};
   lua_pushstring(L, uuid_format(uuid_derive(parts, COUNT_OF(parts))).text);
   return 1;
+}
+
+static int attempt_notify(lua_State *L) {
+  Attempt *attempt = check_running(L)->attempt;
+  if (attempt->question != QUESTION_LISTENER)
+    return luaL_error(L, "notify is for a saga's listeners; elsewhere, use a detached step");
+  Slice entries[] = {check_slice(L, 1), check_slice(L, 2), check_slice(L, 3)};
+  for (size_t i = 0; i < COUNT_OF(entries); i++)
+    buffer_add(&attempt->outcome.notices, entries[i].data, entries[i].size + 1);
+  return 0;
 }
 
 static int attempt_log(lua_State *L) {
@@ -111,7 +79,7 @@ static void add_step_header(Buffer *headers, Slice path) {
 // api/act.c takes this apart. The path is in hex, which no proxy rewrites.
 static void add_callback_header(Buffer *headers, const Attempt *attempt, const UuidText *run,
                                 Uuid key, const UuidText *key_text) {
-  Slice path = attempt->node->path;
+  Slice path = attempt->place.path;
   buffer_add_text(headers, "Saga-Callback: ");
   buffer_add_slice(headers, attempt->callback_address);
   buffer_add_text(headers, "/v1/callbacks/");
@@ -133,7 +101,7 @@ static void add_saga_headers(Buffer *headers, const Attempt *attempt, Uuid key, 
   UuidText run = uuid_format(attempt->state->id), key_text = uuid_format(key);
   add_header(headers, "Saga-Run: ", run.text);
   if (attempt->phase != PHASE_PROBE) add_callback_header(headers, attempt, &run, key, &key_text);
-  add_step_header(headers, attempt->node->path);
+  add_step_header(headers, attempt->place.path);
   add_header(headers, "Saga-Phase: ", PHASE_NAMES[attempt->phase]);
   buffer_add_text(headers, "Saga-Attempt: ");
   buffer_add_integer(headers, attempt->ledger.track->attempts);
@@ -236,18 +204,12 @@ static int attempt_in_doubt(lua_State *L) {
 }
 
 void bind_attempt(lua_State *L) {
-  static const luaL_Reg FUNCTIONS[] = {{"position", attempt_position},
-                                       {"fact", attempt_fact},
-                                       {"run_failure", attempt_run_failure},
-                                       {"result", attempt_result},
-                                       {"uuid", attempt_uuid},
-                                       {"log", attempt_log},
-                                       {"send", attempt_send},
-                                       {"judge", attempt_judge},
-                                       {"report", attempt_report},
-                                       {"defer", attempt_defer},
-                                       {"in_doubt", attempt_in_doubt},
-                                       {0}};
+  static const luaL_Reg FUNCTIONS[] = {{"position", attempt_position}, {"notify", attempt_notify},
+                                       {"uuid", attempt_uuid},         {"log", attempt_log},
+                                       {"send", attempt_send},         {"judge", attempt_judge},
+                                       {"report", attempt_report},     {"defer", attempt_defer},
+                                       {"in_doubt", attempt_in_doubt}, {0}};
   luaL_newlib(L, FUNCTIONS);
+  add_readers(L);
   provide_module(L, "skald.attempt");
 }

@@ -10,7 +10,7 @@ enum { VERSION_ID_SIZE = 16 }; // hex digits of the bundle's SHA-256
 
 static void version_free(Version *version) {
   sandbox_free(version->sandbox);
-  arena_free(&version->program.plan.arena);
+  plan_free(&version->program.plan);
   free(version);
 }
 
@@ -57,13 +57,14 @@ static void check_services(Version *version) {
 
 static bool compile(Version *version, Slice bundle, Buffer *error) {
   Program *program = &version->program;
-  Buffer results[3] = {0}; // the plan (or the error), the saga's name, its services
+  Buffer results[4] = {0}; // the plan (or the error), the saga's name, its services, its children
   bool loaded = sandbox_call(version->sandbox, "load", &bundle, 1, results, COUNT_OF(results));
   if (loaded) {
     plan_read(&program->plan, results[0].data);
     program->saga = arena_copy(&program->plan.arena, buffer_slice(&results[1]));
     program->source = arena_copy(&program->plan.arena, bundle);
     version->services = arena_copy(&program->plan.arena, buffer_slice(&results[2]));
+    version->children = arena_copy(&program->plan.arena, buffer_slice(&results[3]));
   } else {
     buffer_add_slice(error, buffer_slice(&results[0]));
   }

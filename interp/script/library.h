@@ -13,6 +13,7 @@ typedef struct Version {
   Library *library;
   Sandbox *sandbox;
   Slice services; // NUL-terminated names
+  Slice children; // likewise, of the sagas that it starts and whose scripts it does not bring
   size_t users;
   UT_hash_handle by_id, by_saga;
 } Version;

@@ -5,9 +5,6 @@
 #include "engine/runner.h"
 #include "http/transport.h"
 
-#define INJECTED_CODE "injected"
-#define INJECTED_MESSAGE "made to fail while stepping"
-
 // How the call that the attempt has just entered is to fail, if it is.
 FailureKind injected_kind(const Attempt *attempt);
 

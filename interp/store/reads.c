@@ -87,21 +87,34 @@ static void read_wakes(Database *database, StoreWakes *page) {
     page->wakes[page->count++] = (Wake){sqlite3_column_int64(read, 0), column_id(read, 1)};
 }
 
+void database_find_holder(Database *database, StoreLock *lock) {
+  sqlite3_stmt *first = sql_query(
+      database, "select run from locks where value = ? and level = ? order by ticket limit 1",
+      VALUES(TEXT(lock->value), INTEGER(lock->level)));
+  lock->is_held = false;
+  while (sql_step(database, first)) {
+    lock->is_held = true;
+    lock->holder = column_id(first, 0);
+  }
+}
+
 static Slice keep_column(StoreRequest *request, sqlite3_stmt *row, int at) {
   return store_request_keep(request, column_bytes(row, at));
 }
 
 #define MATCHING_LETTERS                                                                           \
   " from letters where (run, step) > (?1, ?2) and parked_at <= ?3 and (?4 is null or saga = ?4)"   \
-  " and (?5 is null or step = ?5) and (?6 is null or kind = ?6) and (?7 is null or code = ?7)"
+  " and (?5 is null or ?5 in (step, pattern)) and (?6 is null or kind = ?6) and (?7 is null or "   \
+  "code = ?7)"
 
 static void read_letters(Database *database, StoreRequest *request) {
   const StoreLetters *wanted = &request->letters;
   const Letter *filter = &wanted->filter;
   const char *sql = wanted->by_cause
-                        ? "select run, saga, step, phase, kind, code, message, min(parked_at), 0,"
+                        ? "select run, saga, coalesce(pattern, step) as cause, phase, kind, code, "
+                          "message, min(parked_at), 0,"
                           " count(*) as count" MATCHING_LETTERS
-                          " group by saga, step, phase, kind, code order by count desc limit ?8"
+                          " group by saga, cause, phase, kind, code order by count desc limit ?8"
                         : "select run, saga, step, phase, kind, code, message, parked_at,"
                           " redrive_at, 1" MATCHING_LETTERS " order by run, step limit ?8";
   Slice after_step = wanted->after_step.data ? wanted->after_step : SLICE("");
@@ -128,14 +141,14 @@ static void read_letters(Database *database, StoreRequest *request) {
 static void read_mail(Database *database, StoreRequest *request) {
   sqlite3_stmt *row =
       sql_query(database,
-                "select key, service, body, count, tries, due_at, logged from outbox"
+                "select key, service, body, count, tries, due_at, logged, target from outbox"
                 " where kind = ? order by due_at limit ?",
                 VALUES(INTEGER(request->mail.kind), INTEGER(request->mail.count)));
   for (size_t bytes = 0; bytes < PAGE_BYTES && sql_step(database, row);) {
-    Mail mail = {request->mail.kind,           keep_column(request, row, 0),
-                 keep_column(request, row, 1), keep_column(request, row, 2),
-                 sqlite3_column_int64(row, 3), sqlite3_column_int64(row, 4),
-                 sqlite3_column_int64(row, 5), sqlite3_column_int64(row, 6)};
+    Mail mail = {
+        request->mail.kind,           keep_column(request, row, 0), keep_column(request, row, 1),
+        keep_column(request, row, 2), sqlite3_column_int64(row, 3), sqlite3_column_int64(row, 4),
+        sqlite3_column_int64(row, 5), sqlite3_column_int64(row, 6), keep_column(request, row, 7)};
     buffer_add(&request->rows, &mail, sizeof mail);
     bytes += mail.body.size;
   }
@@ -167,6 +180,12 @@ static sqlite3_stmt *query_versions(Database *database, const StoredVersion *wan
         VERSIONS("v.source", "0") " where v.id = (select sagas.version from sagas, runs"
                                   " where runs.id = ? and name = runs.saga and not retired)",
         VALUES(ID(*wanted->of_run)));
+  if (wanted->current)
+    return sql_query(
+        database,
+        VERSIONS("v.source",
+                 "0") " where v.id = (select version from sagas where name = ? and not retired)",
+        VALUES(TEXT(wanted->saga)));
   if (!wanted->saga.data)
     return sql_query(
         database,
@@ -198,6 +217,7 @@ void database_read(Database *database, StoreRequest *request) {
   switch (request->kind) {
   case STORE_LOAD: load_run(database, &request->load); break;
   case STORE_WAKES: read_wakes(database, request->wakes); break;
+  case STORE_LOCK: database_find_holder(database, &request->lock); break;
   case STORE_MAIL: read_mail(database, request); break;
   case STORE_RECORDS: read_records(database, request); break;
   case STORE_VERSIONS: read_versions(database, request); break;

@@ -30,6 +30,13 @@ static const char *const MIGRATIONS[] = {
     "  due_at integer not null, logged integer not null);"
     "create index outbox_by_due on outbox (kind, due_at);"
     "create table records (kind text, name text, value text not null, primary key (kind, name));",
+
+    // With it come the events of loops, scopes, children, locks and listeners.
+    "create table locks (ticket integer primary key, value text not null, level integer not null,"
+    "  run blob not null unique);"
+    "create index locks_by_value on locks (value, level);"
+    "alter table letters add column pattern text;"
+    "alter table outbox add column target text;",
 };
 
 static const int FORMAT_VERSION = COUNT_OF(MIGRATIONS);

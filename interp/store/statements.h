@@ -50,3 +50,4 @@ void sql_finalize_all(Database *database);
 // writes.c and reads.c
 StoreResult database_write(Database *database, StoreRequest *request);
 void database_read(Database *database, StoreRequest *request);
+void database_find_holder(Database *database, StoreLock *lock);

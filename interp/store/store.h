@@ -2,9 +2,9 @@
 //
 // A store knows each run as a row (saga, business key, status, wake time) and a journal of opaque,
 // numbered events. A run changes only by an append, which also carries what must be found without
-// reading journals: dead letters, held calls and outgoing mail. Every request is answered later, on
-// the thread that submitted it, and the request and all that it points to stay untouched until
-// then.
+// reading journals: dead letters, held calls, its place in the queue for a lock, and outgoing mail.
+// Every request is answered later, on the thread that submitted it, and the request and all that it
+// points to stay untouched until then.
 #pragma once
 
 #include "base/clock.h"
@@ -26,6 +26,7 @@ typedef struct {
   int64_t parked_at;  // in a filter: no later than this
   int64_t redrive_at; // 0 for never
   int64_t count;      // of a cause
+  Slice pattern;      // of a step in a loop: its path without numbers, which is its cause's
 } Letter;
 
 typedef enum { MAIL_ALERT, MAIL_NOTICE } MailKind;
@@ -36,7 +37,19 @@ typedef struct {
   Slice key, service, body;
   int64_t count, tries, due_at;
   int64_t logged; // of `count`
+  Slice target;   // a path and query under the service's address, if any
 } Mail;
+
+// The queue for a lock, in order of arrival. Its first run is the holder. An append that puts a run
+// first, or finds it there while it is still queued, gives it the wake time WAKE_AT_RECOVERY.
+typedef struct {
+  Slice value;
+  int64_t level;  // each is a queue of its own
+  bool is_wanted; // an append joins the queue or stays in it; else it leaves
+  bool is_taken;  // and the run knows that it is the holder
+  bool is_held;   // the answer, with `holder`
+  Uuid holder;
+} StoreLock;
 
 typedef struct {
   Uuid id;
@@ -52,6 +65,7 @@ typedef struct {
   Slice letters;      // Letters
   Slice holds;        // NUL-terminated names of the services that it is held for
   Slice mail;         // Mails to post
+  StoreLock lock;     // if it has a value
   Uuid key_holder;    // the answer, with STORE_KEY_TAKEN
 } StoreAppend;
 
@@ -109,9 +123,9 @@ typedef struct {
   Slice kind, name, value;
 } Record;
 
-// A stored version. In a query, `id` picks one, with its source; else `saga` picks its versions
-// that are deployed or in use, latest first; else it is the current version of every saga,
-// and the last one of each that is retired.
+// A stored version. In a query, `id` picks one, with its source; else `saga` with `current` picks
+// that one, with its source; else `saga` picks its versions that are deployed or in use, latest
+// first; else it is the current version of every saga, and the last one of each that is retired.
 typedef struct {
   Slice id, saga, source;
   int64_t deployed_at; // when it was last deployed, or 0
@@ -133,6 +147,7 @@ typedef enum {
   STORE_PUT,     // record
   STORE_LOAD,    // from here on they only read
   STORE_WAKES,
+  STORE_LOCK,    // lock: who holds it
   STORE_MAIL,    // the earliest Mails of mail.kind, up to mail.count
   STORE_RECORDS, // the Records of record.kind
   STORE_LIST,    // from here on they may be slow
@@ -145,6 +160,7 @@ typedef struct StoreRequest {
   union {
     StoreAppend append;
     StoreLoad load;
+    StoreLock lock;
     StoreList list;
     StoreWakes *wakes;
     StoreLetters letters;

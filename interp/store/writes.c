@@ -37,22 +37,37 @@ static void advance_row(Database *database, const StoreAppend *append) {
 static void replace_lists(Database *database, const StoreAppend *append) {
   sql_run(database, "delete from letters where run = ?", VALUES(ID(append->id)));
   FOR_EACH (const Letter, letter, append->letters)
-    sql_run(database, "insert or fail into letters values (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+    sql_run(database, "insert or fail into letters values (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
             VALUES(ID(append->id), TEXT(letter->step), TEXT(letter->phase), TEXT(letter->saga),
                    TEXT(letter->kind), TEXT(letter->code), TEXT(letter->message),
-                   INTEGER(letter->parked_at), INTEGER(letter->redrive_at)));
+                   INTEGER(letter->parked_at), INTEGER(letter->redrive_at), TEXT(letter->pattern)));
   sql_run(database, "delete from holds where run = ?", VALUES(ID(append->id)));
   for (Slice holds = append->holds, service; slice_next_entry(&holds, &service);)
     sql_run(database, "insert or ignore into holds values (?, ?)",
             VALUES(ID(append->id), TEXT(service)));
 }
 
+static void queue_for_lock(Database *database, StoreLock *lock, Uuid id) {
+  if (lock->is_wanted)
+    sql_run(database, "insert or ignore into locks (value, level, run) values (?, ?, ?)",
+            VALUES(TEXT(lock->value), INTEGER(lock->level), ID(id)));
+  database_find_holder(database, lock);
+  bool is_first = lock->is_held && uuid_equal(lock->holder, id);
+  if (!lock->is_wanted) {
+    sql_run(database, "delete from locks where run = ?", VALUES(ID(id)));
+    database_find_holder(database, lock);
+  }
+  if (is_first && lock->is_held && !lock->is_taken)
+    sql_run(database, "update or fail runs set wake_at = ? where id = ?",
+            VALUES(INTEGER(WAKE_AT_RECOVERY), ID(lock->holder)));
+}
+
 static void post(Database *database, const Mail *mail) {
   sql_run(database,
-          "insert into outbox values (?, ?, ?, ?, 1, 0, ?, 0) on conflict do update set"
+          "insert into outbox values (?, ?, ?, ?, 1, 0, ?, 0, ?) on conflict do update set"
           " count = count + 1, body = excluded.body, service = coalesce(excluded.service, service)",
           VALUES(TEXT(mail->key), INTEGER(mail->kind), TEXT(mail->service), TEXT(mail->body),
-                 INTEGER(mail->due_at)));
+                 INTEGER(mail->due_at), TEXT(mail->target)));
 }
 
 static StoreResult append_events(Database *database, StoreAppend *append) {
@@ -71,6 +86,7 @@ static StoreResult append_events(Database *database, StoreAppend *append) {
     sql_run(database, "update runs set version = ? where id = ?",
             VALUES(TEXT(append->version), ID(append->id)));
   if (append->lists_changed) replace_lists(database, append);
+  if (append->lock.value.data) queue_for_lock(database, &append->lock, append->id);
   FOR_EACH (const Mail, mail, append->mail) post(database, mail);
   return STORE_OK;
 }

@@ -4,35 +4,30 @@
 local attempt = require "skald.attempt"
 local json = require "skald.json"
 local names = require "skald.names"
+local results = require "saga.results"
 
 local context = {}
+
+---@alias saga.RunFailure { step: string?, kind: string, code: string?, message: string? }
 
 ---@class saga.Context
 ---@field id string
 ---@field key string?
 ---@field input any
 ---@field results table<string, any>
----@field failures table<string, table>
----@field failure { step: string, kind: string, code: string?, message: string? }?
+---@field failures table<string, saga.RunFailure>
+---@field signals table<string, string>
+---@field failure saga.RunFailure?
+---@field item any
+---@field index integer?
+---@field visit integer?
+---@field argument any
+---@field parent string?
 ---@field operator any
 ---@field attempt integer
 ---@field started_at string
 ---@field uuid fun(ctx: saga.Context, label: string): string
 ---@field log fun(ctx: saga.Context, ...: any)
-
----A group's result is its children's, by name.
----@param entry saga.Entry
----@return any
-function context.result_of(entry)
-  local reached, stored = attempt.result(entry.index)
-  if stored then return (json.decode(stored)) end
-  if not reached or not entry.children[1] then return nil end
-  local results = {}
-  for _, child in ipairs(entry.children) do
-    results[child.node.name] = context.result_of(child)
-  end
-  return results
-end
 
 ---@param ... any
 ---@return string
@@ -48,23 +43,11 @@ function context.log_line(...)
   return table.concat(parts, " ")
 end
 
----@param plan saga.Plan
----@return table # the metatable of ctx.results
-local function results_class(plan)
-  local class = {}
-  function class.__index(results, name)
-    local entry = plan.by_name[name]
-    if not entry then return nil end
-    local result = context.result_of(entry)
-    results[name] = result
-    return result
-  end
-  function class.__materialize(results)
-    for name in pairs(plan.by_name) do
-      local _ = results[name]
-    end
-  end
-  return class
+---@param of_each boolean
+---@return any
+local function input_of_visit(of_each)
+  local _, stored = attempt.visit(of_each)
+  return stored and (json.decode(stored))
 end
 
 ---@param ctx any
@@ -93,7 +76,12 @@ end
 ---@param plan saga.Plan
 ---@return fun(): saga.Context
 function context.maker(plan)
-  local Results = results_class(plan)
+  ---@param read fun(entry: saga.Entry): any
+  ---@return fun(): table
+  local function by_name(read)
+    local class = results.class(plan, read)
+    return function() return setmetatable({}, class) end
+  end
 
   ---@type table<string, fun(name: string): any>
   local FIELDS = {
@@ -101,14 +89,17 @@ function context.maker(plan)
     key = attempt.fact,
     attempt = attempt.fact,
     started_at = attempt.fact,
-    input = function() return (json.decode(attempt.fact "input")) end,
-    results = function() return setmetatable({}, Results) end,
+    parent = attempt.fact,
+    input = function() return results.decode(attempt.fact "input", "") end,
+    results = by_name(results.of),
+    failures = by_name(results.failure_of),
+    signals = by_name(results.signal_of),
     operator = function() return (json.decode(attempt.fact "operator" or "")) end,
-    failures = function() return {} end,
-    failure = function()
-      local step, kind, code, message = attempt.run_failure()
-      return kind and { step = step, kind = kind, code = code, message = message }
-    end,
+    failure = function() return results.as_failure(attempt.failure()) end,
+    index = function() return (attempt.visit(true)) end,
+    item = function() return input_of_visit(true) end,
+    visit = function() return (attempt.visit(false)) end,
+    argument = function() return input_of_visit(false) end,
     uuid = function() return uuid end,
     log = function() return log end,
   }

@@ -8,7 +8,7 @@ local schema = require "saga.schema"
 local nodes = {}
 
 ---@class saga.Node
----@field kind "saga"|"step"|"sequence"|"parallel"|"sleep"|"wait"
+---@field kind "saga"|"step"|"sequence"|"parallel"|"each"|"choice"|"machine"|"child"|"sleep"|"wait"
 ---@field name string
 ---@field site Site
 ---@field options table
@@ -19,7 +19,8 @@ local Node = {}
 ---@return boolean
 function nodes.is_node(value) return getmetatable(value) == Node end
 
-local GROUPS = { saga = true, sequence = true, parallel = true }
+local GROUPS =
+  { saga = true, sequence = true, parallel = true, each = true, choice = true, machine = true }
 
 local retry_count = options.integer(0, 1000000)
 local by_kind = {}
@@ -42,23 +43,35 @@ local POLICY = {
   end,
 }
 
+---@param valid table<string, boolean>
+---@return Checker # of true for all of them, or a list; it gives a set
+local function kinds_among(valid)
+  return function(value, site)
+    if type(value) == "boolean" then return value and valid or {} end
+    if type(value) ~= "table" then
+      options.expected(site, "true, or a list of failure kinds", value)
+    end
+    local kinds = {}
+    for _, kind in ipairs(options.list_of(options.one_of(valid))(value, site)) do
+      kinds[kind] = true
+    end
+    return kinds
+  end
+end
+
+local CATCHABLE = options.merge(failure.KINDS)
+CATCHABLE.bug = nil
+
+---@type table<string, Checker>
+local OF_ANY_NODE = { when = options.fn, optional = kinds_among(CATCHABLE) }
+
 ---@type table<string, Checker>
 local WAY_BACK = options.merge(POLICY, {
   redrive = function(value, site)
     if value == true then options.expected(site, "a duration, or false", value) end
     return value ~= false and options.timeout(value, site)
   end,
-  degrade = function(value, site)
-    if type(value) == "boolean" then return value and failure.KINDS or {} end
-    if type(value) ~= "table" then
-      options.expected(site, "true, or a list of failure kinds", value)
-    end
-    local kinds = {}
-    for _, kind in ipairs(options.list_of(options.one_of(failure.KINDS))(value, site)) do
-      kinds[kind] = true
-    end
-    return kinds
-  end,
+  degrade = kinds_among(failure.KINDS),
 })
 
 local DEFAULTS = options.merge(POLICY, { compensation = options.record(WAY_BACK) })
@@ -79,6 +92,7 @@ end
 ---@return fun(name: string): fun(given: table): saga.Node
 local function declarer(kind, fields, required)
   local is_group = GROUPS[kind]
+  if kind ~= "saga" then fields = options.merge(OF_ANY_NODE, fields) end
   return function(name)
     local site = options.declaration(kind, name, kind == "saga" and "/" or "[.%[%]]")
     return function(given)
@@ -91,7 +105,9 @@ local function declarer(kind, fields, required)
       for position = 1, last do
         check_child(site, position, children[position])
       end
-      if required and not checked[required] then options.refuse(site, "has no %s", required) end
+      if required and not checked[required] then
+        options.refuse(site, "has no %s", is_group and "`" .. required .. "` function" or required)
+      end
       if is_group and last == 0 then options.refuse(site, "has no steps") end
       local node = { kind = kind, name = name, site = site, options = checked, children = children }
       return setmetatable(node, Node)
@@ -140,7 +156,33 @@ nodes.wait = declarer("wait", {
 nodes.sequence = declarer("sequence", {})
 nodes.parallel = declarer("parallel", {})
 
+nodes.each =
+  declarer("each", { over = options.fn, concurrency = options.integer(1, 10000) }, "over")
+nodes.choice = declarer("choice", { on = options.fn }, "on")
+nodes.machine = declarer("machine", { next = options.fn }, "next")
+
+nodes.child = declarer("child", {
+  saga = function(value, site)
+    if options.string(value, site):find "[%c/]" or value == "" then
+      options.refuse(site, "must be a saga's name")
+    end
+    return value
+  end,
+  input = options.fn,
+  compensation = options.record { degrade = WAY_BACK.degrade },
+}, "saga")
+
+local LISTENERS = {}
+for event in
+  ([[run_started attempt_succeeded attempt_failed step_parked step_skipped node_failed
+  rollback_started run_completed run_compensated]]):gmatch "%S+"
+do
+  LISTENERS[event] = options.fn
+end
+
 nodes.saga = declarer("saga", {
+  lock = options.fn,
+  listeners = options.record(LISTENERS),
   input = schema.compile,
   output = options.fn,
   deadline = options.timeout,

@@ -1,25 +1,29 @@
--- Compiles a declared saga to the engine's kinds of node: task, wait and group.
+-- Compiles a declared saga to the engine's kinds of node: task, wait, group and machine.
 -- interp/script/plan_reader.c reads the descriptions; the functions stay here, by the same index.
 
 local names = require "skald.names"
 local options = require "skald.options"
+local questions = require "saga.questions"
 
 local plan = {}
 
 local MAX_DEPTH = 64
 local BUILT_IN = { timeout = 10000, backoff = 200, callback_timeout = 300000 }
 local FIRST_REDRIVE = 30000
+local DEFAULT_CONCURRENCY = 4
 
 ---@class saga.Entry
 ---@field index integer from 0
 ---@field node saga.Node
----@field children saga.Entry[]
----@field functions table<string, function> by phase; "" is the node's question
+---@field children saga.Entry[] a machine has one, the group that it visits
+---@field by_name table<string, saga.Entry> the same
+---@field functions table<string, function> by phase or question; "" is the node's own question
 
 ---@class saga.Plan
 ---@field entries table<integer, saga.Entry>
 ---@field by_name table<string, saga.Entry>
 ---@field descriptions table[]
+---@field sagas table<string, boolean> those that it starts as children
 
 ---@param settings table
 ---@return table
@@ -55,35 +59,66 @@ function COMPILERS.step(own, defaults)
     compensate = own.compensate and describe_policy(back),
     confirm = own.confirm and describe_policy(back),
   }
-  return description, own
+  return description,
+    { action = own.action, probe = own.probe, compensate = own.compensate, confirm = own.confirm }
 end
 
-function COMPILERS.sleep(own)
-  if type(own.duration) == "number" then return { kind = "wait", duration = own.duration }, {} end
-  return { kind = "wait", asks = true }, { [""] = own.duration }
+function COMPILERS.child(own, defaults, node)
+  local back = { degrade = options.merge(defaults.compensation, own.compensation).degrade }
+  local description =
+    { kind = "task", saga = own.saga, action = {}, compensate = back, confirm = back }
+  return description, { [""] = questions.child(node) }
 end
+
+---@param node saga.Node
+---@param option string
+---@param check Checker
+---@return table description
+---@return table<string, function>
+local function compile_wait(node, option, check)
+  local given = node.options[option]
+  if type(given) ~= "function" then return { kind = "wait", duration = given }, {} end
+  return { kind = "wait" }, { [""] = questions.duration(node, option, check) }
+end
+
+function COMPILERS.sleep(_, _, node) return compile_wait(node, "duration", options.duration) end
 
 ---@param node saga.Node a wait
 ---@return string[]
 function plan.signals_of(node) return node.options.signals or { node.name } end
 
-function COMPILERS.wait(own, _, node)
-  local asks = type(own.timeout) == "function"
-  local description = {
-    kind = "wait",
-    signals = names.entries(plan.signals_of(node)),
-    asks = asks,
-    duration = not asks and own.timeout or nil,
-  }
-  return description, { [""] = asks and own.timeout or nil }
+function COMPILERS.wait(_, _, node)
+  local description, functions = compile_wait(node, "timeout", options.timeout)
+  description.signals = names.entries(plan.signals_of(node))
+  return description, functions
 end
 
 function COMPILERS.sequence() return { kind = "group" }, {} end
 
 function COMPILERS.parallel() return { kind = "group", concurrent = true }, {} end
 
-function COMPILERS.saga(own)
-  return { kind = "group", asks = own.output ~= nil, deadline = own.deadline }, { [""] = own.output }
+function COMPILERS.choice(_, _, node) return { kind = "group" }, { [""] = questions.choice(node) } end
+
+function COMPILERS.each(own, _, node)
+  return { kind = "machine", rounds = true, concurrency = own.concurrency or DEFAULT_CONCURRENCY }, {
+    [""] = questions.each(node),
+  }
+end
+
+function COMPILERS.machine(_, _, node)
+  return { kind = "machine", concurrency = 1 }, { [""] = questions.machine(node) }
+end
+
+function COMPILERS.saga(own, _, node)
+  local listened = {}
+  for event in pairs(own.listeners or {}) do
+    listened[event] = true
+  end
+  return { kind = "group", deadline = own.deadline, locks = own.lock ~= nil, listened = listened }, {
+    [""] = own.output and questions.output(node),
+    lock = questions.lock(node),
+    listener = questions.listener(node),
+  }
 end
 
 ---@param compiled saga.Plan
@@ -99,61 +134,100 @@ local function claim_name(compiled, entry)
 end
 
 ---@param node saga.Node
----@param path string
----@param in_parallel boolean
-local function check_place(node, path, in_parallel)
+---@return boolean
+local function is_optional(node) return next(node.options.optional or {}) ~= nil end
+
+local NO_PIVOT = {
+  parallel = "inside a parallel, where a sibling could still fail",
+  each = "inside an each, where another round could still fail",
+  optional = "inside an optional node, which must be able to roll back",
+}
+
+---@class saga.Position
+---@field path string
+---@field depth integer
+---@field no_pivot string? why not
+
+---@param node saga.Node
+---@param position saga.Position
+local function check_position(node, position)
   local own = node.options
-  if own.pivot and in_parallel then
-    options.refuse(
-      node.site,
-      "cannot be a pivot inside a parallel, where a sibling could still fail"
-    )
+  if own.pivot and position.no_pivot then
+    options.refuse(node.site, "cannot be a pivot %s", position.no_pivot)
+  end
+  if own.detach and is_optional(node) then
+    options.refuse(node.site, "is detached, so it cannot have `optional`")
+  end
+  if position.depth > MAX_DEPTH then
+    options.refuse(node.site, "is nested more than %d deep", MAX_DEPTH)
   end
   for _, name in ipairs { "compensate", "confirm", "pivot" } do
     if own.detach and own[name] then
       options.refuse(node.site, "is detached, so it cannot have `%s`", name)
     end
   end
-  if path == "output" then
+  if position.path == "output" then
     options.refuse(node.site, "needs another name: the saga's output has this one")
+  end
+end
+
+---@param compiled saga.Plan
+---@param node saga.Node
+---@param description table
+---@param parent saga.Entry?
+---@return saga.Entry
+local function add_entry(compiled, node, description, parent)
+  local index = #compiled.descriptions
+  local entry = { index = index, node = node, children = {}, by_name = {}, functions = {} }
+  compiled.entries[index], compiled.descriptions[index + 1] = entry, description
+  if parent then
+    local above = compiled.descriptions[parent.index + 1]
+    above.children = above.children or {}
+    table.insert(above.children, index)
+    table.insert(parent.children, entry)
+    parent.by_name[node.name] = entry
+  end
+  return entry
+end
+
+---@param compiled saga.Plan
+---@param node saga.Node
+---@param position saga.Position
+---@param parent saga.Entry?
+local function add_node(compiled, node, position, parent)
+  local own, root = node.options, parent and compiled.entries[0].node or node
+  position.no_pivot = position.no_pivot or is_optional(node) and NO_PIVOT.optional or nil
+  check_position(node, position)
+  local description, functions = COMPILERS[node.kind](own, root.options.defaults or {}, node)
+  local entry = add_entry(compiled, node, description, parent)
+  entry.functions, functions.when = functions, own.when and questions.when(node)
+  description.path, description.name = position.path, parent and node.name
+  description.asks, description.guarded = functions[""] ~= nil, own.when ~= nil
+  description.catches, description.bars_pivots = own.optional, position.no_pivot ~= nil
+  if parent then claim_name(compiled, entry) end
+  if own.saga then compiled.sagas[own.saga] = true end
+
+  local group, prefix = entry, parent and position.path .. "." or ""
+  if description.kind == "machine" then
+    group = add_entry(compiled, node, { kind = "group", path = position.path .. "[]" }, entry)
+    prefix = position.path .. "[]."
+  end
+  for _, child in ipairs(node.children) do
+    local no_pivot = position.no_pivot or NO_PIVOT[node.kind]
+    add_node(
+      compiled,
+      child,
+      { path = prefix .. child.name, depth = position.depth + 1, no_pivot = no_pivot },
+      group
+    )
   end
 end
 
 ---@param root saga.Node
 ---@return saga.Plan
 function plan.compile(root)
-  local compiled = { entries = {}, by_name = {}, descriptions = {} }
-
-  ---@param node saga.Node
-  ---@param path string
-  ---@param depth integer
-  ---@param in_parallel boolean
-  ---@return saga.Entry
-  local function add(node, path, depth, in_parallel)
-    check_place(node, path, in_parallel)
-    if depth > MAX_DEPTH then
-      options.refuse(node.site, "is nested more than %d deep", MAX_DEPTH)
-    end
-    local description, functions =
-      COMPILERS[node.kind](node.options, root.options.defaults or {}, node)
-    local entry =
-      { index = #compiled.descriptions, node = node, children = {}, functions = functions }
-    compiled.entries[entry.index], compiled.descriptions[entry.index + 1] = entry, description
-    description.path, description.children = path, node.children[1] and {}
-    if node ~= root then claim_name(compiled, entry) end
-    for i, child in ipairs(node.children) do
-      entry.children[i] = add(
-        child,
-        node == root and child.name or path .. "." .. child.name,
-        depth + 1,
-        in_parallel or node.kind == "parallel"
-      )
-      description.children[i] = entry.children[i].index
-    end
-    return entry
-  end
-
-  add(root, "", 0, false)
+  local compiled = { entries = {}, by_name = {}, descriptions = {}, sagas = {} }
+  add_node(compiled, root, { path = "", depth = 0 })
   return compiled
 end
 

@@ -89,8 +89,14 @@ end
 ---@return saga.Check
 function schema.compile(shape, site)
   if type(shape) == "string" then return compile_type(shape, site) end
+  if type(shape) == "function" then
+    return function(value)
+      local problem = shape(value)
+      if problem then return tostring(problem), "" end
+    end
+  end
   if type(shape) ~= "table" then
-    options.expected(site, "a type's name, a list or a record", shape)
+    options.expected(site, "a type's name, a list, a record or a function", shape)
   end
   if shape[1] ~= nil then
     if #names.sorted(shape) > 1 then

@@ -218,6 +218,20 @@ function Service:get(path, given, surplus)
   return send(self, "GET", path, nil, given)
 end
 
+---For a listener: stores a POST, which is sent until it gets a 2xx.
+---@param path string
+---@param body any
+function Service:notify(path, body)
+  if getmetatable(self) ~= Service then
+    error("call it with a colon, as in service:notify(...)", 0)
+  end
+  attempt.notify(
+    self.name,
+    request.target(path, NO_OPTIONS),
+    json.encode(body == nil and {} or body)
+  )
+end
+
 for _, method in ipairs { "POST", "PUT", "PATCH", "DELETE" } do
   Service[method:lower()] = function(self, path, body, given)
     return send(self, method, path, body, given)

@@ -2,12 +2,22 @@
 
 local names = {}
 
+---Its argument, made whole if it is a table that fills itself in on demand (see saga.lazy).
+---@generic T
+---@param value T
+---@return T
+function names.filled(value)
+  local class = debug.getmetatable(value)
+  if class and rawget(class, "__fill") then class.__fill(value) end
+  return value
+end
+
 ---The keys of a table, numbers first, each kind in order.
 ---@param map table
 ---@return any[]
 function names.sorted(map)
   local keys = {}
-  for key in next, map do
+  for key in next, names.filled(map) do
     keys[#keys + 1] = key
   end
   table.sort(keys, function(a, b)

@@ -1,11 +1,19 @@
 ---@meta skald.attempt
--- The attempt that is running (interp/script/attempt_module.c).
+-- The attempt that is running (interp/script/attempt_module.c and attempt_readers.c).
 
 ---@class skald.attempt
----@field position fun(): integer?, string? its node and phase; nothing outside an attempt
----@field fact fun(name: "input"|"id"|"key"|"started_at"|"operator"|"attempt"): any
----@field run_failure fun(): string?, string?, string?, string? step, kind, code, message
----@field result fun(node: integer): boolean?, string? whether it was reached, and its JSON
+---@field position fun(): integer?, string? its node, and its phase or question; nothing outside an attempt
+---@field fact fun(name: "input"|"id"|"key"|"started_at"|"operator"|"attempt"|"parent"|"event"|"state"): any
+---@field failure fun(): string?, string?, string?, string? of its scope: kind, step, code, message
+---@field find fun(node: integer): string? the path of the instance that it may see
+---@field look fun(path: string): integer?, string|true|nil, string? children reached, JSON, the child picked
+---@field payload fun(path: string): string the JSON for which `look` or `fact "input"` gave true
+---@field caught fun(path: string): string?, string?, string?, string? as `failure`
+---@field signal fun(path: string): string? the name of the one that ended a wait
+---@field latest fun(machine: string, child: string): string? the path of the latest visit to that child
+---@field visit fun(of_each: boolean): integer?, string?, string? the innermost: number, JSON input, child
+---@field visits fun(): integer how many the attempt's own machine has had
+---@field notify fun(service: string, target: string, body: string)
 ---@field uuid fun(label: string): string
 ---@field log fun(line: string)
 ---@field judge fun(kind: string?) gives the verdict on the last call; nil for success

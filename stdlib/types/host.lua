@@ -7,6 +7,8 @@
 ---@field cpu integer milliseconds
 ---@field memory integer bytes
 ---@field active_runs integer
+---@field steps integer
+---@field child_depth integer
 
 ---@class Request
 ---@field method string

@@ -10,8 +10,15 @@ local url = require "skald.url"
 local settings = {}
 
 ---@type Limits
-settings.DEFAULT_LIMITS =
-  { body = 4 << 20, depth = 100, cpu = 1000, memory = 256 << 20, active_runs = 20000 }
+settings.DEFAULT_LIMITS = {
+  body = 4 << 20,
+  depth = 100,
+  cpu = 1000,
+  memory = 256 << 20,
+  active_runs = 20000,
+  steps = 100000,
+  child_depth = 10,
+}
 
 ---@class Settings
 ---@field limits Limits

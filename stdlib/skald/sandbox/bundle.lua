@@ -1,5 +1,6 @@
 -- A bundle is a script with every module that it requires, as JSON: {"files":{...},"main":"..."}.
 -- Its hash is the version. `require` works only while the script loads, so the bundle is complete.
+-- One that is run without being deployed also has `sagas`: the bundles of its children, by name.
 
 local environment = require "skald.sandbox.environment"
 local json = require "skald.json"
@@ -33,7 +34,7 @@ local function run(main, read, print)
   ---@param name string
   ---@return any
   local function require_module(name)
-    if name == "saga" then return require "saga" end
+    if name == "saga" or name == "saga.slip" then return (require(name)) end
     if modules[name] ~= nil then return modules[name] end
     if type(name) ~= "string" then error("require needs a module's name", 0) end
     if finished then
@@ -75,12 +76,15 @@ end
 ---@param print function
 ---@return any result
 ---@return string main
+---@return table<string, table>? sagas
 function bundle.run(text, print)
   local stored = json.decode(text)
   if type(stored) ~= "table" or type(stored.files) ~= "table" or not stored.files[stored.main] then
     error("this is not a bundle of source", 0)
   end
-  return run(stored.main, function(name) return stored.files[name] end, print), stored.main
+  return run(stored.main, function(name) return stored.files[name] end, print),
+    stored.main,
+    stored.sagas
 end
 
 return bundle

@@ -18,15 +18,17 @@ local ABSENT =
   " collectgarbage coroutine debug dofile io jit loadfile loadstring package unpack warn "
 
 local SHARED = [[
-  _VERSION assert error getmetatable ipairs next pcall rawequal rawget rawlen rawset select tonumber
-  tostring type math string table utf8
+  _VERSION assert error ipairs pcall rawequal select tonumber tostring type math string table utf8
 ]]
+
+-- These would see through a table that fills itself in on demand.
+local RAW = "getmetatable next rawget rawlen rawset"
 
 ---In sorted order. Lua's own differs between processes, and a retry must send the same bytes.
 ---@param map table
 local function sorted_pairs(map)
   if type(map) ~= "table" then error(("pairs needs a table, not %s"):format(type(map)), 2) end
-  local class = debug.getmetatable(map)
+  local class = debug.getmetatable(names.filled(map))
   if class and class.__pairs then return pairs(map) end
   if class and class.__materialize then class.__materialize(map) end
   local keys, i = names.sorted(map), 0
@@ -46,7 +48,7 @@ local function checked_setmetatable(object, class)
   if type(class) == "table" and rawget(class, "__gc") ~= nil then
     error("__gc is not available to scripts", 2)
   end
-  return setmetatable(object, class)
+  return setmetatable(names.filled(object), class)
 end
 
 ---@param handler function
@@ -74,6 +76,10 @@ function environment.allowed(extras)
   }
   for name in SHARED:gmatch "%S+" do
     allowed[name] = _G[name]
+  end
+  for name in RAW:gmatch "%S+" do
+    local raw = _G[name]
+    allowed[name] = function(value, ...) return raw(names.filled(value), ...) end
   end
   for name, value in pairs(extras) do
     allowed[name] = value

@@ -8,7 +8,7 @@ local json = require "skald.json"
 local limits = require "skald.limits"
 local names = require "skald.names"
 local nodes = require "saga.nodes"
-local options = require "skald.options"
+local results = require "saga.results"
 local service = require "saga.service"
 local source = require "skald.source"
 local text = require "skald.text"
@@ -20,6 +20,9 @@ local MAX_MESSAGE_BYTES = 2000
 ---@type saga.Plan, fun(): saga.Context
 local plan, new_context
 
+---@type table<string, table> by name: the bundles of the sagas that its own bundle brings along
+local family = {}
+
 -- A script is loaded more than once, and at times that mean nothing to its author.
 ---@param ... any
 local function print_to_journal(...)
@@ -30,6 +33,7 @@ end
 ---@param file string
 ---@return string name
 ---@return string services NUL-terminated names
+---@return string children likewise, leaving out those that it brings
 local function adopt(root, file)
   if not nodes.is_node(root) or root.kind ~= "saga" then
     local _, lines = source.files[file]:gsub("\n.", "")
@@ -38,8 +42,11 @@ local function adopt(root, file)
   end
   plan = require("saga.plan").compile(root)
   new_context = context.maker(plan)
-  local services = names.sorted(service.declared)
-  return root.name, names.entries(services)
+  local children = {}
+  for _, name in ipairs(names.sorted(plan.sagas)) do
+    children[#children + 1] = not family[name] and name or nil
+  end
+  return root.name, names.entries(names.sorted(service.declared)), names.entries(children)
 end
 
 ---@param folder string
@@ -47,6 +54,7 @@ end
 ---@return string bundle
 ---@return string name
 ---@return string services
+---@return string children
 function entry.gather(folder, file)
   local root, gathered = bundle.gather(folder, file, print_to_journal)
   return gathered, adopt(root, file)
@@ -56,10 +64,24 @@ end
 ---@return string descriptions
 ---@return string name
 ---@return string services
+---@return string children
 function entry.load(stored)
-  local name, services = adopt(bundle.run(stored, print_to_journal))
-  return json.encode(plan.descriptions), name, services
+  local root, main, brought = bundle.run(stored, print_to_journal)
+  family = brought or {}
+  local name, services, children = adopt(root, main)
+  return json.encode(plan.descriptions), name, services, children
 end
+
+---A child that is brought along brings the same family, for its own children.
+---@param name string
+---@return string?
+function entry.bundle_of_child(name)
+  local own = family[name]
+  return own and json.encode { main = own.main, files = own.files, sagas = family }
+end
+
+---@return string
+function entry.shape() return json.encode(require "saga.shape"(plan)) end
 
 ---@param given string?
 ---@return string? canonical nil if it is not JSON
@@ -102,22 +124,19 @@ function entry.check_signal(name, payload)
   )
 end
 
----@return string|integer|nil result JSON, or a wait's duration
+local PHASES = { action = true, probe = true, compensate = true, confirm = true }
+
+---@return string|integer|nil result JSON, or the answer to a question
 function entry.attempt()
   local index, phase = attempt.position()
   local current = plan.entries[index]
   local fn = current.functions[phase]
+  if not PHASES[phase] then return fn(new_context()) end
   local result
   if phase == "compensate" or phase == "confirm" then
-    result = fn(new_context(), context.result_of(current))
+    result = fn(new_context(), results.of(current))
   else
     result = fn(new_context())
-  end
-  if current.node.kind == "sleep" then
-    return options.duration(result, options.inside(current.node.site, "duration"))
-  end
-  if current.node.kind == "wait" then
-    return options.timeout(result, options.inside(current.node.site, "timeout"))
   end
   if phase == "probe" and (not result or result == json.null) then return nil end
   return result ~= nil and json.encode(result) or nil
@@ -142,7 +161,8 @@ function entry.explain(value, thread)
     local detail = evidence.detail and json.encode(evidence.detail)
     return clipped(value.message), value.kind, clipped(value.code), detail, evidence.retry_after
   end
-  local start = source.start_of(plan.entries[index].functions[phase])
+  local current = plan.entries[index]
+  local start = source.start_of(current.functions[phase]) or current.node.site.place
   local message, traceback = source.explain(value, thread, start)
   return clipped(message), "bug", "lua_error", json.encode { traceback = json.array(traceback) }
 end

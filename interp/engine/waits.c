@@ -1,8 +1,64 @@
-// Signals: a run keeps each until a wait consumes it, once and in the order of arrival.
+// Sleeps, waits and signals. A run keeps each signal until a wait consumes it, once and in the
+// order of arrival.
 #include "engine/turn.h"
 
 // Of one name, so that they cannot crowd out another.
 enum { MAX_KEPT_SIGNALS = 1000, MAX_KEPT_MB = 16 };
+
+// Waiting
+
+void start_wait(Turn *turn, Place place, int64_t duration_ms) {
+  bool is_sleep = !place.node->signals.data;
+  int64_t wake_at = is_sleep || duration_ms ? turn->input->now + duration_ms : 0;
+  emit(turn, (Event){is_sleep ? EVENT_SLEEP_STARTED : EVENT_WAIT_STARTED, .path = place.path,
+                     .wake_at = wake_at});
+}
+
+static void end_wait(Turn *turn, Place place) {
+  if (place.node->signals.data)
+    record_failure(
+        turn, place,
+        (Failure){FAILURE_TIMEOUT, SLICE("signal_overdue"), SLICE("no signal came in time")});
+  else
+    emit(turn, (Event){EVENT_SLEEP_ENDED, .path = place.path});
+}
+
+static void offer_signals(Turn *turn, Place place) {
+  const Signal *signal = turn->state->kept_signals;
+  while (signal && !slice_has_entry(place.node->signals, signal->name)) signal = signal->next;
+  if (!signal) return;
+  emit(turn, (Event){EVENT_SIGNAL_CONSUMED, .path = place.path, .signal = signal->name,
+                     .result = signal->payload});
+}
+
+Progress advance_wait(Turn *turn, Place place) {
+  const Node *node = place.node;
+  if (track_of(turn, place, PHASE_ACTION)->stage == STAGE_IDLE) {
+    if (node->asks)
+      ask(turn, place, QUESTION_OWN);
+    else
+      start_wait(turn, place, node->duration_ms);
+  }
+  const Track *track = track_of(turn, place, PHASE_ACTION);
+  if (track->stage == STAGE_LISTENING) offer_signals(turn, place);
+  bool waits = track->stage == STAGE_SLEEPING || track->stage == STAGE_LISTENING;
+  if (waits && track->wake_at && has_come(turn, track->wake_at)) end_wait(turn, place);
+  if (track->stage == STAGE_PARKED && node->signals.data) offer_signals(turn, place);
+  return track->stage == STAGE_DONE ? SETTLED : BLOCKING;
+}
+
+// Taking signals
+
+static void notice_timeouts(Turn *turn) {
+  if (turn->state->ended_at) return;
+  check_deadline(turn);
+  for (const Track *track = turn->state->live, *next; track; track = next) {
+    next = track->next;
+    if (track->stage == STAGE_LISTENING && track->wake_at && has_come(turn, track->wake_at))
+      advance_wait(turn, place_of(turn, track->instance));
+  }
+}
+
 // True if the message has the key of an earlier signal, and is answered as that one's repeat.
 static bool answer_repeat(const RunState *state, Message *message) {
   Slice key = message->signal_key;
@@ -53,7 +109,7 @@ void take_signal(Turn *turn, Message *message) {
     message->fault = "bad_signal";
   } else if (state->ended_at) {
     refuse_as_ended(message, state);
-  } else if (is_stopping(turn)) {
+  } else if (state->failure.kind) {
     refuse_message(message, "the run is rolling back, and waits for no signal");
   } else if (is_full(state, message->signal)) {
     refuse_message(message,
@@ -63,12 +119,4 @@ void take_signal(Turn *turn, Message *message) {
     emit(turn, (Event){EVENT_SIGNAL_RECEIVED, .signal = message->signal, .key = message->signal_key,
                        .input = message->data});
   }
-}
-
-void offer_signals(Turn *turn, const Node *node) {
-  const Signal *signal = turn->state->kept_signals;
-  while (signal && !slice_has_entry(node->signals, signal->name)) signal = signal->next;
-  if (!signal) return;
-  emit(turn, (Event){EVENT_SIGNAL_CONSUMED, .path = node->path, .signal = signal->name,
-                     .result = signal->payload});
 }

@@ -1,0 +1,145 @@
+// What a failure for good leads to: the rollback of the innermost node that catches it, else of the
+// run, or past a pivot a dead letter. A scope is such a node, or the run.
+#include "engine/retry.h"
+#include "engine/turn.h"
+
+bool is_stopping(const Turn *turn, Place place) {
+  return state_stopped_by(turn->state, place.path, NULL) != NULL;
+}
+
+// Pivots
+
+static bool may_have_happened(const Instance *pivot) {
+  if (pivot && pivot->child) return pivot->child->pivot_allowed && !pivot->child->undone;
+  const Track *action = instance_track(pivot, PHASE_ACTION);
+  return action->stage == STAGE_DONE || action->stage == STAGE_OPEN ||
+         track_effect(action) != EFFECT_NONE;
+}
+
+bool is_past_pivot(const Turn *turn) {
+  const Plan *plan = &turn->program->plan;
+  for (size_t i = 0; i < plan->pivot_count; i++)
+    if (may_have_happened(state_find(turn->state, plan->pivots[i]->path))) return true;
+  for (const Instance *pivot = turn->state->latest_pivot; pivot; pivot = pivot->pivot_before)
+    if (may_have_happened(pivot)) return true;
+  return turn->state->confirming;
+}
+
+bool may_pivot(Turn *turn) {
+  const Link *parent = turn->state->parent;
+  if (parent && !parent->pivot_asked) tell_parent(turn, (Event){.note = NOTE_PIVOT_ASKED});
+  return !parent || parent->pivot_allowed;
+}
+
+// What a step owes
+
+bool owes_compensation(const Node *node, const Instance *step) {
+  if (!step || !node->policies[PHASE_COMPENSATE].present) return false;
+  if (instance_track(step, PHASE_COMPENSATE)->stage == STAGE_DONE) return false;
+  if (node->saga.data) return step->child && !step->child->undone;
+  const Track *action = instance_track(step, PHASE_ACTION);
+  return action->stage == STAGE_DONE || track_effect(action) != EFFECT_NONE;
+}
+
+bool owes_confirm(const Node *node, const Instance *step) {
+  if (!step || step->stopped || step->passed || !node->policies[PHASE_CONFIRM].present)
+    return false;
+  const Track *confirm = instance_track(step, PHASE_CONFIRM);
+  if (confirm->stage == STAGE_DONE) return false;
+  return !node->saga.data || confirm->attempts || (step->child && step->child->unconfirmed);
+}
+
+bool needs_probe(const Node *node, const Instance *step) {
+  if (!node->policies[PHASE_PROBE].present) return false;
+  const Track *action = instance_track(step, PHASE_ACTION);
+  return action->stage != STAGE_DONE && !action->probed && track_effect(action) == EFFECT_UNKNOWN;
+}
+
+// What is owed under `instance` in the scopes that are stopped, and in `scope`. Latest first.
+static void list_owed(const Turn *turn, const Instance *instance, const Slice *scope,
+                      Buffer *paths) {
+  bool counts = instance->stopped || (scope && path_is_within(instance->path, *scope));
+  if (!instance->children) {
+    if (counts && owes_compensation(place_of(turn, instance).node, instance))
+      buffer_add(paths, instance->path.data, instance->path.size + 1);
+    return;
+  }
+  const Instance *child = instance->children;
+  do {
+    child = child->prev;
+    list_owed(turn, child, scope, paths);
+  } while (child != instance->children);
+}
+
+// Failing
+
+static void park(Turn *turn, Place place, Phase phase, Failure failure) {
+  const Policy *policy = &place.node->policies[phase];
+  const Track *track = track_of(turn, place, phase);
+  int64_t wait = redrive_wait_ms(policy, track, failure.kind, turn->input->random);
+  Buffer owed = {0};
+  if (phase == PHASE_COMPENSATE && !turn->state->letters)
+    list_owed(turn, turn->state->instances, NULL, &owed);
+  emit(turn,
+       (Event){EVENT_STEP_PARKED, .path = place.path, .phase = phase, .failure = failure,
+               .wake_at = wait ? turn->input->now + wait : 0, .alert = alert_level(failure.kind),
+               .degraded = policy->degrades[failure.kind], .owed = buffer_slice(&owed)});
+  buffer_free(&owed);
+}
+
+// An empty scope is the run. Its children are told at once, so that they too start nothing new.
+static void roll_back(Turn *turn, Slice scope, Slice failed_path, Failure failure) {
+  Buffer owed = {0};
+  if (turn->state->letters) list_owed(turn, turn->state->instances, &scope, &owed);
+  emit(turn, (Event){scope.size ? EVENT_NODE_FAILED : EVENT_ROLLBACK_STARTED, .path = failed_path,
+                     .scope = scope, .failure = failure, .owed = buffer_slice(&owed),
+                     .alert = failure.kind == FAILURE_BUG ? LEVEL_CRITICAL : LEVEL_NONE});
+  buffer_free(&owed);
+  for (const Track *track = turn->state->live, *next; track; track = next) {
+    next = track->next;
+    if (track->stage == STAGE_DELEGATED && track->phase == PHASE_ACTION && track->instance->stopped)
+      roll_child_back(turn, track->instance);
+  }
+}
+
+void stop_run(Turn *turn, Failure failure) {
+  Slice path = ABSENT; // of the first step that is under way
+  FOR_EACH_INSTANCE(instance, turn->state) {
+    const Track *action = instance->tracks[PHASE_ACTION];
+    if (!action || action->stage == STAGE_DONE || action->detached || instance->stopped) continue;
+    path = instance->path;
+    break;
+  }
+  roll_back(turn, ABSENT, path, failure);
+}
+
+void give_up(Turn *turn, Place place, Phase phase, Failure failure) {
+  if (phase != PHASE_ACTION || track_of(turn, place, phase)->detached) {
+    park(turn, place, phase, failure);
+    return;
+  }
+  // A scope's first failure is its own, but a bug must not hide behind one that was caught.
+  bool is_second = is_stopping(turn, place);
+  if (is_second && (failure.kind != FAILURE_BUG || turn->state->failure.kind)) return;
+  Place scope = place;
+  while (scope.node->parent && !scope.node->catches[failure.kind]) scope = place_parent(scope);
+  if (scope.node->parent)
+    roll_back(turn, scope.path, place.path, failure);
+  else if (!is_past_pivot(turn))
+    roll_back(turn, ABSENT, place.path, failure);
+  else if (!is_second)
+    park(turn, place, phase, failure);
+}
+
+bool has_room(Turn *turn, Place place, size_t steps) {
+  size_t limit = turn->input->max_steps, taken = turn->state->steps;
+  if (taken + steps <= limit) return true;
+  const Instance *above = state_nearest(turn->state, place.path);
+  if (above && !above->children && taken - 1 + steps <= limit) return true; // it counted as one
+  Buffer message = {0};
+  buffer_printf(&message, "the run would pass its limit of %zu steps", limit);
+  give_up(turn, place, PHASE_ACTION,
+          (Failure){FAILURE_BUG, SLICE("too_many_steps"), buffer_slice(&message)});
+  buffer_free(&message);
+  return false;
+}

@@ -1,0 +1,152 @@
+// The part of skald.attempt through which `ctx` reads the run. See stdlib/types/attempt.lua.
+#include "script/attempt.h"
+
+#include "bindings.h"
+#include "engine/sight.h"
+
+// A listener is told of what has happened, so it sees as a compensator does.
+static Phase sight_of(const Attempt *attempt) {
+  return attempt->question == QUESTION_LISTENER ? PHASE_COMPENSATE : attempt->phase;
+}
+
+static Slice result_of(const Instance *instance) {
+  return instance->result.data ? instance->result : instance_track(instance, PHASE_ACTION)->result;
+}
+
+// A loop would copy and decode a large payload in every round, so it gets `true` instead, and looks
+// in its cache first.
+static void push_payload(lua_State *L, const Attempt *attempt, Slice payload) {
+  enum { LARGE_BYTES = 2048 };
+  const Node *node = attempt->place.node;
+  if (payload.size >= LARGE_BYTES && (node->looped || node->kind == NODE_MACHINE))
+    lua_pushboolean(L, true);
+  else
+    push_slice(L, payload);
+}
+
+static const Instance *check_instance(lua_State *L, const Attempt *attempt) {
+  return state_find(attempt->state, check_slice(L, 1));
+}
+
+static int attempt_fact(lua_State *L) {
+  enum { INPUT, ID, KEY, STARTED_AT, OPERATOR, ATTEMPT, PARENT, EVENT, STATE };
+  static const char *const NAMES[] = {"input",   "id",     "key",   "started_at", "operator",
+                                      "attempt", "parent", "event", "state",      NULL};
+  const Attempt *attempt = check_running(L)->attempt;
+  const RunState *state = attempt->state;
+  switch (luaL_checkoption(L, 1, NULL, NAMES)) {
+  case INPUT: push_payload(L, attempt, state->input); break;
+  case ID: lua_pushstring(L, uuid_format(state->id).text); break;
+  case KEY: push_slice(L, state->key); break;
+  case STARTED_AT: lua_pushstring(L, time_format(state->created_at).text); break;
+  case OPERATOR:
+    push_slice(L, attempt->phase ? attempt->ledger.track->operator_data : state->operator_data);
+    break;
+  case ATTEMPT: lua_pushinteger(L, attempt->phase ? attempt->ledger.track->attempts : 1); break;
+  case PARENT: lua_pushstring(L, state->parent ? state->parent->run.text : NULL); break;
+  case EVENT: push_slice(L, attempt->event); break;
+  default: lua_pushinteger(L, attempt->state_number);
+  }
+  return 1;
+}
+
+static int attempt_payload(lua_State *L) {
+  const Attempt *attempt = check_running(L)->attempt;
+  const Instance *instance = lua_rawlen(L, 1) ? check_instance(L, attempt) : NULL;
+  push_slice(L, instance ? result_of(instance) : attempt->state->input);
+  return 1;
+}
+
+static int push_failure(lua_State *L, const Failure *failure, Slice path) {
+  if (!failure) return 0;
+  lua_pushstring(L, FAILURE_KIND_NAMES[failure->kind]);
+  push_slice(L, path);
+  push_slice(L, failure->code);
+  push_slice(L, failure->message);
+  return 4;
+}
+
+// An action that is still open when a sibling fails must not notice: its retry after a crash could
+// not be the same.
+static int attempt_failure(lua_State *L) {
+  const Attempt *attempt = check_running(L)->attempt;
+  if (sight_of(attempt) != PHASE_COMPENSATE) return 0;
+  Slice path;
+  const Failure *failure = state_stopped_by(attempt->state, attempt->place.path, &path);
+  return push_failure(L, failure, path);
+}
+
+static int attempt_caught(lua_State *L) {
+  const Attempt *attempt = check_running(L)->attempt;
+  const Instance *scope = check_instance(L, attempt);
+  return scope ? push_failure(L, scope->caught, scope->caught_at) : 0;
+}
+
+static int attempt_signal(lua_State *L) {
+  const Track *wait = instance_track(check_instance(L, check_running(L)->attempt), PHASE_ACTION);
+  push_slice(L, wait->stage == STAGE_DONE && !wait->skipped ? wait->awaited : ABSENT);
+  return 1;
+}
+
+static int attempt_find(lua_State *L) {
+  const Attempt *attempt = check_running(L)->attempt;
+  const Plan *plan = &attempt->program->plan;
+  lua_Integer index = luaL_checkinteger(L, 1);
+  luaL_argcheck(L, index >= 0 && (size_t)index < plan->node_count, 1, "no such node");
+  const Instance *found =
+      sight_find(attempt->state, attempt->place, sight_of(attempt), &plan->nodes[index]);
+  push_slice(L, found ? found->path : ABSENT);
+  return 1;
+}
+
+static int attempt_look(lua_State *L) {
+  const Attempt *attempt = check_running(L)->attempt;
+  const Instance *instance = check_instance(L, attempt);
+  if (!instance || instance->passed) return 0;
+  if (instance->caught && !path_is_within(attempt->place.path, instance->path)) return 0;
+  lua_pushinteger(L, (lua_Integer)instance->children_reached);
+  push_payload(L, attempt, result_of(instance));
+  push_slice(L, instance->picked);
+  return 3;
+}
+
+static int attempt_latest(lua_State *L) {
+  const Instance *machine = check_instance(L, check_running(L)->attempt);
+  const Visit *last = machine && machine->visits ? machine->visits->last : NULL;
+  const Visit *visit = visit_latest(last, check_slice(L, 2));
+  push_slice(L, visit ? visit->instance->path : ABSENT);
+  return 1;
+}
+
+static int attempt_visit(lua_State *L) {
+  const Attempt *attempt = check_running(L)->attempt;
+  bool is_next = attempt->question == QUESTION_OWN;
+  const Visit *visit = sight_visit(attempt->state, attempt->place, lua_toboolean(L, 1), is_next);
+  if (!visit) return 0;
+  lua_pushinteger(L, visit->number);
+  push_slice(L, visit->input);
+  push_slice(L, visit->instance->picked);
+  return 3;
+}
+
+static int attempt_visits(lua_State *L) {
+  const Attempt *attempt = check_running(L)->attempt;
+  const Instance *machine = state_find(attempt->state, attempt->place.path);
+  lua_pushinteger(L, machine ? (lua_Integer)machine->children_reached : 0);
+  return 1;
+}
+
+void add_readers(lua_State *L) {
+  static const luaL_Reg FUNCTIONS[] = {{"fact", attempt_fact},
+                                       {"payload", attempt_payload},
+                                       {"failure", attempt_failure},
+                                       {"caught", attempt_caught},
+                                       {"signal", attempt_signal},
+                                       {"find", attempt_find},
+                                       {"look", attempt_look},
+                                       {"latest", attempt_latest},
+                                       {"visit", attempt_visit},
+                                       {"visits", attempt_visits},
+                                       {0}};
+  luaL_setfuncs(L, FUNCTIONS, 0);
+}

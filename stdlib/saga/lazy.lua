@@ -1,0 +1,104 @@
+-- Large tables that fill themselves in as they are read. Without them, a loop whose rounds each read
+-- one entry of a long list would cost the square of its length.
+--
+-- Such a table is empty until something needs all of it: a write, `pairs`, JSON. `__fill` then makes
+-- it an ordinary one.
+
+local json = require "skald.json"
+
+local lazy = {}
+
+local FEW = 32 -- entries, which are cheaper to copy than to put off
+local CACHE_BYTES, CACHE_ENTRIES = 8 << 20, 256
+
+---@class lazy.Source
+---@field length integer
+---@field keys table? one with the same keys; else they are 1 to `length`
+---@field fetch fun(key: any): any
+
+---@param source lazy.Source
+---@return table
+local function on_demand(source)
+  local fetched, class = {}, {}
+  function class.__index(_, key)
+    if key ~= nil and fetched[key] == nil then fetched[key] = source.fetch(key) end
+    return fetched[key]
+  end
+  function class.__len() return source.length end
+  function class.__fill(self)
+    for index = 1, source.length do
+      rawset(self, index, self[index])
+    end
+    for key in next, source.keys or {} do
+      rawset(self, key, self[key])
+    end
+    setmetatable(self, nil)
+    if source.length > 0 then json.array(self) end
+  end
+  function class.__newindex(self, key, value)
+    class.__fill(self)
+    self[key] = value
+  end
+  function class.__pairs(self)
+    class.__fill(self)
+    return next, self
+  end
+  class.__materialize = class.__fill
+  return setmetatable({}, class)
+end
+
+---@param length integer
+---@param fetch fun(index: integer): any
+---@return any[]
+function lazy.list(length, fetch)
+  if length == 0 then return json.array() end
+  return on_demand {
+    length = length,
+    fetch = function(key)
+      local index = type(key) == "number" and math.tointeger(key)
+      if index and index >= 1 and index <= length then return fetch(index) end
+    end,
+  }
+end
+
+---A copy that its reader may change.
+---@param shared any
+---@return any
+local function copy(shared)
+  if type(shared) ~= "table" then return shared end
+  local count = 0
+  for _ in next, shared do
+    count = count + 1
+    if count > FEW then
+      local function fetch(key) return copy(shared[key]) end
+      return on_demand { length = #shared, keys = #shared == 0 and shared or nil, fetch = fetch }
+    end
+  end
+  local own = {}
+  for key, value in next, shared do
+    own[key] = copy(value)
+  end
+  return setmetatable(own, getmetatable(shared))
+end
+
+---@type table<string, any>
+local cache = {}
+local cached_bytes, cached_entries = 0, 0
+
+---Decodes JSON only if it has not lately been decoded under this name.
+---@param name string which no other text ever has
+---@param read fun(): string
+---@return any
+function lazy.decode(name, read)
+  if cache[name] == nil then
+    local text = read()
+    if cached_bytes > CACHE_BYTES or cached_entries == CACHE_ENTRIES then
+      cache, cached_bytes, cached_entries = {}, 0, 0
+    end
+    cache[name] = json.decode(text)
+    cached_bytes, cached_entries = cached_bytes + #text, cached_entries + 1
+  end
+  return copy(cache[name])
+end
+
+return lazy

@@ -1,0 +1,49 @@
+-- A saga's shape as plain data, for drawing it. docs/api.md lists the fields.
+
+local json = require "skald.json"
+local names = require "skald.names"
+
+---@class saga.Shape
+---@field kind string
+---@field name string
+---@field children saga.Shape[]?
+---@field has string[] the names of its functions and flags
+---@field optional string[]? the kinds that it catches
+---@field concurrency integer?
+---@field duration integer? a sleep's, or a wait's timeout; in milliseconds
+---@field deadline integer?
+---@field signals string[]?
+---@field saga string?
+
+local NOTABLE = { "when", "lock", "compensate", "confirm", "probe", "pivot", "detach" }
+
+---@param plan saga.Plan
+---@param entry saga.Entry
+---@return saga.Shape
+local function shape_of(plan, entry)
+  local node, description = entry.node, plan.descriptions[entry.index + 1]
+  local shape = {
+    kind = node.kind,
+    name = node.name,
+    has = json.array(),
+    optional = next(node.options.optional or {}) and names.sorted(node.options.optional),
+    concurrency = description.rounds and description.concurrency,
+    duration = description.duration,
+    deadline = description.deadline,
+    signals = description.signals and require("saga.plan").signals_of(node),
+    saga = description.saga,
+  }
+  for _, name in ipairs(NOTABLE) do
+    shape.has[#shape.has + 1] = node.options[name] and name or nil
+  end
+  local group = description.kind == "machine" and entry.children[1] or entry
+  for i, child in ipairs(group.children) do
+    shape.children = shape.children or {}
+    shape.children[i] = shape_of(plan, child)
+  end
+  return shape
+end
+
+---@param plan saga.Plan
+---@return saga.Shape
+return function(plan) return shape_of(plan, plan.entries[0]) end
