@@ -1,4 +1,4 @@
--- A payment across five services. Amounts are in cents.
+-- A payment across five services, through one of three channels. Amounts are in cents.
 --
 -- Each compensator names what it undoes by the order id from the input. It cannot count on its
 -- action's result, because it also runs when the action's reply was lost.
@@ -24,12 +24,33 @@ local function payment(ctx)
   }
 end
 
+local CHANNELS = { card = "", app = "/app", transfer = "/transfer" }
+
+---@param name string
+---@param options table how this channel is tried
+---@return saga.Node
+local function charge(name, options)
+  local base = CHANNELS[name]
+  function options.action(ctx) return channel:post(base .. "/charges", payment(ctx)) end
+
+  -- The customer may have been charged though the reply was lost, so ask before trying again.
+  function options.probe(ctx)
+    return channel:get("/charges", { query = { order = ctx.input.order_id } })[1]
+  end
+
+  -- A refund that fails goes to the manual queue, and the hold and the order are undone meanwhile.
+  function options.compensate(ctx) channel:post(base .. "/refunds", payment(ctx)) end
+  options.compensation = { backoff = "200ms", degrade = true, redrive = false }
+  return step(name)(options)
+end
+
 return saga "payment" {
   input = {
     order_id = "string",
     customer = "string",
     merchant = "string",
     amount = "integer",
+    channel = "string?", -- card, app or transfer
     note = "string?",
   },
   deadline = "30s",
@@ -44,22 +65,19 @@ return saga "payment" {
     compensate = function(ctx) risk:post("/releases", payment(ctx)) end,
   },
 
-  step "charge" {
-    -- Three tries, 5 s apart, when the channel does not answer. A decline is final.
-    timeout = "5s",
-    retries = { timeout = 2, rejected = 0 },
-    backoff = { "5s" },
-    action = function(ctx) return channel:post("/charges", payment(ctx)) end,
-
-    -- The customer may have been charged though the reply was lost, so ask before trying again.
-    probe = function(ctx)
-      local charges = channel:get("/charges", { query = { order = ctx.input.order_id } })
-      return charges[1]
+  saga.choice "charge" {
+    on = function(ctx)
+      local name = ctx.input.channel
+      if name == nil or name == saga.null then return "card" end
+      if not CHANNELS[name] then saga.reject("unknown_channel", "there is no channel " .. name) end
+      return name
     end,
 
-    -- A refund that fails goes to the manual queue, and the hold and the order are undone meanwhile.
-    compensate = function(ctx) channel:post("/refunds", payment(ctx)) end,
-    compensation = { backoff = "200ms", degrade = true, redrive = false },
+    -- Three tries, 5 s apart, when the channel does not answer. A decline is final.
+    charge("card", { timeout = "5s", retries = { timeout = 2, rejected = 0 }, backoff = { "5s" } }),
+    -- The customer must tap their phone: the channel answers 202, and calls back.
+    charge("app", { callback_timeout = "20s", retries = 0 }),
+    charge("transfer", { timeout = "20s" }),
   },
 
   step "ledger" {

@@ -20,13 +20,16 @@ static void write_alert(const RunState *state, const Event *event, Buffer *key, 
   bool parked = event->type == EVENT_STEP_PARKED;
   const char *type = parked ? "dead_letter" : "bug",
              *kind = FAILURE_KIND_NAMES[event->failure.kind];
-  const char *phase = PHASE_NAMES[event->phase ? event->phase : PHASE_ACTION];
+  const char *phase = event->type == EVENT_LISTENER_FAILED
+                          ? "listener"
+                          : PHASE_NAMES[event->phase ? event->phase : PHASE_ACTION];
   UuidText run = uuid_format(state->id);
   buffer_printf(key, "%s/%s/%s/%s/", type, kind, phase, state->saga.data);
   path_add_pattern(key, event->path);
   Buffer summary = {0};
+  Slice where = event->path.data ? event->path : SLICE("the run");
   buffer_printf(&summary, "%s %s: %.*s (%s) %s%s (%.*s): %.*s", state->saga.data, run.text,
-                SLICE_ARGS(event->path), phase, parked ? "is a dead letter: " : "has a ", kind,
+                SLICE_ARGS(where), phase, parked ? "is a dead letter: " : "has a ", kind,
                 SLICE_ARGS(event->failure.code), SLICE_ARGS(event->failure.message));
   begin_alert(body, type, event->alert, buffer_slice(&summary), event->at);
   buffer_free(&summary);

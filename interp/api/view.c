@@ -62,6 +62,7 @@ static void add_step(Buffer *out, const Instance *step) {
   if (track->detached) json_add_raw_member(out, "detached", SLICE("true"));
   if (track->stage == STAGE_HELD) json_add_string_member(out, "held_for", track->awaited);
   if (step->child) json_add_string_member(out, "child", slice_of(step->child->run.text));
+  if (step->child && step->child->stuck) json_add_raw_member(out, "child_stuck", SLICE("true"));
   if (step->caught) json_add_raw_member(out, "caught", SLICE("true"));
   if (failure_of_step(step, track)) add_failure(out, NULL, failure_of_step(step, track));
   bool waits = track->stage >= STAGE_BACKOFF && track->stage <= STAGE_DEFERRED;

@@ -214,10 +214,11 @@ static void pump_ready(Run *run, bool may_retry) {
     run_ask_for_turn(run);
     return;
   }
-  if (!run->on_trial && engine->mode != ENGINE_HALTING) {
+  if (!run->on_trial) {
     if (run->state.notes) run_find_program(run, ABSENT);
     if (run->state.notes && run->program) run_send_notes(run);
-    if (!engine->options.drives_all && !run->drives_children) wake_children(run);
+    if (!engine->options.drives_all && engine->mode == ENGINE_RUNNING && !run->drives_children)
+      wake_children(run);
   }
   if (has_work(run)) drive(run);
 }

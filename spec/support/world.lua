@@ -6,6 +6,7 @@
 --
 -- An answer is a status, { status, body, delay =, retry_after =, sends = }, "lost" (sent, and no
 -- reply), "unsent", or a function of the call that gives one of those. The default is 200.
+-- The setting `sagas` lists the texts of further sagas, for children.
 -- Alerts and notices are in `mail`, and are scripted by their service's name; alerts go to "pager".
 
 local json = require "skald.json"
@@ -31,6 +32,7 @@ world.FOREVER = 400 * 86400 * 1000
 local function answer(self, call)
   call.headers = url.parse_headers("\n" .. call.head:gsub("%z", "\n"))
   call.key, call.path = call.headers["idempotency-key"], call.target:match "^[^?]*"
+  call.run, call.step = call.headers["saga-run"], call.headers["saga-step"]
   call.at, call.json = self:now(), call.body and json.decode(call.body)
   call.callback = call.headers["saga-callback"]
     and call.headers["saga-callback"]:match "^http://skald.test(.*)"
@@ -56,8 +58,10 @@ end
 
 function world.new(text, settings_of_world)
   local chosen = settings_of_world or {}
-  local self =
-    setmetatable({ calls = {}, mail = {}, scripts = {}, commits = 0, text = text }, World)
+  local self = setmetatable(
+    { calls = {}, mail = {}, scripts = {}, commits = 0, text = text, sagas = chosen.sagas or {} },
+    World
+  )
   self.sim = sim.open {
     seed = chosen.seed or 1,
     limits = options.merge(settings.DEFAULT_LIMITS, chosen.limits),
@@ -79,14 +83,18 @@ function world.new(text, settings_of_world)
   return self
 end
 
+local function bundle_of(text)
+  return json.encode { main = "test.lua", files = { ["test.lua"] = world.PRELUDE .. text } }
+end
+
 -- A crash and a start. With `text`, the script has been edited meanwhile; with false, deleted.
 function World:restart(text)
   if text ~= nil then self.text = text end
   self.sim:boot()
-  if not self.text then return end
-  self.sim:deploy(
-    json.encode { main = "test.lua", files = { ["test.lua"] = world.PRELUDE .. self.text } }
-  )
+  if self.text then self.sim:deploy(bundle_of(self.text)) end
+  for _, each in ipairs(self.sagas) do
+    self.sim:deploy(bundle_of(each))
+  end
 end
 
 function World:on(path, ...) self.scripts[path] = { ... } end
@@ -132,14 +140,16 @@ function World:run(input, key) return self:settle(assert(self:start(input, key).
 
 function World:journal(id) return self:request("GET", "/v1/runs/" .. id .. "/journal").events end
 
-function World:deploy(text)
-  local deployed = self:request("PUT", "/v1/sagas/test", world.PRELUDE .. text)
+function World:deploy(text, name)
+  local deployed = self:request("PUT", "/v1/sagas/" .. (name or "test"), world.PRELUDE .. text)
   return assert(deployed.version, deployed.detail)
 end
 
 function World:act(id, action, body)
   return self:request("POST", "/v1/runs/" .. id .. "/" .. action, body)
 end
+
+function World:signal(id, name, payload) return self:act(id, "signals/" .. name, payload) end
 
 function World:call_back(call, body) return self:request("POST", call.callback, body) end
 
@@ -163,6 +173,15 @@ function World:trail()
   local names = {}
   for i, call in ipairs(self.calls) do
     names[i] = call.path:sub(2)
+  end
+  return table.concat(names, " ")
+end
+
+-- The same with each call's step, such as "l[1].a undo:l[1].a".
+function World:trail_of_steps()
+  local names = {}
+  for i, call in ipairs(self.calls) do
+    names[i] = (call.path:find "^/undo" and "undo:" or "") .. call.step
   end
   return table.concat(names, " ")
 end

@@ -59,11 +59,12 @@ local function kinds_among(valid)
   end
 end
 
-local CATCHABLE = options.merge(failure.KINDS)
-CATCHABLE.bug = nil
+---The kinds of failure that `optional = true` stands for.
+nodes.CATCHABLE = options.merge(failure.KINDS)
+nodes.CATCHABLE.bug = nil
 
 ---@type table<string, Checker>
-local OF_ANY_NODE = { when = options.fn, optional = kinds_among(CATCHABLE) }
+local OF_ANY_NODE = { when = options.fn, optional = kinds_among(nodes.CATCHABLE) }
 
 ---@type table<string, Checker>
 local WAY_BACK = options.merge(POLICY, {

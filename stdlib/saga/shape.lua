@@ -2,13 +2,14 @@
 
 local json = require "skald.json"
 local names = require "skald.names"
+local nodes = require "saga.nodes"
 
 ---@class saga.Shape
 ---@field kind string
 ---@field name string
 ---@field children saga.Shape[]?
 ---@field has string[] the names of its functions and flags
----@field optional string[]? the kinds that it catches
+---@field optional true|string[]|nil the kinds that it catches
 ---@field concurrency integer?
 ---@field duration integer? a sleep's, or a wait's timeout; in milliseconds
 ---@field deadline integer?
@@ -22,11 +23,12 @@ local NOTABLE = { "when", "lock", "compensate", "confirm", "probe", "pivot", "de
 ---@return saga.Shape
 local function shape_of(plan, entry)
   local node, description = entry.node, plan.descriptions[entry.index + 1]
+  local catches = node.options.optional or {}
   local shape = {
     kind = node.kind,
     name = node.name,
     has = json.array(),
-    optional = next(node.options.optional or {}) and names.sorted(node.options.optional),
+    optional = catches == nodes.CATCHABLE or next(catches) and names.sorted(catches),
     concurrency = description.rounds and description.concurrency,
     duration = description.duration,
     deadline = description.deadline,

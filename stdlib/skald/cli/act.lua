@@ -33,6 +33,41 @@ local function conclude(run)
   return 0, run
 end
 
+---With no server, nothing else would drive the runs above a child that goes on.
+---@param client Session
+---@param id string
+---@return Following[]
+local function list_parents(client, id)
+  local parents = {}
+  local parent = not client:has_server() and client:get("/v1/runs/" .. id).parent
+  while parent do
+    parents[#parents + 1] =
+      { id = parent.id, seen = #client:events_of(parent.id), patience = PATIENCE_MS, aside = true }
+    parent = client:get("/v1/runs/" .. parent.id).parent
+  end
+  return parents
+end
+
+---@param client Session
+---@param what Following
+---@param deed function
+---@return integer status
+---@return table run
+local function act_and_follow(client, what, deed)
+  local parents = list_parents(client, what.id)
+  deed()
+  local run = follow(client, what)
+  local below = run
+  for _, parent in ipairs(parents) do
+    if not story.present(below.ended_at) then break end
+    if not client.flags.json then
+      print("\n" .. style.paint("bold", "its parent") .. " " .. style.paint("dim", parent.id))
+    end
+    below = follow(client, parent)
+  end
+  return conclude(run)
+end
+
 ---@param flags Flags
 ---@param name string
 ---@param signal string
@@ -41,12 +76,11 @@ end
 function command.signal(flags, name, signal, payload)
   local client <close> = session.open_to_act(flags)
   local id = client:find_run(name)
-  local seen = #client:events_of(id)
-  client:signal(id, signal, payload or "{}")
-  return conclude(follow(client, { id = id, seen = seen, patience = PATIENCE_MS, brief = true }))
+  local what = { id = id, seen = #client:events_of(id), patience = PATIENCE_MS, brief = true }
+  return act_and_follow(client, what, function() client:signal(id, signal, payload or "{}") end)
 end
 
-for _, action in ipairs { "retry", "skip", "cancel" } do
+for _, action in ipairs { "retry", "skip", "cancel", "compensate" } do
   ---@param flags Flags
   ---@param name string
   ---@return integer
@@ -66,14 +100,13 @@ for _, action in ipairs { "retry", "skip", "cancel" } do
     if flags.latest then
       fields = options.merge(fields, target.of(client, (client:get("/v1/runs/" .. id))))
     end
-    if flags.latest or not only_resumes then
-      client:act(("/v1/runs/%s/%s"):format(id, action), fields)
-    end
-    local run = follow(
-      client,
+    local what =
       { id = id, seen = #journal.events, patience = PATIENCE_MS, thorough = action == "retry" }
-    )
-    return conclude(run)
+    return act_and_follow(client, what, function()
+      if flags.latest or not only_resumes then
+        client:act(("/v1/runs/%s/%s"):format(id, action), fields)
+      end
+    end)
   end
 end
 

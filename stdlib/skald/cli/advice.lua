@@ -42,6 +42,9 @@ end
 ---@param step table
 ---@return string
 local function describe(step)
+  if step.child_stuck then
+    return ("%s: its child run is stuck. See: skald show %s"):format(step.path, step.child)
+  end
   local duty = DUTIES[step.phase]
     or step.detached and "it has not been delivered"
     or "it must be done, since the run can no longer roll back"
@@ -60,6 +63,9 @@ end
 local function print_next(run, letters, same_flags, needs_services)
   local has_bug = letters[1].failure.kind == "bug"
   local which = letters[2] and " --step " .. quoted(letters[1].path) or ""
+  if letters[1].child_stuck then -- a skip or a migration is the child's own
+    run, which = { id = letters[1].child }, ""
+  end
   if not same_flags then
     local id = ("%q"):format(run.id)
     print(
@@ -72,7 +78,8 @@ local function print_next(run, letters, same_flags, needs_services)
     print(('  if it was settled elsewhere:  skip(%s, { reason = "..." })'):format(id))
     return
   end
-  local result = not letters[1].phase and not letters[1].detached and " --data RESULT" or ""
+  local needs_result = not (letters[1].phase or letters[1].detached or letters[1].child_stuck)
+  local result = needs_result and " --data RESULT" or ""
   print("\n" .. style.paint("bold", "next"))
   print(
     "  once the cause is mended:     "

@@ -2,15 +2,13 @@
 
 local exit = require "skald.cli.exit"
 local json = require "skald.json"
+local names = require "skald.names"
 local scripts = require "skald.cli.scripts"
 local settings = require "skald.cli.settings"
 local style = require "skald.cli.style"
 local system = require "skald.system"
 
 local command = {}
-
--- For secrets that are not set where the check runs. It passes as a header and as a URL.
-local STAND_IN = "http://unset.invalid"
 
 ---@param script Script that has failed to load as a saga, or not
 ---@param limits Limits
@@ -21,13 +19,33 @@ local function reconsider(script, limits)
   return is_participant and scripts.load("participant", script.path, limits) or script
 end
 
+---@param found Script[] the sagas of a folder
+local function check_children(found)
+  local known = {}
+  for _, script in ipairs(found) do
+    if script.problem then return end -- it may be the one
+    known[script.name] = true
+  end
+  for _, script in ipairs(found) do
+    for _, child in ipairs(script.children) do
+      script.problem = script.problem
+        or not known[child] and ("%s: starts the saga '%s', which is not in its folder%s"):format(
+          script.path,
+          child,
+          names.hint(child, known):match "^; did.*" or ""
+        )
+        or nil
+    end
+  end
+end
+
 ---@param flags Flags
 ---@param path string
 ---@param is_folder boolean
 ---@return Script[]
 local function load_all(flags, path, is_folder)
   local folder = is_folder and path:gsub("(.)/+$", "%1") or scripts.split_path(path)
-  local conf, problem = settings.read_conf(folder, STAND_IN)
+  local conf, problem = settings.read_conf(folder, settings.STAND_IN)
   local chosen = settings.combine(flags, conf or {})
   local found = scripts.load_sagas(path, chosen.limits)
   -- Beside a skald.conf, `serve` would take every script for a saga.
@@ -35,6 +53,7 @@ local function load_all(flags, path, is_folder)
   for i, script in ipairs(may_be_participants and found or {}) do
     found[i] = reconsider(script, chosen.limits)
   end
+  if is_folder then check_children(found) end
   local pager = chosen.alerts.service
   local has_pager = not pager or chosen.services[pager] or chosen.flagged[pager]
   if chosen.participants and (is_folder or flags.participants or not has_pager) then

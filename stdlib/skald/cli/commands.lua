@@ -43,6 +43,7 @@ commands.flags = {
   diff = {
     about = "show what changed from OLD (default: the one before) to NEW (default: the current)",
   },
+  mermaid = { about = "print a Mermaid flowchart" },
   json = { about = "print JSON" },
   help = { about = "explain the command" },
   version = { about = "print the version" },
@@ -113,7 +114,7 @@ commands.all = {
     name = "show",
     operands = "ID",
     module = "look",
-    about = "show one run and its history, by id or business key",
+    about = "show one run on its saga's tree, and its history, by id or business key",
     flags = "saga" .. WHERE,
     examples = { "skald show 019b7d3e-52a1-7c04-9f3b-6d1e0a47c2b8", "skald show A-17" },
   },
@@ -165,6 +166,15 @@ commands.all = {
     flags = "data saga" .. ACTING,
     notes = FOLLOWS,
     examples = { 'skald cancel A-17 --reason "the customer rang"' },
+  },
+  {
+    name = "compensate",
+    operands = "ID",
+    module = "act",
+    about = "roll back a completed run that has passed no pivot",
+    flags = "data saga" .. ACTING,
+    notes = FOLLOWS,
+    examples = { 'skald compensate A-17 --reason "the goods came back"' },
   },
   {
     name = "pause",
@@ -240,6 +250,14 @@ commands.all = {
     flags = "service participants db json",
     notes = "Exits with 0 if clean, 1 with a finding, 2 for bad usage.",
     examples = { "skald check sagas", "skald check sagas/payment.lua" },
+  },
+  {
+    name = "graph",
+    operands = "FILE",
+    module = "graph",
+    about = "draw a saga as a tree, or as Mermaid",
+    flags = "mermaid json",
+    examples = { "skald graph sagas/trip.lua", "skald graph sagas/trip.lua --mermaid" },
   },
   {
     name = "participants",

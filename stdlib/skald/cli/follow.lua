@@ -18,6 +18,7 @@ local FRAME_MS = 100
 ---@field patience integer? milliseconds after which a run that a server drives is left to it
 ---@field thorough boolean? it also waits for detached steps
 ---@field brief boolean? it leaves a run that waits for anything to its server
+---@field aside boolean? it is not the run that --json prints
 ---@field stepping boolean?
 ---@field folder string? of skald.conf
 
@@ -111,7 +112,7 @@ return function(client, what)
   local halted = watch(client, what)
   local run, as_json = client:get("/v1/runs/" .. what.id)
   if client.flags.json then
-    io.write(as_json)
+    io.write(what.aside and "" or as_json)
   else
     print_ending(client, run, what.folder)
   end

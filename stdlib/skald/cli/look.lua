@@ -6,6 +6,7 @@ local json = require "skald.json"
 local session = require "skald.cli.session"
 local story = require "skald.cli.story"
 local style = require "skald.cli.style"
+local tree = require "skald.cli.tree"
 
 local command = {}
 
@@ -83,6 +84,8 @@ local function print_summary(run)
   local failure, rows = story.present(run.failure), {}
   for _, row in ipairs {
     { "key", story.present(run.key) },
+    { "parent", run.parent and ("%s, as its step %s"):format(run.parent.id, run.parent.step) },
+    { "lock", run.lock and run.lock.value .. (run.lock.held and "" or " (waiting for its turn)") },
     { "version", run.version },
     { "started", run.created_at },
     { "input", json.encode(run.input) },
@@ -94,21 +97,18 @@ local function print_summary(run)
   style.print_table(rows, "  ")
 end
 
----@param steps table[]
-local function print_steps(steps)
-  local rows = {}
-  for i, step in ipairs(steps) do
-    local notes = {}
-    if step.attempts > 1 then notes[1] = style.count(step.attempts, "attempt") end
-    notes[#notes + 1] = step.failure and story.describe_failure(step.failure)
-    notes[#notes + 1] = step.held_for
-      and ("for service '%s'; see: skald services"):format(step.held_for)
-    notes[#notes + 1] = step.wake_at
-      and (step.status == "waiting" and "until " or "next try at ") .. step.wake_at
-    rows[i] = { step.path, style.status(step.status), table.concat(notes, "; ") }
+---A run must be seen even if its version no longer loads, and then its steps are only listed.
+---@param client Session
+---@param run table
+---@return saga.Shape
+local function shape_of(client, run)
+  local loaded, shape = pcall(client.get, client, "/v1/versions/" .. run.version .. "/graph")
+  if loaded then return shape end
+  local listed = {}
+  for _, step in ipairs(run.steps) do
+    listed[#listed + 1] = step.path ~= "output" and { name = step.path, saga = "child" } or nil
   end
-  print("\n" .. style.paint("bold", "steps"))
-  style.print_table(rows, "  ")
+  return { children = listed }
 end
 
 ---@param events table[]
@@ -133,8 +133,10 @@ function command.show(flags, name)
     return
   end
   print_summary(run)
-  print_steps(run.steps)
-  print_history(client:events_of(run.id))
+  local events = client:events_of(run.id)
+  print("\n" .. style.paint("bold", "steps"))
+  tree.print_progress(shape_of(client, run), run, events)
+  print_history(events)
   advice.print(
     run,
     advice.same_flags(flags),

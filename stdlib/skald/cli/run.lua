@@ -1,6 +1,7 @@
 -- skald run: starts one run from a file, and follows its journal until it settles.
 
 local exit = require "skald.cli.exit"
+local family = require "skald.cli.family"
 local follow = require "skald.cli.follow"
 local sandbox = require "skald.sandbox"
 local scripts = require "skald.cli.scripts"
@@ -41,17 +42,14 @@ local function load_checked(path, flags, limits)
   local is_file = problem and not input and system.file_kind(flags.input or "")
   if is_file then exit.usage("%s; to read a file, write --input @%s", problem, flags.input) end
   if problem then exit.usage("%s", problem) end
-  return script, input
+  return family.gather(script, limits), input
 end
 
 ---@param flags Flags
 ---@param path string
 ---@return integer
 function command.run(flags, path)
-  local kind, problem = system.file_kind(path)
-  if kind ~= "file" then
-    exit.usage("cannot run %s: %s", path, problem or "it is a folder, not a script")
-  end
+  scripts.require_file(path, "run")
   local folder = scripts.split_path(path)
   local chosen = settings.load(flags, folder)
   local script, input = load_checked(path, flags, chosen.limits)

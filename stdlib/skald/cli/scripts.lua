@@ -13,6 +13,7 @@ local scripts = {}
 ---@field bundle string
 ---@field name string
 ---@field services string[]
+---@field children string[] the sagas that it starts
 
 ---@param path string
 ---@return string folder
@@ -20,6 +21,14 @@ local scripts = {}
 function scripts.split_path(path)
   local folder, file = path:match "^(.*)/([^/]*)$"
   return folder or ".", file or path
+end
+
+---@param path string
+---@param verb string what the command would do with it
+function scripts.require_file(path, verb)
+  local kind, problem = system.file_kind(path)
+  if kind == "file" then return end
+  exit.usage("cannot %s %s: %s", verb, path, problem or "it is a folder, not a script")
 end
 
 ---Errors name files as the bundle does; the user needs them from where they stand.
@@ -37,18 +46,30 @@ local function with_folder(problem, folder)
   return (("\n" .. problem):gsub("(\n *)([^\n:]+):", qualify):sub(2))
 end
 
+---@param entries string? each ends with a NUL
+---@return string[]
+local function listed(entries)
+  local list = {}
+  for entry in (entries or ""):gmatch "[^\0]+" do
+    list[#list + 1] = entry
+  end
+  return list
+end
+
 ---@param box Sandbox
 ---@param path string
 ---@return Script
 function scripts.load_into(box, path)
   local folder, file = scripts.split_path(path)
-  local loaded, bundle, name, listed = box:call("gather", folder, file)
+  local loaded, bundle, name, services, children = box:call("gather", folder, file)
   if not loaded then return { path = path, problem = with_folder(bundle, folder) } end
-  local services = {}
-  for service in (listed or ""):gmatch "[^\0]+" do
-    services[#services + 1] = service
-  end
-  return { path = path, bundle = bundle, name = name, services = services }
+  return {
+    path = path,
+    bundle = bundle,
+    name = name,
+    services = listed(services),
+    children = listed(children),
+  }
 end
 
 ---@param kind "saga"|"participant"

@@ -20,6 +20,9 @@ settings.DEFAULT_LIMITS = {
   child_depth = 10,
 }
 
+---For secrets that are not set where a command only reads scripts. It passes as a header and as a URL.
+settings.STAND_IN = "http://unset.invalid"
+
 ---@class Settings
 ---@field limits Limits
 ---@field listen string?

@@ -8,11 +8,12 @@ local story = {}
 
 ---@class Story
 ---@field open table<string, table> by step: the event that began what it is now doing
+---@field failed table<string, string> by step: the kind of its latest failed attempt
 local Story = {}
 Story.__index = Story
 
 ---@return Story
-function story.new() return setmetatable({ open = {} }, Story) end
+function story.new() return setmetatable({ open = {}, failed = {} }, Story) end
 
 ---@param value any
 ---@return any
@@ -55,6 +56,10 @@ local MARKS = {
   paused = { "magenta", "▸" },
   migrated = { "magenta", "*" },
   operator = { "magenta", "*" },
+  skipped = { "dim", "-" },
+  choice = { "cyan", "◇" },
+  child = { "cyan", "↳" },
+  lock = { "cyan", "#" },
   log = { "dim", "·" },
 }
 
@@ -100,8 +105,9 @@ local function exchange_lines(detail)
     indented(("< %s %s"):format(reply.status or "no reply", reply.body or ""))
 end
 
----Each gets an event and the one that began its attempt or sleep, and returns lines.
----@type table<string, fun(event: table, began: table?): string?, ...>
+---Each gets an event, the one that began its attempt or sleep, and whether an attempt's line has
+---told of its failure. It returns lines.
+---@type table<string, fun(event: table, began: table?, is_told: boolean): string?, ...>
 local TELLERS = {}
 
 function TELLERS.attempt_succeeded(event, began)
@@ -156,6 +162,7 @@ for kind, deed in pairs {
   step_retried = "retried",
   step_skipped = "skipped",
   cancel_requested = "cancelled",
+  compensate_requested = "taken back",
 } do
   TELLERS[kind] = function(event)
     return line(
@@ -198,10 +205,10 @@ function TELLERS.signal_received(event) return line("signal", event, event.signa
 
 function TELLERS.signal_consumed(event) return line("ok", event, event.signal, true) end
 
-function TELLERS.step_parked(event)
+function TELLERS.step_parked(event, _, is_told)
   local fate = event.wake_at and "tried again in " .. between(event.at, event.wake_at)
     or "left to an operator"
-  local cause = event.detail and "; " .. story.describe_failure(event) or ""
+  local cause = not is_told and "; " .. story.describe_failure(event) or ""
   local note = ("a dead letter, %s%s%s"):format(
     fate,
     event.degraded and "; the rest goes on" or "",
@@ -210,32 +217,88 @@ function TELLERS.step_parked(event)
   return line("stuck", event, note), traceback_lines(event)
 end
 
-function TELLERS.rollback_started(event)
-  -- Unless the cause was an attempt, no line has told it yet.
-  local untold = event.detail or event.kind == "deadline" or event.kind == "cancelled"
-  local note = untold and story.describe_failure(event) or "failed, so the run is taken back"
-  return line("rollback", event, note, not untold), traceback_lines(event)
+function TELLERS.rollback_started(event, _, is_told)
+  local scope = event.scope and (event.scope == event.step and "it" or event.scope) .. " alone"
+  local fate = (", so %s is taken back"):format(scope or "the run")
+  local note = is_told and "failed" .. fate
+    or story.describe_failure(event) .. (scope and fate or "")
+  return line("rollback", event, note, is_told), traceback_lines(event)
 end
 
-local INCIDENTAL = { logged = true, callback_received = true, callback_ignored = true }
+TELLERS.node_failed = TELLERS.rollback_started
+
+function TELLERS.node_passed(event) return line("skipped", event) end
+
+function TELLERS.node_routed(event)
+  if not event.step:find "%]$" then return line("choice", event, event.child, true) end
+end
+
+function TELLERS.note_sent(event)
+  if event.note == "start" then
+    return line("child", event, event.saga .. " " .. event.run, true)
+  end
+  if event.note == "retry" then
+    return line("operator", event, "its child is retried by " .. event.by)
+  end
+  if event.unconfirmed then return line("waiting", event, "for its parent to confirm it") end
+end
+
+function TELLERS.note_received(event)
+  if event.note == "stuck" then
+    return line("stuck", event, "in its child: " .. story.describe_failure(event))
+  end
+end
+
+function TELLERS.lock_requested(event)
+  return line("lock", event, ("queues for '%s'"):format(event.lock), true)
+end
+
+function TELLERS.lock_taken(event) return line("lock", event, "has its turn", true) end
+
+function TELLERS.listener_failed(event)
+  return line("failed", event, "in a listener: " .. story.describe_failure(event)),
+    traceback_lines(event)
+end
+
+-- These say nothing about whether their step is under way.
+local INCIDENTAL = {}
+for kind in
+  ([[run_started logged callback_received callback_ignored note_received pivot_reached
+  listener_failed]]):gmatch "%S+"
+do
+  INCIDENTAL[kind] = true
+end
+
+local GO_ON = { attempt_started = true, attempt_held = true, wait_started = true, note_sent = true }
+
+---@param path string
+---@param scope string?
+---@return boolean
+local function is_within(path, scope)
+  return not scope
+    or path:sub(1, #scope) == scope and path:find("^[.[]", #scope + 1) ~= nil
+    or path == scope
+end
 
 ---@param event table
 ---@return string[]
 function Story:tell(event)
   local teller, began = TELLERS[event.type], self.open[event.step]
   if event.step and not INCIDENTAL[event.type] then
-    local goes_on = event.type == "attempt_started"
-      or event.type == "attempt_held"
-      or event.type == "wait_started"
-      or event.wake_at
-    self.open[event.step] = goes_on and event or nil
+    self.open[event.step] = (GO_ON[event.type] or event.wake_at) and event or nil
   end
-  if event.type == "rollback_started" then
+  if event.type == "rollback_started" or event.type == "node_failed" then
     for step, latest in pairs(self.open) do
-      self.open[step] = latest.type == "attempt_started" and latest or nil
+      if latest.type ~= "attempt_started" and is_within(step, event.scope) then
+        self.open[step] = nil
+      end
     end
   end
-  return teller and { teller(event, began) } or {}
+  local is_told = event.kind ~= nil and self.failed[event.step] == event.kind
+  if event.type == "attempt_failed" and event.phase ~= "probe" then
+    self.failed[event.step] = event.kind
+  end
+  return teller and { teller(event, began, is_told) } or {}
 end
 
 ---@return boolean

@@ -1,6 +1,7 @@
 -- Which version a command means to move runs to, as fields of an action's body.
 
 local exit = require "skald.cli.exit"
+local family = require "skald.cli.family"
 local scripts = require "skald.cli.scripts"
 local style = require "skald.cli.style"
 local system = require "skald.system"
@@ -27,7 +28,9 @@ end
 local function find_on_disk(client, saga)
   local found = scripts.load_folder("saga", client.flags.config or ".", client.settings.limits)
   for _, script in ipairs(found) do
-    if script.name == saga and not script.problem then return { source = script.bundle } end
+    if script.name == saga and not script.problem then
+      return { source = family.gather(script, client.settings.limits).bundle }
+    end
   end
   local own_file = file_of(client, saga)
   for _, script in ipairs(found) do
@@ -59,7 +62,7 @@ function target.of(client, run)
   local to = client.flags.to
   if to then
     return system.file_kind(to)
-        and { source = scripts.require_saga(to, client.settings.limits).bundle }
+        and { source = family.require_saga(to, client.settings.limits).bundle }
       or { version = to }
   end
   if target.origins[run.id] then return { source = target.origins[run.id]() } end

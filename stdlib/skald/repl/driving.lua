@@ -1,12 +1,12 @@
 -- The verbs that start runs, follow them, and step through them.
 
 local exit = require "skald.cli.exit"
+local family = require "skald.cli.family"
 local follow = require "skald.cli.follow"
 local json = require "skald.json"
 local options = require "skald.options"
 local pretty = require "skald.repl.pretty"
 local runs = require "skald.repl.runs"
-local scripts = require "skald.cli.scripts"
 local session = require "skald.cli.session"
 local style = require "skald.cli.style"
 local target = require "skald.cli.target"
@@ -89,7 +89,7 @@ function driving.verbs(client, globals, saga)
       exit.usage("expected a saga's name, a script's path or a saga, not %s", options.show(what))
     end
     if not what:find "%.lua$" then return { name = what } end
-    return scripts.require_saga(what, client.settings.limits)
+    return family.require_saga(what, client.settings.limits)
   end
 
   for verb, how in pairs {

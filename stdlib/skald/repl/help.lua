@@ -13,7 +13,8 @@ This is Lua. A run can be given as itself, its id or its business key; options g
   runs { status = "stuck" }        show(r)   dead_letters()   services()   versions("payment")
   retry(r, { latest = true })      skip(r, { reason = "..." })   cancel(r)   migrate(r)
   signal(r, "approved", { ... })   with a payload; then options: key
-  reload()   rollback("payment")   deploy("file.lua")   check("sagas")
+  compensate(r)                    roll back a completed run
+  reload()   rollback("payment")   deploy("file.lua")   check("sagas")   graph("file.lua")
   pause("channel")   resume("channel")   dead_letters("replay", { rate = 50 })
   service("orders"):get("/_state") call a service by hand
 

@@ -16,10 +16,27 @@ local typed = require "skald.repl.typed"
 local verbs = {}
 
 local NOT_VERBS = { run = true, serve = true, repl = true, participants = true }
-local ONLY_LOOK =
-  { runs = true, show = true, services = true, versions = true, ["dead-letters"] = true }
-local ON_A_RUN =
-  { "show", "retry", "skip", "cancel", "signal", "migrate", "wait", "step", "fail", "continue" }
+local ONLY_LOOK = {
+  runs = true,
+  show = true,
+  graph = true,
+  services = true,
+  versions = true,
+  ["dead-letters"] = true,
+}
+local ON_A_RUN = {
+  "show",
+  "retry",
+  "skip",
+  "cancel",
+  "compensate",
+  "signal",
+  "migrate",
+  "wait",
+  "step",
+  "fail",
+  "continue",
+}
 
 ---@param command Command
 ---@param given table?

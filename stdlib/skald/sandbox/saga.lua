@@ -124,13 +124,20 @@ function entry.check_signal(name, payload)
   )
 end
 
+---@return saga.Entry? # nil outside an attempt
+---@return string phase or question
+---@return function
+local function position()
+  local index, phase = attempt.position()
+  local current = plan and plan.entries[phase == "listener" and 0 or index]
+  return current, phase, current and current.functions[phase]
+end
+
 local PHASES = { action = true, probe = true, compensate = true, confirm = true }
 
 ---@return string|integer|nil result JSON, or the answer to a question
 function entry.attempt()
-  local index, phase = attempt.position()
-  local current = plan.entries[index]
-  local fn = current.functions[phase]
+  local current, phase, fn = position()
   if not PHASES[phase] then return fn(new_context()) end
   local result
   if phase == "compensate" or phase == "confirm" then
@@ -154,15 +161,14 @@ local function clipped(value) return text.mend(tostring(value):sub(1, MAX_MESSAG
 ---@return string? detail
 ---@return integer? retry_after
 function entry.explain(value, thread)
-  local index, phase = attempt.position()
-  if not index then return source.report(value, thread) end
+  local current, _, fn = position()
+  if not current then return source.report(value, thread) end
   local evidence = failure.evidence(value)
   if evidence then
     local detail = evidence.detail and json.encode(evidence.detail)
     return clipped(value.message), value.kind, clipped(value.code), detail, evidence.retry_after
   end
-  local current = plan.entries[index]
-  local start = source.start_of(current.functions[phase]) or current.node.site.place
+  local start = source.start_of(fn) or current.node.site.place
   local message, traceback = source.explain(value, thread, start)
   return clipped(message), "bug", "lua_error", json.encode { traceback = json.array(traceback) }
 end
