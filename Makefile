@@ -84,6 +84,7 @@ bench:
 	@bash bench/run.sh $(BUILD)/skald
 	@bash bench/dead_letters.sh $(BUILD)/skald
 	@bash bench/reloads.sh $(BUILD)/skald
+	@bash bench/flows.sh $(BUILD)/skald
 
 lint:
 	@$(PACKAGES) install build lint

@@ -210,3 +210,98 @@ describe("a retry with `latest`", function()
     )
   end)
 end)
+
+describe("a migration inside a flow", function()
+  local function looping(round, more)
+    return ('saga.each "l" { over = function() return { 1, 2, 3 } end, concurrency = 1, %s }'):format(
+      round
+    ) .. (more or "")
+  end
+  local ROUND = 'simple "a", saga.wait "w" {}'
+
+  it(
+    "gives the rounds that are left the new code, and the old rounds the new compensator",
+    function()
+      local w, id = napping(looping(ROUND))
+      w:signal(id, "w")
+      w:advance(100)
+      w:deploy(saga_of(looping([[step "a" { action = function() api:post "/new" end,
+      compensate = function() api:post "/undo-new" end }, saga.wait "w" {}]])))
+      assert.equal(200, select(2, w:act(id, "migrate")))
+      w:signal(id, "w")
+      w:await_call "/new"
+      w:act(id, "cancel?wait=1m")
+      assert.equal("a new undo-new undo-new undo-new", w:trail())
+    end
+  )
+
+  it("can add a step to a round until one round has gone past it", function()
+    local w, id = napping(looping(ROUND))
+    w:deploy(saga_of(looping(ROUND .. ', simple "b"')))
+    assert.equal(200, select(2, w:act(id, "migrate", { dry_run = true })))
+    w:signal(id, "w")
+    assert.matches("step 'l[1].b' would lie behind", w:act(id, "migrate").detail, 1, true)
+  end)
+
+  local CHOICE = 'saga.choice "c" { on = function() return "a" end, simple "a", simple "b" }, '
+    .. NAP
+  for change, refusal in pairs {
+    [{ 'simple "b"', 'simple "b", simple "new"' }] = false,
+    [{ ', simple "b"', "" }] = false,
+    [{ 'return "a"', 'return "b"' }] = false,
+    [{ 'simple "a"', 'simple("a", { when = function() return false end })' }] = false,
+    [{ 'simple "a", ', "" }] = "step 'c.a' has been attempted, and is gone",
+    [{ 'choice "c" { on', 'sequence "c" { when' }] = "step 'c' has been reached, and would be another kind",
+  } do
+    it(
+      ("%s a choice whose %s becomes '%s'"):format(
+        refusal and "refuses" or "keeps",
+        change[1],
+        change[2]
+      ),
+      function()
+        local w, id = napping(CHOICE)
+        w:deploy(saga_of(CHOICE:gsub(change[1], change[2], 1)))
+        local answer = w:act(id, "migrate")
+        if refusal then return assert.matches(refusal, answer.detail, 1, true) end
+        assert.equal("c.a:compensated z:cancelled", world.steps(w:act(id, "cancel?wait=1m")))
+      end
+    )
+  end
+
+  it("can make a dead letter optional", function()
+    local PIVOT = 'step "p" { pivot = true, action = print }, '
+    local w = world.new(saga_of(PIVOT .. 'simple "a", simple "b"'))
+    w:on("/a", 400)
+    local id = w:run().id
+    w:deploy(saga_of(PIVOT .. 'simple("a", { optional = true }), simple "b"'))
+    assert.equal(
+      "p:completed a:failed b:completed",
+      world.steps(w:act(id, "retry?wait=1m", { latest = true }))
+    )
+  end)
+
+  it("lets an optional node that has failed grow, but not gain a compensator", function()
+    local FAILED = 'saga.sequence "s" { optional = true, step "a" { action = print }, step "b" { action = function() saga.reject() end } }, '
+      .. NAP
+    local w, id = napping(FAILED)
+    w:deploy(saga_of(FAILED:gsub("end } }", 'end }, simple "c" }')))
+    assert.equal(200, select(2, w:act(id, "migrate")))
+    w:deploy(saga_of(FAILED:gsub('step "a" { action = print }', 'simple "a"')))
+    assert.matches(
+      "'s.a' would gain a compensator that the rollback has gone past",
+      w:act(id, "migrate").detail
+    )
+  end)
+
+  it("moves a parent while its child runs, and a child while its parent waits", function()
+    local KID = 'saga.child "k" { saga = "kid" }'
+    local w = world.new(saga_of(KID), { sagas = { 'return saga "kid" { ' .. NAP .. " }" } })
+    local id = w:start().id
+    w:advance(5000)
+    w:deploy(saga_of(KID .. ', simple "b"'))
+    w:deploy('return saga "kid" { ' .. NAP .. ', simple "a" }', "kid")
+    w:act(w:act(id, "migrate").steps[1].child, "migrate")
+    assert.same({ "completed", "a b" }, { w:settle(id).status, w:trail() })
+  end)
+end)

@@ -84,3 +84,44 @@ describe("a run that is stepped through", function()
     assert.same({ "completed", "a check c" }, { w:act(id, "continue?wait=1m").status, w:trail() })
   end)
 end)
+
+describe("a flow that is stepped through", function()
+  local FLOW =
+    [[return saga "test" { saga.each "l" { over = function() return { 1, 2 } end, concurrency = 1,
+    simple("%s", { when = function() return true end }) }, saga.child "k" { saga = "kid" } }]]
+
+  local function stepping_flow()
+    local w =
+      world.new(FLOW:format "a", { sagas = { 'return saga "kid" { simple "x", simple "y" }' } })
+    return w, w:request("POST", "/v1/sagas/test/runs?stepping=true&wait=1m").id
+  end
+
+  it("pauses in each round, and before a child, which it steps over", function()
+    local w, id = stepping_flow()
+    for _, trail in ipairs { "a", "a a", "a a x y" } do
+      w:act(id, "step?wait=1m")
+      assert.equal(trail, w:trail())
+    end
+    assert.equal("completed", w:get(id).status)
+  end)
+
+  it("takes its next step with new code, though that must first be asked whether to", function()
+    local w, id = stepping_flow()
+    w:deploy(FLOW:format "new")
+    assert.equal(
+      "l[1].new:completed l[2].new:paused",
+      world.steps(w:act(id, "step?wait=1m", { latest = true }))
+    )
+  end)
+
+  it("can have a child fail, unstarted", function()
+    local w, id = stepping_flow()
+    w:act(id, "step?wait=1m")
+    w:act(id, "step?wait=1m")
+    assert.equal("injected", w:act(id, "step?wait=1m", { fail = "timeout" }).failure.code)
+    assert.same(
+      { "compensated", "a a undo-a undo-a" },
+      { w:act(id, "continue?wait=1m").status, w:trail() }
+    )
+  end)
+end)

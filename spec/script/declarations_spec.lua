@@ -15,6 +15,40 @@ describe("a script is refused at load, with its file and line, for", function()
       "3: step 'a': compensation: unknown option 'retrys'; did you mean 'retries'?",
     },
     {
+      "an each with nothing to go over",
+      '\nreturn saga "test" { saga.each "l" { simple "a" } }',
+      "2: each 'l' has no `over` function",
+    },
+    {
+      "an optional bug",
+      'return saga "test" { step "a" { ' .. ACT .. ',\n optional = { "bug" } } }',
+      "2: step 'a': optional.1 cannot be 'bug'",
+    },
+    {
+      "a pivot in an each",
+      'return saga "test" { saga.each "l" { over = print,\n step "a" { pivot = true, '
+        .. ACT
+        .. " } } }",
+      "2: step 'a' cannot be a pivot inside an each",
+    },
+    {
+      "a pivot in an optional node",
+      'return saga "test" { saga.sequence "s" { optional = true,\n step "a" { pivot = true, '
+        .. ACT
+        .. " } } }",
+      "2: step 'a' cannot be a pivot inside an optional node",
+    },
+    {
+      "an unknown event",
+      'return saga "test" { simple "a",\n listeners = { run_complete = print } }',
+      "2: saga 'test': listeners: unknown option 'run_complete'; did you mean 'run_completed'?",
+    },
+    {
+      "an activity with no function",
+      'local slip = require "saga.slip"; return slip "test" {\n slip.activity "a" { execute = "/a" } }',
+      "2: activity 'a' needs as its `execute` a function",
+    },
+    {
       "an unknown saga option",
       'return saga "test" {\n simple "a",\n ouput = print }',
       "3: saga 'test': unknown option 'ouput'; did you mean 'output'?",
