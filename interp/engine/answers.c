@@ -66,8 +66,11 @@ void record_answer(Turn *turn, const Attempt *question) {
   Slice answer = buffer_slice(&question->outcome.result);
   if (question->question == QUESTION_LISTENER)
     record_listener(turn, question);
-  else if (is_stopping(turn, place))
+  else if (question->viewpoint != PHASE_COMPENSATE && is_stopping(turn, place))
     return;
+  else if (question->question == QUESTION_PREVIEW)
+    emit(turn, (Event){EVENT_STEP_PAUSED, .path = place.path, .phase = question->viewpoint,
+                       .result = answer});
   else if (question->outcome.kind)
     give_up(turn, place, PHASE_ACTION, outcome_failure(&question->outcome));
   else if (question->question == QUESTION_GUARD)

@@ -69,6 +69,7 @@ static void start_task(Run *run, const Task *task) {
   if (!attempt->place.node) attempt->place = (Place){plan->nodes, SLICE("")};
   attempt->phase = task->phase;
   attempt->question = task->question;
+  attempt->viewpoint = task->phase ? task->phase : task->viewpoint;
   attempt->event = task->event;
   if (task->phase) {
     const Track *track = instance_track(state_find(&run->state, path), task->phase);

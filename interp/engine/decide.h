@@ -30,6 +30,7 @@ typedef struct {
   Place place; // a listener's has only a path, since a migration may come before it is run
   Phase phase;
   Question question;
+  Phase viewpoint; // of a question
   Slice event;
 } Task;
 

@@ -34,15 +34,15 @@ typedef enum {
   EVENT_STEP_SKIPPED,      // the same
   EVENT_CANCEL_REQUESTED,  // by, reason, data
   EVENT_RUN_MIGRATED,      // version, by, reason
-  EVENT_STEP_PAUSED,       // path, phase: a stepping run stands before this attempt
-  EVENT_STEP_RELEASED,     // path, phase, by; the kind that its first call is to fail with
-  EVENT_STEPPING_ENDED,    // by
-  EVENT_SIGNAL_RECEIVED,   // signal, key, input
-  EVENT_WAIT_STARTED,      // path; wake_at, when it times out
-  EVENT_SIGNAL_CONSUMED,   // path, signal, result: the oldest of that name that was kept
-  EVENT_NODE_ENTERED,      // path: its guard said yes
-  EVENT_NODE_PASSED,       // path: it is not run at all
-  EVENT_NODE_ROUTED, // path of a group or a new visit; the child that it picks, a visit's input
+  EVENT_STEP_PAUSED,     // path, phase: a stepping run stands before this attempt; result, its ctx
+  EVENT_STEP_RELEASED,   // path, phase, by; the kind that its first call is to fail with
+  EVENT_STEPPING_ENDED,  // by
+  EVENT_SIGNAL_RECEIVED, // signal, key, input
+  EVENT_WAIT_STARTED,    // path; wake_at, when it times out
+  EVENT_SIGNAL_CONSUMED, // path, signal, result: the oldest of that name that was kept
+  EVENT_NODE_ENTERED,    // path: its guard said yes
+  EVENT_NODE_PASSED,     // path: it is not run at all
+  EVENT_NODE_ROUTED,     // path of a group or a new visit; the child that it picks, a visit's input
   EVENT_NODE_ENDED,  // path, phase: a visit, a machine with its result, or the rollback of a scope
   EVENT_NODE_FAILED, // path, the failure, and the scope that alone is rolled back; owed
   EVENT_PIVOT_REACHED,  // path: only where the plan cannot say it, in a loop or in a child

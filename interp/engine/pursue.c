@@ -46,7 +46,7 @@ static void open_if_due(Turn *turn, Place place, Phase phase, const Track *track
   const Node *node = place.node;
   if (!is_due(turn, track)) return;
   if (turn->state->stepping && !track->released && phase != PHASE_PROBE && !node->detached)
-    emit(turn, (Event){EVENT_STEP_PAUSED, .path = place.path, .phase = phase});
+    ask_for_preview(turn, place, phase);
   else if (turn->input->halting)
     turn->decision->wake_at = turn->input->now;
   else if (node->saga.data)

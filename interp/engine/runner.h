@@ -26,6 +26,7 @@ typedef enum {
   QUESTION_GUARD, // any answer means yes
   QUESTION_LOCK,
   QUESTION_LISTENER, // it is only told of an event
+  QUESTION_PREVIEW,  // for what a paused function will see, as JSON
 } Question;
 
 // What one call of a script's function came to.
@@ -55,8 +56,9 @@ typedef struct Attempt {
   Place place;
   Phase phase;
   Question question;
-  Slice event; // a listener's, as JSON
-  Note *note;  // instead of all those: it is the delivery of this note. See engine.h, Messenger
+  Phase viewpoint; // it sees the run as a function of this phase does
+  Slice event;     // a listener's, as JSON
+  Note *note;      // instead of all those: it is the delivery of this note. See engine.h, Messenger
   Ledger ledger;
   Gates *gates;
   Slice callback_address; // the base of the URL that participants can reach

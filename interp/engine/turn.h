@@ -29,6 +29,7 @@ static inline Progress worse(Progress a, Progress b) {
 void emit(Turn *turn, Event event);
 
 void ask(Turn *turn, Place place, Question question);
+void ask_for_preview(Turn *turn, Place place, Phase phase); // its answer pauses that phase
 
 // False if it has not, and then the run is woken when it does.
 bool has_come(Turn *turn, int64_t time);

@@ -19,7 +19,8 @@ static int attempt_position(lua_State *L) {
   static const char *const QUESTIONS[] = {[QUESTION_OWN] = "",
                                           [QUESTION_GUARD] = "when",
                                           [QUESTION_LOCK] = "lock",
-                                          [QUESTION_LISTENER] = "listener"};
+                                          [QUESTION_LISTENER] = "listener",
+                                          [QUESTION_PREVIEW] = "preview"};
   const Execution *execution = execution_running();
   if (!execution) return 0;
   const Attempt *attempt = execution->attempt;

@@ -4,11 +4,6 @@
 #include "bindings.h"
 #include "engine/sight.h"
 
-// A listener is told of what has happened, so it sees as a compensator does.
-static Phase sight_of(const Attempt *attempt) {
-  return attempt->question == QUESTION_LISTENER ? PHASE_COMPENSATE : attempt->phase;
-}
-
 static Slice result_of(const Instance *instance) {
   return instance->result.data ? instance->result : instance_track(instance, PHASE_ACTION)->result;
 }
@@ -70,7 +65,7 @@ static int push_failure(lua_State *L, const Failure *failure, Slice path) {
 // not be the same.
 static int attempt_failure(lua_State *L) {
   const Attempt *attempt = check_running(L)->attempt;
-  if (sight_of(attempt) != PHASE_COMPENSATE) return 0;
+  if (attempt->viewpoint != PHASE_COMPENSATE) return 0;
   Slice path;
   const Failure *failure = state_stopped_by(attempt->state, attempt->place.path, &path);
   return push_failure(L, failure, path);
@@ -94,7 +89,7 @@ static int attempt_find(lua_State *L) {
   lua_Integer index = luaL_checkinteger(L, 1);
   luaL_argcheck(L, index >= 0 && (size_t)index < plan->node_count, 1, "no such node");
   const Instance *found =
-      sight_find(attempt->state, attempt->place, sight_of(attempt), &plan->nodes[index]);
+      sight_find(attempt->state, attempt->place, attempt->viewpoint, &plan->nodes[index]);
   push_slice(L, found ? found->path : ABSENT);
   return 1;
 }

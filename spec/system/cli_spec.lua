@@ -259,7 +259,7 @@ describe("the command line", function()
       list
     )
     assert.matches(
-      "failure  b: rejected (no): 余额\\n不足\n\nsteps\n  a  compensated\n  b  failed ",
+      "failure  b: rejected (no): 余额\\n不足\n\nsteps\n  ├─ a  compensated\n  └─ b  failed ",
       shown,
       nil,
       true

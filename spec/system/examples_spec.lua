@@ -4,8 +4,15 @@ local http = require "spec.support.http"
 local json = require "skald.json"
 local options = require "skald.options"
 local process = require "spec.support.process"
+local world = require "spec.support.world"
 
 local SAGAS = process.ROOT .. "/sagas"
+
+-- For a world, where time is virtual.
+local function example_text(name)
+  local file <close> = assert(io.open(("%s/%s.lua"):format(SAGAS, name)))
+  return (file:read("a"):gsub('return saga "%a+"', 'return saga "test"'))
+end
 
 describe("the example", function()
   local folder
@@ -86,10 +93,237 @@ describe("the example", function()
     local channel = http.mock()
     channel:on("/refunds", 500)
     local stuck = run("payment", { merchant = "nobody" }, "--service", "channel=" .. channel.url)
-    assert.same({ "stuck", { "charge" } }, { stuck.status, stuck.owed })
+    assert.same({ "stuck", { "charge.card" } }, { stuck.status, stuck.owed })
     assert.equal(json.null, folder:json({ "dead-letters" }).dead_letters[1].redrive_at)
     assert.equal("cancelled", sql("orders", "select status from orders"))
   end)
+
+  it("payment goes through the channel that it is given, and refunds through the same", function()
+    for _, name in ipairs { "card", "app", "transfer" } do
+      local changes = { channel = name, order_id = name }
+      assert.equal(
+        "compensated",
+        run("payment", options.merge(changes, { merchant = "nobody" })).status
+      )
+      assert.equal("charge." .. name, run("payment", changes).steps[3].path)
+    end
+    assert.equal(
+      "card|1\ncard|0\napp|1\napp|0\ntransfer|1\ntransfer|0",
+      sql("channel", "select channel, refunded from charge")
+    )
+    assert.equal("unknown_channel", run("payment", { channel = "cash" }).failure.code)
+  end)
+
+  it(
+    "trip falls back to a hostel and goes without a car, but never without a flight or a bed",
+    function()
+      local first, second = run("trip").output, run("trip").output
+      assert.same(
+        { "hotel", "car", "hostel" },
+        { first.bed.kind, first.car.kind, second.bed.kind, second.car }
+      )
+      run "trip"
+      local before = sql("travel", "select * from offer")
+      assert.equal("book.stay.hostel", run("trip").failure.step)
+      assert.equal("book.flight", run("trip", { city = "Atlantis" }).failure.step)
+      assert.equal(before, sql("travel", "select * from offer"))
+    end
+  )
+
+  it(
+    "order ships its lines, or gives all back when a line, its child or the money fails",
+    function()
+      assert.same({ grams = 2700, tracking = "PT-1" }, run("order").output)
+      local function books()
+        return {
+          sql("warehouse", "select * from stock"),
+          sql("carrier", "select * from parcel"),
+          wallet(),
+        }
+      end
+      local before = books()
+      assert.equal(
+        "lines[2].reserve",
+        run("order", { lines = { { sku = "tea", count = 1 }, { sku = "cup", count = 999 } } }).failure.step
+      )
+      assert.equal(
+        "too_heavy",
+        run("order", { lines = { { sku = "samovar", count = 3 } } }).failure.code
+      )
+      assert.equal("insufficient_funds", run("order", { customer = "bob" }).failure.code)
+      assert.same(before, books())
+      assert.equal("42600|0", wallet())
+    end
+  )
+
+  it("order balances through SIGKILLs in its loop and its child", function()
+    local lines, server, ids = {}, nil, {}
+    for i = 1, 40 do
+      lines[i] = { sku = "tea", count = i % 2 + 1 }
+    end
+    math.randomseed(5)
+    for round = 1, 10 do
+      server = folder:listen { "serve", SAGAS }
+      for _, customer in ipairs { "alice", "bob" } do
+        local input = input_of("order", { customer = customer, lines = lines, price = 1000 })
+        ids[http.request(server.port, "POST", "/v1/sagas/order/runs", input).json.id] = customer
+      end
+      process.sleep(math.random(5 * round))
+      server:stop "sigkill"
+    end
+    server = folder:listen { "serve", SAGAS }
+    process.await(
+      function()
+        return folder:sql(
+          "skald.db",
+          "select count(*) from runs where wake_at is not null or status not like 'comp%ed'"
+        ) == "0"
+      end
+    )
+    for id, customer in pairs(ids) do
+      assert.equal(
+        customer == "alice" and "completed" or "compensated",
+        http.get(server.port, "/v1/runs/" .. id).json.status
+      )
+    end
+    assert.same({ "99400", "10", "40000|0", "20", "0" }, {
+      sql("warehouse", "select count from stock where sku = 'tea'"),
+      sql("carrier", "select count(*) from parcel where picked_up"),
+      wallet(),
+      folder:sql("skald.db", "select count(*) from runs where saga = 'shipping'"),
+      folder:sql("skald.db", "select count(*) from locks"),
+    })
+  end)
+
+  describe("that is served", function()
+    local port
+    local function serve()
+      local server = folder:listen { "serve", SAGAS }
+      port = server.port
+      return server
+    end
+
+    local function start(name, key, changes)
+      return http.request(
+        port,
+        "POST",
+        ("/v1/sagas/%s/runs"):format(name),
+        input_of(name, changes),
+        { ["Idempotency-Key"] = key }
+      ).json.id
+    end
+
+    local function signal(name, key, which)
+      local target = ("/v1/sagas/%s/runs/%s/signals/%s?wait=60s"):format(name, key, which)
+      return http.request(port, "POST", target, { by = "ana" }).json
+    end
+
+    it("loan outlives its server, and is paid out or withdrawn", function()
+      local server = serve()
+      start("loan", "yes")
+      start("loan", "no")
+      server:stop "sigkill"
+      serve()
+      assert.same({ approved_by = "ana" }, signal("loan", "yes", "approved").output)
+      assert.equal("declined", signal("loan", "no", "declined").failure.code)
+      assert.same(
+        { "9750000", "1" },
+        { sql("bank", "select * from funds"), sql("bank", "select paid_out from loan") }
+      )
+    end)
+
+    it(
+      "message is delivered exactly if its transaction commits, with or without a signal",
+      function()
+        local signups =
+          folder:listen({ "participants", SAGAS .. "/participants", "--db", "apart.db" })
+        port = folder:listen({
+          "serve",
+          SAGAS,
+          "--service",
+          "signups=" .. signups.url .. "/signups",
+        }).port
+        local function commit(name)
+          return http.request(
+            signups.port,
+            "POST",
+            "/signups/members",
+            { transaction = name, member = name }
+          ).status
+        end
+        local function prepare(name, patience)
+          return start("message", name, { transaction = name, member = name, ask_after = patience })
+        end
+        local function ending(id)
+          return http.get(port, "/v1/runs/" .. id .. "?wait=60s").json.status
+        end
+        prepare("told", 600)
+        commit "told"
+        prepare("aborted", 600)
+        assert.same({ "completed", "compensated" }, {
+          signal("message", "told", "commit").status,
+          signal("message", "aborted", "abort").status,
+        })
+        commit "silent"
+        assert.same(
+          { "completed", "compensated", 422 },
+          { ending(prepare("silent", 0.05)), ending(prepare("lost", 0.05)), commit "lost" }
+        )
+        process.await(
+          function()
+            return sql("bonuses", "select * from bonus order by member") == "silent|100\ntold|100"
+          end
+        )
+      end
+    )
+  end)
+
+  it("loan reminds twice in six days, and then expires", function()
+    local w = world.new(example_text "loan")
+    local id = w:start({ customer = "bob", amount = 5 }).id
+    w:advance(5 * 86400000)
+    assert.same({ "waiting", "loans reminders reminders" }, { w:get(id).status, w:trail() })
+    w:advance(2 * 86400000)
+    assert.same(
+      { "expired", "loans reminders reminders withdrawals" },
+      { w:get(id).failure.code, w:trail() }
+    )
+  end)
+
+  it("message keeps asking a sender that is down, and delivers until it is taken", function()
+    local w = world.new(example_text "message")
+    w:on("/verdicts", 500, 500, 500, 500, { 200, { verdict = "commit" } })
+    w:on("/points", 400, 500, 200)
+    assert.equal("completed", w:run(input_of "message").status)
+    w:advance(3600000)
+    assert.same({ 5, 3 }, { #w:calls_to "/verdicts", #w:calls_to "/points" })
+  end)
+
+  for way, stock in pairs { remote = "warehouse", request = "warehouse", message = "inventory" } do
+    it("shop takes the product by " .. way .. ", or refunds when there is too little", function()
+      local input = json.decode(input_of("shop-" .. way))
+      local function shop(count)
+        input.itinerary[3].arguments.count = count
+        return (folder:json { "run", SAGAS .. "/shop.lua", "--input", json.encode(input) })
+      end
+      local failed = shop(99)
+      assert.equal("out_of_stock", failed.failure.code)
+      assert.equal("txn-2", shop(1).output.variables.txn)
+      assert.same({ stock == "warehouse" and "4" or "0", "99997500" }, {
+        sql(stock, "select count from stock where sku = 'teapot'"),
+        sql("channel", "select balance from account where id = 'alice'"),
+      })
+      assert.equal(
+        "activity_completed activity_completed activity_faulted activity_compensated activity_compensated slip_faulted",
+        (
+          sql("audit", ("select type from event where slip = '%s' order by seq"):format(failed.id)):gsub(
+            "\n",
+            " "
+          )
+        )
+      )
+    end)
+  end
 
   describe("participant", function()
     local port

@@ -31,6 +31,18 @@ describe("the manual's", function()
     assert.equal(without_particulars(shown), without_particulars(ran.out))
   end)
 
+  it("routing slip runs", function()
+    local ran = process.folder({ ["buy.lua"] = blocks("docs/slips.md", "lua")[1] }):json {
+      "run",
+      "buy.lua",
+      "--participants",
+      process.ROOT .. "/sagas/participants",
+      "--input",
+      blocks("docs/slips.md", "json")[1],
+    }
+    assert.same({ "txn-1", 200 }, { ran.output.variables.txn, ran.output.variables.grams })
+  end)
+
   it("typed saga runs", function()
     local ran = process
       .folder()

@@ -9,6 +9,23 @@ describe("the database", function()
   before_each(function() p = project.new(TWO) end)
   after_each(process.clean_up)
 
+  it("of format 1 opens whole, and its runs go on", function()
+    p.folder:sql("skald.db", ".read " .. process.ROOT .. "/spec/fixtures/format-1.sql")
+    local statuses = {}
+    for _, run in ipairs(p.folder:json({ "runs" }).runs) do
+      statuses[#statuses + 1] = run.status
+    end
+    assert.same({ "waiting", "waiting", "stuck", "compensated", "completed" }, statuses)
+    assert.equal(2, p.folder:json({ "dead-letters" }).total)
+    assert.equal("compensated", p.folder:json({ "retry", "stuck", "--data", "1" }).status)
+    assert.equal("compensated", p.folder:json({ "cancel", "waiting" }).status)
+    assert.matches("point of no return", p.folder:skald({ "cancel", "past-pivot" }).err)
+    assert.same(
+      { { a = "a", b = "b" }, 7, 2 },
+      p.folder:json({ "signal", "past-pivot", "second", "2" }).output
+    )
+  end)
+
   local function assert_refused(words, ...)
     local before = p.folder:read "skald.db"
     for _, command in ipairs {

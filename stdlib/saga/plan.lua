@@ -118,6 +118,7 @@ function COMPILERS.saga(own, _, node)
     [""] = own.output and questions.output(node),
     lock = questions.lock(node),
     listener = questions.listener(node),
+    preview = questions.preview,
   }
 end
 

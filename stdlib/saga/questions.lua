@@ -146,4 +146,14 @@ function questions.listener(root)
   end
 end
 
+---What a paused function will see, leaving out what the run itself shows.
+---@type saga.Question
+function questions.preview(ctx)
+  local seen = {}
+  for name in ("results failures signals failure item index visit argument"):gmatch "%S+" do
+    seen[name] = ctx[name]
+  end
+  return json.encode(seen)
+end
+
 return questions

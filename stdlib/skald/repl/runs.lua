@@ -2,6 +2,7 @@
 -- that is being stepped through, its `ctx` and its `last` call.
 
 local json = require "skald.json"
+local options = require "skald.options"
 local story = require "skald.cli.story"
 
 local runs = {}
@@ -40,21 +41,9 @@ end
 ---@param run table
 ---@param events table[] its whole journal
 function runs.add_stepping_view(run, events)
-  local ctx = {
-    id = run.id,
-    key = run.key,
-    input = run.input,
-    started_at = run.created_at,
-    failure = run.failure,
-    results = {},
-  }
+  local previews = {}
   for _, event in ipairs(events) do
-    local gives_result = event.type == "signal_consumed"
-      or event.type == "attempt_succeeded"
-        and (event.phase == "action" or event.result ~= nil and event.phase == "probe")
-    if gives_result or event.type == "step_skipped" and event.phase == "action" then
-      ctx.results[event.step:match "[^.]*$"] = event[gives_result and "result" or "data"]
-    end
+    if event.type == "step_paused" then previews[event.step] = event.result end
     if event.detail and event.detail.request then
       run.last = {
         step = event.step,
@@ -67,10 +56,15 @@ function runs.add_stepping_view(run, events)
   for _, step in ipairs(run.steps) do
     if step.status == "paused" and not run.next then
       run.next = { step = step.path, phase = step.phase or "action" }
-      ctx.attempt = (step.phase_attempts or step.attempts) + 1
+      run.ctx = options.merge(previews[step.path], {
+        id = run.id,
+        key = run.key,
+        input = run.input,
+        started_at = run.created_at,
+        attempt = (step.phase_attempts or step.attempts) + 1,
+      })
     end
   end
-  run.ctx = ctx
 end
 
 return runs

@@ -124,12 +124,15 @@ function entry.check_signal(name, payload)
   )
 end
 
+-- These are asked at any node.
+local OF_THE_SAGA = { listener = true, preview = true }
+
 ---@return saga.Entry? # nil outside an attempt
 ---@return string phase or question
 ---@return function
 local function position()
   local index, phase = attempt.position()
-  local current = plan and plan.entries[phase == "listener" and 0 or index]
+  local current = plan and plan.entries[OF_THE_SAGA[phase] and 0 or index]
   return current, phase, current and current.functions[phase]
 end
 
