@@ -28,6 +28,7 @@ typedef struct {
 // A machine has one child, a group, and visits it as often as its question says.
 typedef enum { NODE_TASK, NODE_WAIT, NODE_GROUP, NODE_MACHINE } NodeKind;
 
+// NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): fields are grouped by meaning
 typedef struct Node {
   NodeKind kind;
   int index;   // in Plan.nodes, which is in the order of the script

@@ -255,9 +255,11 @@ const Callback *track_find_callback(const Track *track, Slice call);
 // The most that its failed and interrupted attempts may have done.
 Effect track_effect(const Track *track);
 
+// NOLINTBEGIN(bugprone-macro-parentheses): they declare a variable
 // Goes through the live tracks. Events may be applied meanwhile, if they bring none to life.
 #define FOR_EACH_LIVE(track, state)                                                                \
   for (const Track *track = (state)->live; track; track = track->next)
 
 #define FOR_EACH_INSTANCE(instance, state)                                                         \
   for (const Instance *instance = (state)->instances; instance; instance = instance->hh.next)
+// NOLINTEND(bugprone-macro-parentheses)

@@ -85,9 +85,9 @@ describe("runs with the same lock", function()
   it("all get their turn, and never overlap, through failed commits and crashes", function()
     for seed = 1, 60 do
       math.randomseed(seed)
-      local w, ids = new(step "b", { seed = seed }), {}
+      local w = new(step "b", { seed = seed })
       for i = 1, 6 do
-        ids[i] = start(w, tostring(i))
+        start(w, tostring(i))
       end
       w.disk = function() return ({ "fails", "unconfirmed" })[math.random(8)] end
       for _ = 1, seed % 4 do

@@ -157,13 +157,13 @@ describe("the example", function()
   )
 
   it("order balances through SIGKILLs in its loop and its child", function()
-    local lines, server, ids = {}, nil, {}
+    local lines, ids = {}, {}
     for i = 1, 40 do
       lines[i] = { sku = "tea", count = i % 2 + 1 }
     end
     math.randomseed(5)
     for round = 1, 10 do
-      server = folder:listen { "serve", SAGAS }
+      local server = folder:listen { "serve", SAGAS }
       for _, customer in ipairs { "alice", "bob" } do
         local input = input_of("order", { customer = customer, lines = lines, price = 1000 })
         ids[http.request(server.port, "POST", "/v1/sagas/order/runs", input).json.id] = customer
@@ -171,7 +171,7 @@ describe("the example", function()
       process.sleep(math.random(5 * round))
       server:stop "sigkill"
     end
-    server = folder:listen { "serve", SAGAS }
+    local server = folder:listen { "serve", SAGAS }
     process.await(
       function()
         return folder:sql(
