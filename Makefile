@@ -18,14 +18,14 @@ WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prot
   -Wno-unused-parameter -Wno-missing-field-initializers
 COMPILE_FLAGS = -std=c11 -D_GNU_SOURCE -iquote interp -iquote bindings $(WARNINGS) \
   $(patsubst -I%,-isystem %,$(shell pkg-config --cflags $(LIBRARIES)))
-LINK_FLAGS = -pthread $(patsubst -llua5.4,$(LUA),$(shell pkg-config --libs $(LIBRARIES))) -lunistring -lm $(ALLOCATOR)
+# The C modules that busted loads find Lua in the program.
+LINK_FLAGS = -pthread '-Wl,--export-dynamic-symbol=lua*' \
+  $(patsubst -llua5.4,$(LUA),$(shell pkg-config --libs $(LIBRARIES))) -lunistring -lm $(ALLOCATOR)
 
 C_FILES := $(sort $(shell find interp bindings spec -name '*.[ch]'))
-SPEC_ONLY := $(filter interp/sim/%.c spec/support/runner.c,$(C_FILES))
-CORE := $(filter-out interp/cli/main.c interp/sim/% spec/%,$(filter %.c,$(C_FILES)))
+SOURCES := $(filter-out spec/%,$(filter %.c,$(C_FILES)))
 STDLIB := $(sort $(shell find stdlib -name '*.lua' -not -path 'stdlib/types/*'))
 objects = $(patsubst %.c,$(BUILD)/objects/%.o,$(1))
-CORE_OBJECTS := $(call objects,$(CORE)) $(BUILD)/objects/stdlib.o
 
 PACKAGES := sh interp/packages.sh
 SUBMAKE := $(MAKE) --no-print-directory -j$(shell nproc)
@@ -35,15 +35,12 @@ SUBMAKE := $(MAKE) --no-print-directory -j$(shell nproc)
 
 all: $(BUILD)/skald
 
-programs: $(BUILD)/skald $(BUILD)/spec-runner $(BUILD)/disk-faults.so
+programs: $(BUILD)/skald $(BUILD)/disk-faults.so
 
 check-packages:
 	@$(PACKAGES) check build
 
-$(BUILD)/skald: $(CORE_OBJECTS) $(call objects,interp/cli/main.c)
-$(BUILD)/spec-runner: LUA = -llua5.4 # busted's C modules need it
-$(BUILD)/spec-runner: $(CORE_OBJECTS) $(call objects,$(SPEC_ONLY))
-$(BUILD)/skald $(BUILD)/spec-runner:
+$(BUILD)/skald: $(call objects,$(SOURCES)) $(BUILD)/objects/stdlib.o
 	@echo "link $@"
 	@$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LINK_FLAGS)
 
@@ -71,7 +68,7 @@ demo:
 test:
 	@$(PACKAGES) install build demo test
 	@$(SUBMAKE) programs
-	SKALD_BUILD=$(abspath $(BUILD)) $(BUILD)/spec-runner $(SPEC)
+	SKALD_BUILD=$(abspath $(BUILD)) $(BUILD)/skald test $(SPEC) -- --output=spec/support/report.lua
 
 sanitize: export LSAN_OPTIONS = suppressions=$(CURDIR)/spec/support/leaks.supp:print_suppressions=0
 sanitize:

@@ -3,6 +3,23 @@
 #pragma once
 
 #include "base/clock.h"
+#include "base/uuid.h"
+#include "engine/vocabulary.h"
+
+// Which call of which step it is. The phase is PHASE_NONE for mail, and for a call by hand.
+typedef struct {
+  Uuid run, key;
+  Slice parent_step, step; // the first, only in a child
+  Phase phase;
+  int attempt, number; // each from 1
+  bool writes;
+} CallOrigin;
+
+typedef struct {
+  FaultKind kind;
+  int times;        // that a duplicate arrives; 0 for the default
+  int64_t delay_ms; // of a slow call; likewise
+} Fault;
 
 typedef struct HttpCall {
   Slice service;
@@ -12,6 +29,8 @@ typedef struct HttpCall {
   Slice body;
   int64_t timeout_ms; // time in the queue counts
   void (*done)(struct HttpCall *);
+  CallOrigin origin;
+  Fault fault; // see faults.h
 
   // The answer:
   int sends;       // 0 proves that it never left; above 1, a connection died under it
@@ -23,6 +42,7 @@ typedef struct HttpCall {
 
   // The transport's:
   void *carrier;
+  struct Mishap *mishap;
   Timer timer;
   int64_t deadline;
   struct HttpCall *prev, *next;

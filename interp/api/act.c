@@ -10,13 +10,12 @@ static void deliver_action(Operation *operation) {
   json_object *fields = operation->fields;
   operation->watch.done = operation_reply_with_run;
   operation_deliver(
-      operation,
-      (Message){operation->message.kind, text_member(fields, "step"),
-                .by = text_member(fields, "by"), .reason = text_member(fields, "reason"),
-                .data = text_member(fields, "data"),
-                .target = operation->version ? &operation->version->program : NULL,
-                .dry_run = integer_member(fields, "dry_run"),
-                .injected = number_of_name(FAILURE_KIND_NAMES, text_member(fields, "fail"))});
+      operation, (Message){operation->message.kind, text_member(fields, "step"),
+                           .by = text_member(fields, "by"), .reason = text_member(fields, "reason"),
+                           .data = text_member(fields, "data"),
+                           .target = operation->version ? &operation->version->program : NULL,
+                           .dry_run = integer_member(fields, "dry_run"),
+                           .injected = number_of_name(FAULT_NAMES, text_member(fields, "fail"))});
 }
 
 static void on_target_found(StoreRequest *request) {

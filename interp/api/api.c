@@ -6,13 +6,13 @@
 
 #include <stdlib.h>
 
-Api *api_new(Surroundings *surroundings, const ApiSettings *settings) {
-  Clock *clock = surroundings->clock;
-  Store *store = surroundings->store;
-  Transport *transport = surroundings->transport;
-  Api *api = NEW(Api);
-  *api = (Api){*settings, surroundings, clock, store,
-               library_new(clock, transport, &settings->limits)};
+static void start(Api *api) {
+  const ApiSettings *settings = &api->settings;
+  Clock *clock = api->clock;
+  Store *store = api->store;
+  Transport *transport = &api->surroundings->faults->contract;
+  if (!api->library) api->library = library_new(clock, transport, &settings->limits);
+  api->mode = ENGINE_RUNNING;
   messenger_init(api);
   api->engine = engine_new((EngineOptions){.clock = clock,
                                            .store = store,
@@ -39,7 +39,19 @@ Api *api_new(Surroundings *surroundings, const ApiSettings *settings) {
     courier_call(&api->outbox.couriers[MAIL_NOTICE]);
     replays_recall(api);
   }
+}
+
+Api *api_new(Surroundings *surroundings, const ApiSettings *settings) {
+  Api *api = NEW(Api);
+  *api = (Api){*settings, surroundings, surroundings->clock, surroundings->store};
+  start(api);
   return api;
+}
+
+void api_restart(Api *api, bool keeps_sagas) {
+  if (!keeps_sagas) library_free(api->library);
+  if (!keeps_sagas) api->library = NULL;
+  start(api);
 }
 
 void api_reconfigure(Api *api, const ApiSettings *settings) {
@@ -66,14 +78,20 @@ bool api_is_busy(const Api *api) {
          courier_is_busy(&api->outbox.couriers[MAIL_NOTICE]);
 }
 
-void api_free(Api *api) {
+void api_stop(Api *api) {
+  if (!api->engine) return;
   api_set_mode(api, ENGINE_DEAD);
   engine_free(api->engine);
+  api->engine = NULL;
   replays_free(api);
   calls_abandon(api);
   buffer_free(&api->outbox.alert_service);
   for (size_t i = 0; i < COUNT_OF(api->outbox.couriers); i++)
     courier_free(&api->outbox.couriers[i]);
+}
+
+void api_free(Api *api) {
+  api_stop(api);
   library_free(api->library);
   sandbox_free(api->body_reader);
   free(api);

@@ -4,6 +4,7 @@
 
 #include "api/reporter.h"
 #include "base/loop.h"
+#include "http/faults.h"
 #include "script/library.h"
 
 // All that these point to outlives the API.
@@ -32,7 +33,7 @@ typedef struct Chore {
 typedef struct Surroundings {
   Clock *clock;
   Store *store;
-  Transport *transport;
+  Faults *faults; // around the transport
   void (*offload)(struct Surroundings *, Chore *);
   void (*request_reload)(struct Surroundings *); // NULL if there is no folder to reload
 } Surroundings;
@@ -66,8 +67,12 @@ void api_set_mode(Api *api, EngineMode mode); // only ever onward
 // Whether an attempt is open or mail is on its way.
 bool api_is_busy(const Api *api);
 
-// The store must not answer any request afterwards.
-void api_free(Api *api);
+// Stops dead, as a crash would. The store must not answer any request afterwards.
+void api_stop(Api *api);
+void api_free(Api *api); // stops it, if need be
+
+// Starts a stopped one again, with the sagas' Lua states as they were, or with none.
+void api_restart(Api *api, bool keeps_sagas);
 
 typedef struct ApiRequest {
   const char *method;

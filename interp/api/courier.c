@@ -90,6 +90,7 @@ static void on_reply(HttpCall *call) {
   Delivery *delivery = CONTAINER_OF(call, Delivery, call);
   bool delivered = call->status / 100 == 2;
   delivery->call_is_out = false;
+  delivery->courier->delivered += delivered;
   if (!delivered && delivery->mail->tries == 0 && delivery->courier->logs) {
     if (call->status) buffer_printf(&call->error, "it answered %d", call->status);
     log_line("WARN", "cannot deliver %s to '%s'; it is stored, and a server keeps trying: %s",

@@ -19,6 +19,7 @@ typedef struct {
 
   enum { COURIER_RUNNING, COURIER_LEAVING, COURIER_DEAD } mode; // leaving, it takes only new mail
   bool reading, has_new_mail;
+  int64_t delivered;
   StoreRequest page;
   struct Delivery *deliveries;
   Timer timer;

@@ -60,6 +60,36 @@ void look_at_journal(Operation *operation) {
   engine_watch(operation->api->engine, operation->id, &operation->watch);
 }
 
+static void on_holder_found(StoreRequest *request) {
+  Operation *operation = operation_answered(request);
+  if (!operation) return;
+  const StoreLock *lock = &request->lock;
+  buffer_add_char(&operation->out, '{');
+  json_add_string_member(&operation->out, "value", lock->value);
+  json_add_string_member(&operation->out, "holder",
+                         lock->is_held ? slice_of(uuid_format(lock->holder).text) : ABSENT);
+  buffer_add_char(&operation->out, '}');
+  operation_reply(operation, 200);
+}
+
+static void on_lock_known(Watch *watch, WatchResult result, const RunState *state,
+                          const char *error) {
+  Operation *operation = CONTAINER_OF(watch, Operation, watch);
+  if (result != WATCH_OK) {
+    operation_refuse_watch(operation, result, state, error);
+    return;
+  }
+  if (state->lock.data) buffer_add_slice(&operation->key, state->lock);
+  StoreLock lock = {buffer_slice(&operation->key), state_lock_level(state)};
+  operation_submit(operation, (StoreRequest){STORE_LOCK, .lock = lock, .done = on_holder_found});
+}
+
+void look_at_lock(Operation *operation) {
+  if (!operation_read_id(operation)) return;
+  operation->watch.done = on_lock_known;
+  engine_watch(operation->api->engine, operation->id, &operation->watch);
+}
+
 static void on_runs_listed(StoreRequest *request) {
   Operation *operation = operation_answered(request);
   if (!operation) return;

@@ -93,7 +93,7 @@ static void start_source(Delivery *delivery, Slice source) {
 
 static void on_version_read(StoreRequest *request) {
   Delivery *delivery = CONTAINER_OF(request, Delivery, request);
-  if (request->result != STORE_OK || delivery->api->mode == ENGINE_DEAD)
+  if (request->result != STORE_OK || delivery->api->mode == ENGINE_DEAD || !delivery->attempt)
     finish(delivery, false);
   else if (request->rows.size)
     start_source(delivery, ((const StoredVersion *)request->rows.data)->source);
@@ -156,7 +156,7 @@ static void deliver(Messenger *messenger, Attempt *attempt) {
   go_on_soon(delivery);
 }
 
-// The engine is being freed, and has yet to fail any watch that is out.
+// A watch or request that is out frees the delivery when it is answered.
 static void abandon(Messenger *messenger, Attempt *attempt) {
   Delivery *delivery = attempt->runner_data;
   delivery->attempt = NULL;

@@ -83,11 +83,12 @@ bool operation_may_deploy(Operation *operation);
 void reloads_turn_away(Api *api);
 void calls_abandon(Api *api);
 
-// The handlers, in start.c, look.c, act.c, signal.c, letters.c, versions.c and by_hand.c.
+// The handlers, in start.c, look.c, act.c, signal.c, letters.c, versions.c, faults.c and by_hand.c.
 void start_deployed(Operation *operation);
 void start_from_source(Operation *operation);
 void look_at_run(Operation *operation);
 void look_at_journal(Operation *operation);
+void look_at_lock(Operation *operation);
 void list_runs(Operation *operation);
 void list_sagas(Operation *operation);
 void look_at_server(Operation *operation);
@@ -119,3 +120,6 @@ void ask_for_reload(Operation *operation);
 void begin_reload(Operation *operation);
 void end_reload(Operation *operation);
 void call_service(Operation *operation);
+void look_at_faults(Operation *operation);
+void set_faults(Operation *operation);
+void release_late_calls(Operation *operation);

@@ -14,11 +14,15 @@ typedef struct {
 } Route;
 
 static const Route ROUTES[] = {
-    {"POST", "/v1/sagas/*/runs", start_deployed, {"wait", "notify", "stepping"}},
+    {"POST", "/v1/sagas/*/runs", start_deployed, {"wait", "notify", "stepping", "rehearsal"}},
     {"GET", "/v1/runs/*", look_at_run, {"wait"}},
     {"GET", "/v1/runs/*/journal", look_at_journal, {"after", "wait"}},
     {"GET", "/v1/runs", list_runs, {"saga", "status", "key", "after", "limit"}},
-    {"POST", "/v1/runs", start_from_source, {"wait", "notify", "stepping"}, .deploys = true},
+    {"POST",
+     "/v1/runs",
+     start_from_source,
+     {"wait", "notify", "stepping", "rehearsal"},
+     .deploys = true},
     {"POST", "/v1/callbacks/*", take_callback},
     {"POST", "/v1/runs/*/signals/*", signal_run, {"wait"}},
     {"POST", "/v1/sagas/*/runs/*/signals/*", signal_run_by_key, {"wait"}},
@@ -30,6 +34,7 @@ static const Route ROUTES[] = {
     {"POST", "/v1/dead-letters/replay", start_replay, {"wait"}},
     {"GET", "/v1/dead-letters/replay/*", look_at_replay},
     {"DELETE", "/v1/dead-letters/replay/*", stop_replay},
+    {"GET", "/v1/runs/*/lock", look_at_lock},
     {"GET", "/v1/services", list_services},
     {"POST", "/v1/services/*/pause", pause_service},
     {"POST", "/v1/services/*/resume", resume_service},
@@ -47,6 +52,9 @@ static const Route ROUTES[] = {
     {"POST", "/v1/reload", ask_for_reload},
     {"POST", "/v1/reload/begin", begin_reload, .internal = true},
     {"POST", "/v1/reload/end", end_reload, {"status"}, .internal = true},
+    {"GET", "/v1/faults", look_at_faults, .internal = true},
+    {"PUT", "/v1/faults", set_faults, .internal = true},
+    {"POST", "/v1/faults/release", release_late_calls, .internal = true},
     {"GET", "/v1/server", look_at_server, .deploys = true},
     {"GET", "/healthz", look_at_health},
 };

@@ -79,7 +79,8 @@ static void start(Operation *operation, Version *version, Slice text) {
   bool checked = sandbox_call(version->sandbox, "check_input", &text, 1, parts, PARTS);
   Start wanted = {buffer_slice(&operation->key), buffer_slice(&parts[INPUT]),
                   operation_parameter(operation, "notify"),
-                  slice_equal(operation_parameter(operation, "stepping"), SLICE("true"))};
+                  slice_equal(operation_parameter(operation, "stepping"), SLICE("true")),
+                  slice_equal(operation_parameter(operation, "rehearsal"), SLICE("true"))};
   if (!checked) {
     operation_refuse(operation, 413, "too_large", "cannot take this input: %s", parts[0].data);
   } else if (!wanted.input.data) {

@@ -72,11 +72,12 @@ static void add_step(Buffer *out, const Instance *step) {
 }
 
 // Other nodes than steps and waits are shown when they are passed over, have caught a failure, or
-// are a dead letter. The last goes for the output function too.
+// are a dead letter. The last goes for the output function and a wait for the lock too.
 static bool is_shown(const Instance *instance) {
   const Track *action = instance->tracks[PHASE_ACTION];
   if (instance->passed || instance->caught) return true;
-  if (!action || action->is_output) return false;
+  if (!action) return instance_track(instance, latest_phase(instance))->is_letter;
+  if (action->is_output) return false;
   return action->is_letter || action->skipped ||
          !(instance->children || instance->ended[PHASE_ACTION]);
 }

@@ -34,6 +34,7 @@ lua_State *tools_open(void) {
   bind_editor(L);
   bind_host(L);
   bind_sandbox(L);
+  bind_sim(L);
   return L;
 }
 

@@ -12,6 +12,7 @@ lua_State *tools_open(void);
 int tools_run(lua_State *L, const char *module, int argc, char **argv);
 
 void bind_host(lua_State *L);    // skald.host
+void bind_sim(lua_State *L);     // skald.sim
 void bind_sandbox(lua_State *L); // skald.sandbox
 
 // From tables as stdlib/types/ describes them.

@@ -31,6 +31,7 @@ static void apply_start(RunState *state, const Event *event) {
   state->notify = arena_copy(arena, event->service);
   state->deadline_at = event->wake_at;
   state->stepping = event->stepping != 0;
+  state->rehearsal = event->rehearsal != 0;
   state->created_at = event->at;
   if (!event->run.data) return;
   state->parent = new_link(state, event->run);
@@ -94,6 +95,7 @@ void state_apply(RunState *state, const Event *event) {
     break;
   case EVENT_LOCK_REQUESTED:
     state->lock = arena_copy(&state->arena, event->lock);
+    state->queued_at = event->at;
     set_lock_stage(state, LOCK_QUEUED);
     break;
   case EVENT_LOCK_TAKEN: set_lock_stage(state, LOCK_HELD); break;

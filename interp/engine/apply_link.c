@@ -27,7 +27,10 @@ static void change_link(RunState *state, Link *link, const Event *event) {
     link->stuck = false;
     break;
   case NOTE_ROLLED_BACK: link->undone = true; // fall through
-  default: link->stuck = false;
+  case NOTE_CONFIRMED:
+  case NOTE_RETRY:
+  case NOTE_UNSTUCK: link->stuck = false; break;
+  default: break;
   }
   if (link != state->parent) state->stuck_children += link->stuck - was_stuck;
 }
@@ -51,7 +54,9 @@ static void drop_note(RunState *state, Slice run) {
 
 // NULL only in a journal that is damaged.
 static Link *link_of(RunState *state, const Event *event) {
-  if (note_is_for_child(event->note) != (event->type == EVENT_NOTE_SENT)) return state->parent;
+  bool is_sent = event->type == EVENT_NOTE_SENT, is_for_child = note_is_for_child(event->note);
+  bool as_parent = is_sent ? is_for_child : !is_for_child;
+  if (!as_parent) return state->parent;
   Instance *step = reach(state, event->path);
   if (event->note == NOTE_START) step->child = new_link(state, event->run);
   return step->child;

@@ -17,15 +17,23 @@ static Track *obtain_track(RunState *state, Instance *instance, Phase phase) {
 // A track that is taken off the list keeps its `next`, for whoever is going through it.
 static void set_live(RunState *state, Track *track, bool is_live) {
   if (is_live && !track->is_live) DL_APPEND(state->live, track);
+  // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): it misreads utlist
   if (!is_live && track->is_live) DL_DELETE(state->live, track);
   track->is_live = is_live;
 }
 
+static void relist(RunState *state, Track *track) {
+  if (track->listed_seq) DL_DELETE2(state->relisted, track, relisted_before, relisted_after);
+  DL_PREPEND2(state->relisted, track, relisted_before, relisted_after);
+  track->listed_seq = state->seq;
+}
+
 // Adds a track to the state's counts, or with -1 takes it out.
-static void count(RunState *state, const Track *track, int sign) {
+static void count(RunState *state, Track *track, int sign) {
   bool open = track->stage == STAGE_OPEN;
   state->open_attempts += sign * open;
-  if (track->is_letter || track->stage == STAGE_HELD) state->lists_seq = state->seq;
+  if (track->is_letter) relist(state, track);
+  if (track->stage == STAGE_HELD) state->holds_seq = state->seq;
   if (track->detached) {
     state->detached_unfinished +=
         sign * (track->phase == PHASE_ACTION && track->stage != STAGE_DONE);
@@ -39,7 +47,7 @@ static void count(RunState *state, const Track *track, int sign) {
   state->tracks_at[track->stage] += sign;
 }
 
-static void begin_change(RunState *state, const Track *track) {
+static void begin_change(RunState *state, Track *track) {
   count(state, track, -1);
 }
 
@@ -120,7 +128,7 @@ static void open_track(RunState *state, Track *track, const Event *event, Stage 
   track->attempts = (int)event->attempt;
   track->stage = stage;
   track->probed = false;
-  if (!track->released) track->injected = FAILURE_NONE;
+  if (!track->released) track->injected = FAULT_NONE;
   track->released = false;
   state->confirming |= event->phase == PHASE_CONFIRM;
   mark_tried(track->instance, track->phase);
@@ -159,7 +167,7 @@ static void change_track(RunState *state, Track *track, const Event *event) {
   case EVENT_STEP_RELEASED:
     track->stage = STAGE_IDLE;
     track->released = true;
-    track->injected = event->failure.kind;
+    track->injected = event->fault ? event->fault : (FaultKind)event->failure.kind;
     break;
   case EVENT_STEP_DETACHED: track->detached = true; break;
   case EVENT_STEP_PARKED: park_track(state, track, event); break;

@@ -23,15 +23,22 @@ void attempts_free(Attempt **list) {
   *list = NULL;
 }
 
-void run_abandon_attempts(Run *run) {
-  const EngineOptions *options = &run->engine->options;
-  Attempt *attempt;
-  DL_FOREACH (run->open, attempt) {
-    if (attempt->note)
-      options->messenger->abandon(options->messenger, attempt);
-    else
-      options->runner->abandon(options->runner, attempt);
+void run_abandon_deliveries(Run *run) {
+  Messenger *messenger = run->engine->options.messenger;
+  Attempt *attempt, *next;
+  DL_FOREACH_SAFE (run->open, attempt, next) {
+    if (!attempt->note) continue;
+    messenger->abandon(messenger, attempt);
+    DL_DELETE(run->open, attempt);
+    DL_APPEND(run->finished, attempt);
   }
+}
+
+void run_abandon_attempts(Run *run) {
+  Runner *runner = run->engine->options.runner;
+  Attempt *attempt;
+  run_abandon_deliveries(run);
+  DL_FOREACH (run->open, attempt) runner->abandon(runner, attempt);
 }
 
 static void on_finished(Attempt *attempt) {

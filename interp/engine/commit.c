@@ -19,7 +19,7 @@ static void try_again_later(Run *run) {
 // Loading
 
 // The run stays in the store as it is, for an engine that can load it.
-static void give_up(Run *run, const char *why) {
+static void leave_in_store(Run *run, const char *why) {
   log_line("ERROR", "run %s cannot go on: %s", uuid_format(run->state.id).text, why);
   run->driven = false;
   watches_fail(run, WATCH_FAILED, why);
@@ -29,7 +29,7 @@ void run_find_program(Run *run, Slice source) {
   Runner *runner = run->engine->options.runner;
   Buffer error = {0};
   if (!run->program) run->program = runner->acquire(runner, run->state.version, source, &error);
-  if (error.data) give_up(run, error.data);
+  if (error.data) leave_in_store(run, error.data);
   buffer_free(&error);
 }
 
@@ -38,7 +38,7 @@ static void restore(Run *run, const StoreLoad *load) {
   state_init(&run->state, load->id);
   run->state_number = ++run->engine->states_made;
   if (!state_replay(&run->state, buffer_slice(&load->run.events))) {
-    give_up(run, "its journal is damaged");
+    leave_in_store(run, "its journal is damaged");
     return;
   }
   if (run->program &&
@@ -80,13 +80,9 @@ void run_load(Run *run, bool with_source) {
 
 // Locks
 
-// A child may want a value that runs above it hold. It then queues only among their descendants.
 static StoreLock lock_of(const RunState *state) {
-  StoreLock lock = {state->lock, .is_wanted = state->lock_stage != LOCK_UNWANTED,
-                    .is_taken = state->lock_stage == LOCK_HELD};
-  for (Slice above = state->lineage.locks, value; slice_next_entry(&above, &value);)
-    lock.level += slice_equal(value, state->lock);
-  return lock;
+  return (StoreLock){state->lock, state_lock_level(state), state->lock_stage != LOCK_UNWANTED,
+                     state->lock_stage == LOCK_HELD};
 }
 
 static void learn_holder(Run *run, const StoreLock *lock) {
@@ -94,8 +90,8 @@ static void learn_holder(Run *run, const StoreLock *lock) {
   run->has_turn = lock->is_held && uuid_equal(lock->holder, run->state.id);
   if (!lock->is_held || lock->is_wanted) return;
   const Run *next = run_find(engine, lock->holder);
-  if (engine->options.drives_all ? engine->mode == ENGINE_RUNNING || next : next && next->driven)
-    run_wake(engine, lock->holder);
+  bool wakes_parked = engine->options.drives_all && engine->mode == ENGINE_RUNNING;
+  if (wakes_parked || (next && next->driven)) run_wake(engine, lock->holder);
 }
 
 static void on_turn_told(StoreRequest *request) {
@@ -157,17 +153,22 @@ static void on_committed(StoreRequest *request) {
   run_pump(run);
 }
 
-static void list_letters_and_holds(Run *run) {
-  FOR_EACH_LIVE(track, &run->state) {
-    if (track->stage == STAGE_HELD)
-      buffer_add(&run->holds, track->awaited.data, track->awaited.size + 1);
-    if (!track->is_letter) continue;
+static void list_holds(Run *run) {
+  FOR_EACH_LIVE(track, &run->state)
+  if (track->stage == STAGE_HELD && !slice_has_entry(buffer_slice(&run->holds), track->awaited))
+    buffer_add(&run->holds, track->awaited.data, track->awaited.size + 1);
+}
+
+static void list_changed_letters(Run *run, int64_t from_seq) {
+  for (const Track *track = run->state.relisted; track && track->listed_seq > from_seq;
+       track = track->relisted_after) {
     const Node *node = plan_find(&run->program->plan, track->instance->path).node;
     Letter letter = {.saga = run->state.saga,
                      .step = track->instance->path,
-                     .pattern = node->looped ? node->path : ABSENT,
+                     .pattern = node && node->looped ? node->path : ABSENT,
                      .phase = slice_of(PHASE_NAMES[track->phase]),
-                     .kind = slice_of(FAILURE_KIND_NAMES[track->failure.kind]),
+                     .kind = track->is_letter ? slice_of(FAILURE_KIND_NAMES[track->failure.kind])
+                                              : ABSENT,
                      .code = track->failure.code,
                      .message = track->failure.message,
                      .parked_at = track->parked_at,
@@ -180,7 +181,8 @@ void run_commit(Run *run, int64_t from_seq) {
   RunState *state = &run->state;
   Reporter *reporter = run->engine->options.reporter;
   Slice events = buffer_slice(&run->decision.events);
-  if (state->lists_seq > from_seq) list_letters_and_holds(run);
+  if (state->holds_seq > from_seq) list_holds(run);
+  list_changed_letters(run, from_seq);
   if (run->decision.reports) reporter->compose(reporter, state, events, &run->mail);
   Status status = state_status(state);
   bool lock_matters = state->lock_seq > from_seq || state->lock_stage == LOCK_QUEUED;
@@ -198,7 +200,7 @@ void run_commit(Run *run, int64_t from_seq) {
       .key = state->key,
       .migrated = run->migrated,
       .source = run->program->stored ? ABSENT : run->program->source,
-      .lists_changed = state->lists_seq > from_seq,
+      .holds_changed = state->holds_seq > from_seq,
       .letters = buffer_slice(&run->letters),
       .holds = buffer_slice(&run->holds),
       .mail = buffer_slice(&run->mail),

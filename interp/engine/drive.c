@@ -2,6 +2,8 @@
 #include "base/clock.h"
 #include "engine/turn.h"
 
+enum { LONGEST_SECOND_WAIT_MS = 60 * 1000 };
+
 static Place root_of(const Turn *turn) {
   return (Place){turn->program->plan.nodes, SLICE("")};
 }
@@ -35,12 +37,32 @@ void want_lock_again(Turn *turn) {
     emit(turn, (Event){EVENT_LOCK_REQUESTED, .lock = state->lock});
 }
 
+// No deadline or cancel ends a wait to compensate or confirm, and two such runs may be waiting for
+// each other. So it becomes a dead letter, and an operator can have the run go on without the lock.
+static bool waits_again(Turn *turn, bool has_turn) {
+  Phase phase = turn->state->failure.kind ? PHASE_COMPENSATE : PHASE_CONFIRM;
+  Place place = {turn->program->plan.nodes, LOCK_PATH};
+  const Track *wait = track_of(turn, place, phase);
+  if (has_turn && wait->failure.kind && wait->stage != STAGE_DONE)
+    emit(turn, (Event){EVENT_ATTEMPT_SUCCEEDED, .path = LOCK_PATH, .phase = phase});
+  if (has_turn || wait->stage == STAGE_DONE) return false;
+  if (wait->stage == STAGE_IDLE && has_come(turn, turn->state->queued_at + LONGEST_SECOND_WAIT_MS))
+    give_up(
+        turn, place, phase,
+        (Failure){
+            FAILURE_CONFLICT, SLICE("lock_overdue"),
+            SLICE("another run has kept its lock for a minute; it goes on when it has its turn")});
+  return true;
+}
+
 // A run that is stopped before its first step has nothing to wait for.
 static bool waits_for_lock(Turn *turn) {
   const RunState *state = turn->state;
-  if (state->lock_stage != LOCK_QUEUED || (state->failure.kind && !state->instances)) return false;
-  if (turn->input->has_turn) emit(turn, (Event){EVENT_LOCK_TAKEN});
-  return !turn->input->has_turn;
+  bool has_turn = turn->input->has_turn;
+  if (state->lock_stage != LOCK_QUEUED) return false;
+  if (state->failure.kind && !state->instances) return false;
+  if (has_turn) emit(turn, (Event){EVENT_LOCK_TAKEN});
+  return state->instances ? waits_again(turn, has_turn) : !has_turn;
 }
 
 // The end
@@ -63,6 +85,7 @@ static Progress confirm(Turn *turn, Slice output) {
 }
 
 void conclude(Turn *turn, Slice output) {
+  if (ends_rehearsal(turn)) return;
   const Link *parent = turn->state->parent;
   bool confirms = (parent && parent->done) || has_steps_to_confirm(turn);
   const Instance *kept = instance_of(turn, output_of(turn));
@@ -97,9 +120,10 @@ static void go_back(Turn *turn) {
 static void drive_run(Turn *turn) {
   check_deadline(turn);
   check_lineage(turn);
-  if (waits_for_lock(turn)) return;
-  go_forward(turn);
-  if (turn->state->failure.kind) go_back(turn);
+  if (!waits_for_lock(turn)) {
+    go_forward(turn);
+    if (turn->state->failure.kind) go_back(turn);
+  }
   if (turn->state->ended_at)
     turn->decision->wake_at = NEVER;
   else

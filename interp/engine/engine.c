@@ -49,7 +49,8 @@ void engine_start(Engine *engine, Program *program, Start start, Watch *watch) {
             (Event){.key = start.key,
                     .input = start.input,
                     .service = start.notify,
-                    .stepping = start.stepping},
+                    .stepping = start.stepping,
+                    .rehearsal = start.rehearsal},
             watch);
 }
 

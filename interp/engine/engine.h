@@ -78,9 +78,10 @@ void engine_free(Engine *engine);
 
 typedef struct {
   Slice key;
-  Slice input;   // canonical JSON
-  Slice notify;  // a service to tell of the run's end
-  bool stepping; // it pauses before each attempt, and has no deadline
+  Slice input;    // canonical JSON
+  Slice notify;   // a service to tell of the run's end
+  bool stepping;  // it pauses before each attempt, and has no deadline
+  bool rehearsal; // see Event
 } Start;
 
 // Starts a run, or finds the one that has this business key and input.

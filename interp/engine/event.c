@@ -102,6 +102,8 @@ static const Field FIELDS[] = {
     {"depth", offsetof(Event, lineage.depth), INTEGER},
     {"bars_pivots", offsetof(Event, lineage.bars_pivots), FLAG},
     {"locks", offsetof(Event, lineage.locks), HIDDEN},
+    {"fault", offsetof(Event, fault), NAME, FAULT_KIND_COUNT, FAULT_NAMES},
+    {"rehearsal", offsetof(Event, rehearsal), FLAG},
 };
 
 static int64_t get_number(const Event *event, const Field *field) {

@@ -35,7 +35,7 @@ typedef enum {
   EVENT_CANCEL_REQUESTED,  // by, reason, data
   EVENT_RUN_MIGRATED,      // version, by, reason
   EVENT_STEP_PAUSED,     // path, phase: a stepping run stands before this attempt; result, its ctx
-  EVENT_STEP_RELEASED,   // path, phase, by; the kind that its first call is to fail with
+  EVENT_STEP_RELEASED,   // path, phase, by; the fault of its first call, or in format 1 its kind
   EVENT_STEPPING_ENDED,  // by
   EVENT_SIGNAL_RECEIVED, // signal, key, input
   EVENT_WAIT_STARTED,    // path; wake_at, when it times out
@@ -44,7 +44,7 @@ typedef enum {
   EVENT_NODE_PASSED,     // path: it is not run at all
   EVENT_NODE_ROUTED,     // path of a group or a new visit; the child that it picks, a visit's input
   EVENT_NODE_ENDED,  // path, phase: a visit, a machine with its result, or the rollback of a scope
-  EVENT_NODE_FAILED, // path, the failure, and the scope that alone is rolled back; owed
+  EVENT_NODE_FAILED, // path, the failure, and the scope that alone is rolled back
   EVENT_PIVOT_REACHED,  // path: only where the plan cannot say it, in a loop or in a child
   EVENT_NOTE_SENT,      // run, note, number, and what that note has; for a child, path and phase
   EVENT_NOTE_DELIVERED, // run: the oldest note for it is in its journal
@@ -107,6 +107,9 @@ typedef struct {
   int64_t number;      // of a note, among those from its sender to that run
   int64_t unconfirmed; // a child is done, and has steps to confirm
   Lineage lineage;
+  FaultKind fault;
+  int64_t
+      rehearsal; // the run is rolled back where it would pass its point of no return, or complete
 } Event;
 
 // The public names, by type. It has "" for 0 and ends with NULL.

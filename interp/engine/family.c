@@ -40,9 +40,10 @@ static UuidText new_child_id(const Turn *turn) {
 }
 
 static bool may_start_child(Turn *turn, Place place) {
-  FailureKind injected = track_of(turn, place, PHASE_ACTION)->injected;
-  if (injected) {
-    record_failure(turn, place, (Failure){injected, SLICE(INJECTED_CODE), SLICE(INJECTED_MESSAGE)});
+  FaultKind injected = track_of(turn, place, PHASE_ACTION)->injected;
+  if (injected && injected <= FAULT_BUG) { // the others need a call
+    record_failure(turn, place,
+                   (Failure){(FailureKind)injected, SLICE(INJECTED_CODE), SLICE(INJECTED_MESSAGE)});
     return false;
   }
   if (turn->state->lineage.depth < turn->input->max_depth) return true;
@@ -140,7 +141,7 @@ void report_stuck(Turn *turn) {
   const RunState *state = turn->state;
   if (!state->parent) return;
   const Failure *why = state_status(state) == STATUS_STUCK ? why_stuck(state) : NULL;
-  if (why && !state->parent->stuck && !state_is_working(state))
+  if (why && !state->parent->stuck && !state_has_attempts(state))
     tell_parent(turn, (Event){.note = NOTE_STUCK, .failure = *why});
   if (!why && state->parent->stuck) tell_parent(turn, (Event){.note = NOTE_UNSTUCK});
 }

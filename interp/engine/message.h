@@ -27,12 +27,12 @@ typedef struct Message {
   Slice result;
   Failure failure;
 
-  Slice by, reason;     // an operator's
-  Slice data;           // JSON
-  Program *target;      // if any, the run is first moved to this version, once no attempt is open
-  bool dry_run;         // only say whether it could be
-  FailureKind injected; // for a step
-  bool has_migrated;    // and it waits for the run to pause anew
+  Slice by, reason;   // an operator's
+  Slice data;         // JSON
+  Program *target;    // if any, the run is first moved to this version, once no attempt is open
+  bool dry_run;       // only say whether it could be
+  FaultKind injected; // for a step
+  bool has_migrated;  // and it waits for the run to pause anew
 
   Slice signal, signal_key; // its name, and its key if any; the payload is `data`
 

@@ -72,12 +72,15 @@ static void take_compensate(Turn *turn, Message *message) {
   if (slice_equal(state->failure.code, SLICE("compensate")) &&
       state->failure.kind == FAILURE_CANCELLED) {
     message->fate = MESSAGE_IGNORED;
+  } else if (state_awaits_parent(state)) {
+    refuse_as_part(message, state);
   } else if (state_status(state) != STATUS_COMPLETED) {
     refuse_message(message, "only a completed run can be compensated, and this one is %s%s",
                    STATUS_NAMES[state_status(state)],
                    state->failure.kind ? "" : "; cancel it instead");
   } else if (is_past_pivot(turn)) {
-    refuse_message(message, "the run has passed its point of no return");
+    refuse_message(message, "the run has passed its point of no return: %s",
+                   state->confirming ? "it has confirmed a step" : "a pivot");
   } else if (state->parent) {
     refuse_as_part(message, state);
   } else {
@@ -194,7 +197,7 @@ static void release(Turn *turn, const Message *message) {
   FOR_EACH_LIVE(track, turn->state) {
     if (track->stage != STAGE_PAUSED) continue;
     emit(turn, (Event){EVENT_STEP_RELEASED, .path = track->instance->path, .phase = track->phase,
-                       .by = message->by, .failure.kind = message->injected});
+                       .by = message->by, .fault = message->injected});
     if (message->kind == MESSAGE_STEP) return;
   }
 }
@@ -224,10 +227,12 @@ static bool migrate_if_asked(Turn *turn, Message *message) {
   return true;
 }
 
-static bool must_wait(const Message *message, const RunState *state) {
+// What the old version has begun, it finishes: its attempts, and its listeners.
+static bool must_wait(const Turn *turn, const Message *message) {
+  const RunState *state = turn->state;
   bool moves = message->target && !message->dry_run &&
                !slice_equal(message->target->version, state->version);
-  return moves && state->open_attempts > 0;
+  return moves && (state->open_attempts > 0 || turn->decision->questions.size > 0);
 }
 
 // A migration forgets where the run had paused. The message then stays pending until the walk, with
@@ -246,7 +251,7 @@ static void take_step(Turn *turn, Message *message) {
 }
 
 void take_message(Turn *turn, Message *message) {
-  if (must_wait(message, turn->state)) {
+  if (must_wait(turn, message)) {
     turn->is_held_up = true;
     return;
   }

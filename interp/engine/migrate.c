@@ -64,9 +64,18 @@ static bool is_same_kind(const Node *a, const Node *b) {
          !a->signals.data == !b->signals.data && !a->saga.data == !b->saga.data;
 }
 
+// What a machine has stored, such as an itinerary, may name any of them.
+static bool keeps_children(const Check *check, Place old, const Node *new) {
+  const Node *body = old.node->children[0];
+  for (size_t i = 0; i < body->child_count; i++)
+    if (!plan_child(new->children[0], body->children[i]->name))
+      return refuse(check, body->children[i]->path, "may still be visited, and is gone");
+  return true;
+}
+
 // Steps come before their groups, so that a refusal names a step where it can.
 static bool keeps_reached_nodes(const Check *check, const Instance *instance) {
-  if (!is_reached(instance) || slice_equal(instance->path, OUTPUT_PATH)) return true;
+  if (!is_reached(instance) || path_has_no_node(instance->path)) return true;
   for (const Instance *child = instance->children; child;) {
     child = child->prev;
     if (!keeps_reached_nodes(check, child)) return false;
@@ -79,6 +88,9 @@ static bool keeps_reached_nodes(const Check *check, const Instance *instance) {
     return refuse(check, old.path, "has been reached, and would be another kind of step");
   if (instance->picked.data && !plan_child(new, instance->picked))
     return refuse(check, old.path, "has picked a step that is gone");
+  if (new->kind == NODE_MACHINE && !new->rounds && !instance->ended[PHASE_ACTION] &&
+      !instance->stopped && !keeps_children(check, old, new))
+    return false;
   if (new->pivot != old.node->pivot)
     return refuse(check, old.path,
                   old.node->pivot ? "has been reached as a pivot, and would no longer be one"
@@ -132,6 +144,12 @@ bool can_migrate(const Turn *turn, const Plan *target, Buffer *why) {
   bool at_output = state_find(state, OUTPUT_PATH) != NULL;
   if (at_output && !target->nodes[0].asks)
     return refuse(&check, OUTPUT_PATH, "has been attempted, and is gone");
+  if (state->parent && state->parent->done && !at_output && target->nodes[0].asks &&
+      !state->ended_at)
+    return refuse(&check, OUTPUT_PATH, "would lie behind the run's position, and never run");
+  if (state->lineage.bars_pivots && target->pivot_count)
+    return refuse(&check, target->pivots[0]->path,
+                  "would be a pivot, which this child cannot have");
   bool is_done = state->ended_at || (state->parent && state->parent->done);
   bool all_passed = at_output || state->confirming || (is_done && !state->failure.kind);
   return !state->instances || (keeps_reached_nodes(&check, state->instances) &&

@@ -1,8 +1,12 @@
 // See plan.h.
 #include "engine/plan.h"
 
+Place place_parent(Place place) {
+  return (Place){place.node->parent, path_parent(place.path)};
+}
+
 Place plan_find(const Plan *plan, Slice path) {
-  if (slice_equal(path, OUTPUT_PATH)) return (Place){plan->nodes, path};
+  if (path_has_no_node(path)) return (Place){plan->nodes, path};
   Buffer pattern = {0};
   if (path.size && memchr(path.data, '[', path.size)) path_add_pattern(&pattern, path);
   Slice wanted = pattern.data ? buffer_slice(&pattern) : path;
@@ -26,6 +30,11 @@ bool plan_picks(const Node *group) {
 bool plan_contains(const Node *ancestor, const Node *node) {
   while (node && node != ancestor) node = node->parent;
   return node != NULL;
+}
+
+const Node *plan_toward(const Node *ancestor, const Node *node) {
+  while (node->parent != ancestor) node = node->parent;
+  return node;
 }
 
 void plan_free(Plan *plan) {

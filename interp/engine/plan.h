@@ -76,12 +76,16 @@ typedef struct {
   Slice path;
 } Place;
 
-// The output function has no node of its own. Its place is the root with this path.
+// These have no node of their own, and their place is the root with this path: the output function,
+// and a second wait for the run's lock.
 #define OUTPUT_PATH SLICE("output")
+#define LOCK_PATH SLICE("[lock]")
 
-static inline Place place_parent(Place place) {
-  return (Place){place.node->parent, path_parent(place.path)};
+static inline bool path_has_no_node(Slice path) {
+  return slice_equal(path, OUTPUT_PATH) || slice_equal(path, LOCK_PATH);
 }
+
+Place place_parent(Place place); // not of the root
 
 // The place's node is NULL if the plan has none for that path.
 Place plan_find(const Plan *plan, Slice path);
@@ -93,5 +97,8 @@ const Node *plan_child(const Node *group, Slice name);
 bool plan_picks(const Node *group);
 
 bool plan_contains(const Node *ancestor, const Node *node);
+
+// The child of `ancestor` on the way down to `node`.
+const Node *plan_toward(const Node *ancestor, const Node *node);
 
 void plan_free(Plan *plan);

@@ -214,13 +214,23 @@ static void pump_ready(Run *run, bool may_retry) {
     run_ask_for_turn(run);
     return;
   }
-  if (!run->on_trial) {
+  bool was_on_trial = run->on_trial;
+  if (!was_on_trial) {
     if (run->state.notes) run_find_program(run, ABSENT);
     if (run->state.notes && run->program) run_send_notes(run);
     if (!engine->options.drives_all && engine->mode == ENGINE_RUNNING && !run->drives_children)
       wake_children(run);
   }
   if (has_work(run)) drive(run);
+  if (was_on_trial && !run->on_trial && run->stage == RUN_READY) pump_ready(run, may_retry);
+}
+
+// It must not wait for a delivery, whose receiver may be stale too, and waiting for one to it.
+static void pump_stale(Run *run, bool may_retry) {
+  run_abandon_deliveries(run);
+  if (run->open || !(run->watches || (run->driven && may_retry))) return;
+  attempts_free(&run->finished);
+  run_load(run, false);
 }
 
 void run_pump(Run *run) {
@@ -230,9 +240,8 @@ void run_pump(Run *run) {
   bool may_retry = time_to_retry(run) <= 0;
   if (run->stage == RUN_READY) {
     pump_ready(run, may_retry);
-  } else if (!run->open && (run->watches || (run->driven && may_retry))) {
-    attempts_free(&run->finished);
-    run_load(run, false);
+  } else {
+    pump_stale(run, may_retry);
   }
   run->pumping = false;
   if (run->stage == RUN_READY || run->stage == RUN_STALE) rest(run);

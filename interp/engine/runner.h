@@ -15,10 +15,6 @@ typedef struct {
   bool stored; // the store is known to have `source`
 } Program;
 
-// Of a failure that an operator asks for while stepping.
-#define INJECTED_CODE "injected"
-#define INJECTED_MESSAGE "made to fail while stepping"
-
 // What a script is asked, as against a step's functions. A question makes no calls.
 typedef enum {
   QUESTION_NONE,

@@ -95,6 +95,7 @@ void run_start_tasks(Run *run, Buffer *tasks);
 // The oldest note of each link, unless it is on its way.
 void run_send_notes(Run *run);
 
+void run_abandon_deliveries(Run *run);
 void run_abandon_attempts(Run *run);
 void attempts_free(Attempt **list);
 

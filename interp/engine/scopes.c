@@ -25,7 +25,15 @@ bool is_past_pivot(const Turn *turn) {
   return turn->state->confirming;
 }
 
+bool ends_rehearsal(Turn *turn) {
+  if (!turn->state->rehearsal) return false;
+  stop_run(turn,
+           (Failure){FAILURE_CANCELLED, SLICE("rehearsal"), SLICE("the run was a rehearsal")});
+  return true;
+}
+
 bool may_pivot(Turn *turn) {
+  if (ends_rehearsal(turn)) return false;
   const Link *parent = turn->state->parent;
   if (parent && !parent->pivot_asked) tell_parent(turn, (Event){.note = NOTE_PIVOT_ASKED});
   return !parent || parent->pivot_allowed;
@@ -55,19 +63,18 @@ bool needs_probe(const Node *node, const Instance *step) {
   return action->stage != STAGE_DONE && !action->probed && track_effect(action) == EFFECT_UNKNOWN;
 }
 
-// What is owed under `instance` in the scopes that are stopped, and in `scope`. Latest first.
-static void list_owed(const Turn *turn, const Instance *instance, const Slice *scope,
-                      Buffer *paths) {
-  bool counts = instance->stopped || (scope && path_is_within(instance->path, *scope));
+// Latest first. Unless it is for the whole run, only in the scopes that are stopped.
+static void list_owed(const Turn *turn, const Instance *instance, bool whole_run, Buffer *paths) {
   if (!instance->children) {
-    if (counts && owes_compensation(place_of(turn, instance).node, instance))
+    if ((whole_run || instance->stopped) &&
+        owes_compensation(place_of(turn, instance).node, instance))
       buffer_add(paths, instance->path.data, instance->path.size + 1);
     return;
   }
   const Instance *child = instance->children;
   do {
     child = child->prev;
-    list_owed(turn, child, scope, paths);
+    list_owed(turn, child, whole_run, paths);
   } while (child != instance->children);
 }
 
@@ -79,7 +86,7 @@ static void park(Turn *turn, Place place, Phase phase, Failure failure) {
   int64_t wait = redrive_wait_ms(policy, track, failure.kind, turn->input->random);
   Buffer owed = {0};
   if (phase == PHASE_COMPENSATE && !turn->state->letters)
-    list_owed(turn, turn->state->instances, NULL, &owed);
+    list_owed(turn, turn->state->instances, false, &owed);
   emit(turn,
        (Event){EVENT_STEP_PARKED, .path = place.path, .phase = phase, .failure = failure,
                .wake_at = wait ? turn->input->now + wait : 0, .alert = alert_level(failure.kind),
@@ -90,7 +97,7 @@ static void park(Turn *turn, Place place, Phase phase, Failure failure) {
 // An empty scope is the run. Its children are told at once, so that they too start nothing new.
 static void roll_back(Turn *turn, Slice scope, Slice failed_path, Failure failure) {
   Buffer owed = {0};
-  if (turn->state->letters) list_owed(turn, turn->state->instances, &scope, &owed);
+  if (turn->state->letters && !scope.size) list_owed(turn, turn->state->instances, true, &owed);
   emit(turn, (Event){scope.size ? EVENT_NODE_FAILED : EVENT_ROLLBACK_STARTED, .path = failed_path,
                      .scope = scope, .failure = failure, .owed = buffer_slice(&owed),
                      .alert = failure.kind == FAILURE_BUG ? LEVEL_CRITICAL : LEVEL_NONE});

@@ -9,19 +9,13 @@ static bool precedes(const Node *other, const Node *reader, const Node *common, 
   return going_back || other->index < reader->index;
 }
 
-// The child of `ancestor` on the way down to `node`.
-static const Node *toward(const Node *ancestor, const Node *node) {
-  while (node->parent != ancestor) node = node->parent;
-  return node;
-}
-
 static const Instance *descend(const RunState *state, const Node *node, const Instance *instance,
                                const Node *target);
 
 static const Instance *descend_from_visits(const RunState *state, const Node *machine,
                                            const Visit *last, const Node *target) {
   const Node *body = machine->children[0];
-  const Visit *visit = machine->rounds ? NULL : visit_latest(last, toward(body, target)->name);
+  const Visit *visit = machine->rounds ? NULL : visit_latest(last, plan_toward(body, target)->name);
   return visit ? descend(state, body, visit->instance, target) : NULL;
 }
 
@@ -32,7 +26,7 @@ static const Instance *descend(const RunState *state, const Node *node, const In
     return instance->visits ? descend_from_visits(state, node, instance->visits->last, target)
                             : NULL;
   char space[MAX_PATH_BYTES];
-  const Node *child = toward(node, target);
+  const Node *child = plan_toward(node, target);
   Slice path = child->looped ? path_join(space, instance->path, child->name) : child->path;
   return descend(state, child, state_find(state, path), target);
 }

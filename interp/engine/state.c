@@ -76,12 +76,19 @@ bool state_replay(RunState *state, Slice journal) {
   return journal.size == 0 && state->created_at != 0;
 }
 
-static bool has_attempts(const RunState *state) {
+bool state_has_attempts(const RunState *state) {
   return state->tracks_at[STAGE_OPEN] || state->tracks_at[STAGE_BACKOFF];
 }
 
-bool state_is_working(const RunState *state) {
-  return has_attempts(state) || state->tracks_at[STAGE_DELEGATED] > state->stuck_children;
+static bool is_working(const RunState *state) {
+  return state_has_attempts(state) || state->tracks_at[STAGE_DELEGATED] > state->stuck_children;
+}
+
+int64_t state_lock_level(const RunState *state) {
+  int64_t level = 0;
+  for (Slice above = state->lineage.locks, value; slice_next_entry(&above, &value);)
+    level += slice_equal(value, state->lock);
+  return level;
 }
 
 bool state_awaits_parent(const RunState *state) {
@@ -91,7 +98,7 @@ bool state_awaits_parent(const RunState *state) {
 static bool is_waiting(const RunState *state) {
   const int *at = state->tracks_at;
   return at[STAGE_SLEEPING] || at[STAGE_DEFERRED] || at[STAGE_HELD] ||
-         state->lock_stage == LOCK_QUEUED;
+         (state->lock_stage == LOCK_QUEUED && !state->letters);
 }
 
 Status state_status(const RunState *state) {
@@ -101,16 +108,16 @@ Status state_status(const RunState *state) {
   const int *at = state->tracks_at;
   bool waits = is_waiting(state) || at[STAGE_PAUSED] || at[STAGE_LISTENING] ||
                at[STAGE_DELEGATED] || state_awaits_parent(state);
-  return waits && !has_attempts(state) ? STATUS_WAITING : STATUS_RUNNING;
+  return waits && !state_has_attempts(state) ? STATUS_WAITING : STATUS_RUNNING;
 }
 
 bool state_only_listens(const RunState *state) {
-  return state->tracks_at[STAGE_LISTENING] && !state_is_working(state) && !is_waiting(state);
+  return state->tracks_at[STAGE_LISTENING] && !is_working(state) && !is_waiting(state);
 }
 
 bool state_is_settled(const RunState *state) {
   bool needs_a_person = state->letters || state->stuck_children || state->tracks_at[STAGE_PAUSED];
-  return state->ended_at || (needs_a_person && !state_is_working(state) && !is_waiting(state));
+  return state->ended_at || (needs_a_person && !is_working(state) && !is_waiting(state));
 }
 
 bool state_is_finished(const RunState *state) {

@@ -40,6 +40,8 @@ typedef struct Track {
   Phase phase;
   struct Track *prev, *next; // among the live ones
   bool is_live;
+  struct Track *relisted_before, *relisted_after;
+  int64_t listed_seq; // the last event that changed it as a dead letter, or 0
 
   Stage stage;
   int attempts;
@@ -60,7 +62,7 @@ typedef struct Track {
   Slice refused_call; // the key that a callback last said no to
   struct Callback *callbacks; // those that have come and not been acted on
   bool released;              // a stepping run may make its next attempt
-  FailureKind injected;       // the first call of which fails so
+  FaultKind injected;         // the first call of which has this fault
   bool detached, skipped;
   bool is_output; // and it has been computed
   bool is_letter; // from being parked until it is settled or an operator retries it
@@ -175,7 +177,7 @@ typedef struct {
   Slice owed; // as of its first dead letter: the NUL-terminated paths still to be compensated
   int64_t deadline_at; // or 0
   Slice operator_data; // the latest
-  bool confirming, stepping;
+  bool confirming, stepping, rehearsal;
   Instance *instances;    // by path
   Signal *kept_signals;   // not yet consumed, oldest first
   Signal *signals_by_key; // consumed or not
@@ -193,6 +195,7 @@ typedef struct {
 
   Slice lock;
   LockStage lock_stage;
+  int64_t queued_at;
   int64_t lock_seq; // the last event that changed its stage
 
   // Counts of tracks. Only the first three take in detached steps.
@@ -200,7 +203,8 @@ typedef struct {
   int letters;
   int tracks_at[STAGE_COUNT];
 
-  int64_t lists_seq; // the last event that changed its dead letters or its holds
+  Track *relisted;   // those that have been dead letters, the last to change first
+  int64_t holds_seq; // the last event that changed what it is held for
 } RunState;
 
 void state_init(RunState *state, Uuid id);
@@ -220,8 +224,10 @@ const Failure *state_stopped_by(const RunState *state, Slice path, Slice *failed
 
 Status state_status(const RunState *state);
 
-// An attempt is open or about to be, or a child's is.
-bool state_is_working(const RunState *state);
+bool state_has_attempts(const RunState *state); // open, or in a backoff
+
+// How many runs above it hold its lock's value. It queues only with those at the same level.
+int64_t state_lock_level(const RunState *state);
 
 // It is a child that is done, and can only be confirmed or rolled back.
 bool state_awaits_parent(const RunState *state);

@@ -49,6 +49,9 @@ bool is_stopping(const Turn *turn, Place place);
 // Whether a pivot has succeeded or may have, so that the run can no longer roll back.
 bool is_past_pivot(const Turn *turn);
 
+// At a point of no return: true, and the run is stopped, if it is only a rehearsal.
+bool ends_rehearsal(Turn *turn);
+
 // Whether the run may now pass a pivot. A child must ask its parent first.
 bool may_pivot(Turn *turn);
 

@@ -14,6 +14,10 @@ const char *const NOTE_NAMES[NOTE_KIND_COUNT + 1] = {
     "",     "start",     "pivot_allowed", "confirm", "roll_back", "retry", "pivot_asked",
     "done", "confirmed", "rolled_back",   "stuck",   "unstuck"};
 
+const char *const FAULT_NAMES[FAULT_KIND_COUNT + 1] = {
+    "",    "timeout",    "error",     "unavailable", "conflict", "rejected",
+    "bug", "reply_lost", "duplicate", "late",        "slow"};
+
 int number_of_name(const char *const names[], Slice name) {
   for (int i = 0; names[i]; i++)
     if (slice_equal(slice_of(names[i]), name)) return i;

@@ -31,6 +31,26 @@ typedef enum { EFFECT_UNSTATED, EFFECT_NONE, EFFECT_APPLIED, EFFECT_UNKNOWN, EFF
 
 typedef enum { LEVEL_NONE, LEVEL_WARN, LEVEL_ERROR, LEVEL_CRITICAL, LEVEL_COUNT } AlertLevel;
 
+// What can be made to go wrong with a call. The first six fail it with the kind of the same name
+// and number, and it never arrives.
+typedef enum {
+  FAULT_NONE,
+  FAULT_TIMEOUT,
+  FAULT_ERROR,
+  FAULT_UNAVAILABLE,
+  FAULT_CONFLICT,
+  FAULT_REJECTED,
+  FAULT_BUG,
+  FAULT_REPLY_LOST,
+  FAULT_DUPLICATE,
+  FAULT_LATE, // it times out, and arrives when it is let go
+  FAULT_SLOW,
+  FAULT_KIND_COUNT
+} FaultKind;
+
+#define INJECTED_CODE "injected"
+#define INJECTED_MESSAGE "made to fail on purpose"
+
 // What a run and its child tell each other.
 typedef enum {
   NOTE_NONE,
@@ -58,6 +78,7 @@ extern const char *const FAILURE_KIND_NAMES[];
 extern const char *const EFFECT_NAMES[];
 extern const char *const LEVEL_NAMES[];
 extern const char *const NOTE_NAMES[];
+extern const char *const FAULT_NAMES[];
 
 // The position of `name` in such a list, or 0.
 int number_of_name(const char *const names[], Slice name);

@@ -69,6 +69,7 @@ static Progress advance_node(Turn *turn, Place place) {
   if (!instance && node->parent && !has_room(turn, place, 1)) return BLOCKING;
   if (node->guarded && !(instance && instance->begun))
     return ask_if_idle(turn, place, QUESTION_GUARD);
+  if (action->is_letter && node->child_count) return BLOCKING; // one of its questions
   if (node->kind == NODE_GROUP) return advance_group(turn, place, instance);
   if (node->kind == NODE_MACHINE) return advance_machine(turn, place, instance);
   if (node->kind == NODE_WAIT) return advance_wait(turn, place);

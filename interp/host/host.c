@@ -110,7 +110,8 @@ void host_close(Host *host, Buffer *failure) {
   server_free(host->guest_server);
   if (host->guest_listener >= 0) unlink(host->socket_path.name.data);
   socket_path_close(&host->socket_path);
-  services_free(host->surroundings.transport);
+  faults_clear(&host->faults);
+  services_free(host->services);
   if (host->surroundings.store) sqlite_store_close(host->surroundings.store);
   loop_free(host->loop);
   if (failure && host->failure.data) buffer_add_text(failure, host->failure.data);
@@ -123,8 +124,8 @@ void host_close(Host *host, Buffer *failure) {
 
 static void set_services(Host *host, const HostSettings *settings) {
   for (size_t i = 0; i < settings->service_count; i++)
-    services_set(host->surroundings.transport, &settings->services[i]);
-  services_add_secrets(host->surroundings.transport, settings->secrets);
+    services_set(host->services, &settings->services[i]);
+  services_add_secrets(host->services, settings->secrets);
 }
 
 static void reconfigure(Host *host, const HostSettings *settings) {
@@ -193,9 +194,11 @@ Host *host_open(const HostSettings *settings, bool *busy, Buffer *error) {
   Loop *loop = loop_new();
   *host = (Host){*settings, loop, .guest_listener = -1};
   SqliteStoreOptions options = {settings->database, settings->may_create, on_store_failed, host};
+  host->services = services_new(loop);
+  faults_init(&host->faults, host->services, &loop->clock);
   host->surroundings =
-      (Surroundings){&loop->clock, sqlite_store_open(loop, options, busy, error),
-                     services_new(loop), offload, settings->api.serves ? request_reload : NULL};
+      (Surroundings){&loop->clock, sqlite_store_open(loop, options, busy, error), &host->faults,
+                     offload, settings->api.serves ? request_reload : NULL};
   if (!host->surroundings.store || (settings->takes_guests && !open_guest_socket(host, error))) {
     host_close(host, NULL);
     return NULL;

@@ -9,6 +9,8 @@ struct Host {
   HostSettings settings;
   Loop *loop;
   Loop *chore_loop; // started when it is first needed
+  Transport *services;
+  Faults faults;
   Surroundings surroundings;
   Buffer facts;
   int guest_listener;

@@ -70,13 +70,14 @@ static bool may_send(Execution *execution) {
                   (long long)attempt->place.node->policies[attempt->phase].timeout_ms);
     return false;
   }
-  if (injected_kind(attempt) == FAILURE_BUG) {
+  FaultKind fault = execution->call.fault.kind;
+  if (fault == FAULT_BUG) {
     outcome->kind = FAILURE_BUG;
     buffer_add_text(&outcome->code, INJECTED_CODE);
     buffer_add_text(&outcome->message, INJECTED_MESSAGE);
     return false;
   }
-  if (injected_kind(attempt) || gates_admit(attempt->gates, execution->call.service)) return true;
+  if (fault || gates_admit(attempt->gates, execution->call.service)) return true;
   buffer_add_slice(&outcome->held_for, execution->call.service);
   return false;
 }
@@ -96,13 +97,6 @@ static void send_call(Execution *execution) {
   if (!may_send(execution)) {
     ledger_note_delivery(&execution->attempt->ledger, 0, false);
     cut_short(execution);
-    return;
-  }
-  if (injected_kind(execution->attempt)) {
-    Clock *clock = version_of(execution)->library->clock;
-    inject_failure(&execution->call, injected_kind(execution->attempt));
-    note_reply(execution);
-    clock->start(clock, &execution->next_turn, 0);
     return;
   }
   execution->call.done = on_reply;

@@ -157,6 +157,16 @@ static int attempt_send(lua_State *L) {
   Slice path = {call.target.data, strcspn(call.target.data, "?")};
   Uuid key = ledger_enter(&attempt->ledger, call.service, slice_of(call.method), path,
                           lua_toboolean(L, WRITES));
+  const Track *track = attempt->ledger.track;
+  call.origin = (CallOrigin){attempt->state->id,
+                             key,
+                             attempt->state->parent_step,
+                             attempt->place.path,
+                             attempt->phase,
+                             track->attempts,
+                             (int)ledger_count(&attempt->ledger),
+                             lua_toboolean(L, WRITES)};
+  if (call.origin.number == 1) call.fault.kind = track->injected;
   buffer_grow(&call.headers, 500 + headers.size);
   add_saga_headers(&call.headers, attempt, key, lua_toboolean(L, HAS_OWN_KEY));
   buffer_add_slice(&call.headers, headers);

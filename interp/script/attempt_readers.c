@@ -3,6 +3,7 @@
 
 #include "bindings.h"
 #include "engine/sight.h"
+#include "script/library.h"
 
 static Slice result_of(const Instance *instance) {
   return instance->result.data ? instance->result : instance_track(instance, PHASE_ACTION)->result;
@@ -24,11 +25,12 @@ static const Instance *check_instance(lua_State *L, const Attempt *attempt) {
 }
 
 static int attempt_fact(lua_State *L) {
-  enum { INPUT, ID, KEY, STARTED_AT, OPERATOR, ATTEMPT, PARENT, EVENT, STATE };
-  static const char *const NAMES[] = {"input",   "id",     "key",   "started_at", "operator",
-                                      "attempt", "parent", "event", "state",      NULL};
+  enum { INPUT, ID, KEY, STARTED_AT, OPERATOR, ATTEMPT, PARENT, EVENT, NOW, STATE };
+  static const char *const NAMES[] = {"input",  "id",    "key", "started_at", "operator", "attempt",
+                                      "parent", "event", "now", "state",      NULL};
   const Attempt *attempt = check_running(L)->attempt;
   const RunState *state = attempt->state;
+  Clock *clock = CONTAINER_OF(attempt->program, Version, program)->library->clock;
   switch (luaL_checkoption(L, 1, NULL, NAMES)) {
   case INPUT: push_payload(L, attempt, state->input); break;
   case ID: lua_pushstring(L, uuid_format(state->id).text); break;
@@ -40,6 +42,7 @@ static int attempt_fact(lua_State *L) {
   case ATTEMPT: lua_pushinteger(L, attempt->phase ? attempt->ledger.track->attempts : 1); break;
   case PARENT: lua_pushstring(L, state->parent ? state->parent->run.text : NULL); break;
   case EVENT: push_slice(L, attempt->event); break;
+  case NOW: lua_pushinteger(L, clock->now(clock)); break;
   default: lua_pushinteger(L, attempt->state_number);
   }
   return 1;

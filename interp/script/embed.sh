@@ -15,3 +15,4 @@ for file; do
   echo "{\"$name\", SOURCE_$((number += 1)), sizeof SOURCE_$number},"
 done
 echo '{0}};'
+echo "_Static_assert($# <= MAX_EMBEDDED_MODULES, \"too many modules\");"

@@ -5,20 +5,6 @@
 
 enum { KEPT_BYTES = 16 << 10 };
 
-FailureKind injected_kind(const Attempt *attempt) {
-  return ledger_count(&attempt->ledger) == 1 ? attempt->ledger.track->injected : FAILURE_NONE;
-}
-
-void inject_failure(HttpCall *call, FailureKind kind) {
-  static const int STATUSES[FAILURE_KIND_COUNT] = {
-      [FAILURE_ERROR] = 500, [FAILURE_CONFLICT] = 412, [FAILURE_REJECTED] = 400};
-  call->sends = kind != FAILURE_UNAVAILABLE;
-  call->status = STATUSES[kind];
-  buffer_add_text(&call->error, INJECTED_MESSAGE);
-  buffer_add_text(&call->reply_body,
-                  "{\"code\":\"" INJECTED_CODE "\",\"message\":\"" INJECTED_MESSAGE "\"}");
-}
-
 static Slice kept(Slice text) {
   return (Slice){text.data, text.size < KEPT_BYTES ? text.size : KEPT_BYTES};
 }

@@ -46,7 +46,7 @@ static void write_batch(Timer *timer) {
     DL_APPEND(*list, request);
   }
   simulation->waiting = NULL;
-  CommitFate fate = appends ? simulation->decide_commit(simulation) : COMMIT_SUCCEEDS;
+  CommitFate fate = appends ? simulation->decide_commit(simulation, appends) : COMMIT_SUCCEEDS;
   if (fate != COMMIT_FAILS) database_answer(simulation->database, appends);
   if (fate != COMMIT_SUCCEEDS)
     DL_FOREACH (appends, request) fail_request(request, "the disk is full");
@@ -76,25 +76,39 @@ static void do_at_once(Surroundings *surroundings, Chore *chore) {
   chore->done(chore);
 }
 
+static void observe_call(Faults *faults, HttpCall *call) {
+  Simulation *simulation = CONTAINER_OF(faults, Simulation, faults);
+  simulation->observe_call(simulation, call);
+}
+
 void simulation_init(Simulation *simulation, uint64_t seed) {
   Buffer error = {0};
+  Clock *clock = &simulation->time.clock;
   simulation->settings.serves = simulation->settings.silent = true;
   virtual_clock_init(&simulation->time, START_OF_TIME, seed);
   simulation->database = must(database_open(":memory:", DATABASE_CREATE, &error));
   simulation->transport = (Transport){knows_service, send_call, cancel_call};
+  faults_init(&simulation->faults, &simulation->transport, clock);
+  simulation->faults.is_patient = true;
+  simulation->faults.observe = observe_call;
   simulation->store = (Store){submit};
-  simulation->surroundings = (Surroundings){&simulation->time.clock, &simulation->store,
-                                            &simulation->transport, do_at_once};
+  simulation->surroundings =
+      (Surroundings){clock, &simulation->store, &simulation->faults, do_at_once};
   simulation->write_timer.fire = write_batch;
   simulation->answer_timer.fire = answer_batch;
 }
 
-void simulation_boot(Simulation *simulation) {
-  simulation->api = api_new(&simulation->surroundings, &simulation->settings);
+void simulation_boot(Simulation *simulation, bool keeps_sagas) {
+  if (simulation->api)
+    api_restart(simulation->api, keeps_sagas);
+  else
+    simulation->api = api_new(&simulation->surroundings, &simulation->settings);
+  simulation->is_up = true;
 }
 
 void simulation_crash(Simulation *simulation) {
-  if (!simulation->api) return;
+  if (!simulation->is_up) return;
+  simulation->is_up = false;
   api_set_mode(simulation->api, ENGINE_DEAD);
   StoreRequest *lost = simulation->waiting, *request, *next;
   DL_CONCAT(lost, simulation->answered);
@@ -105,11 +119,21 @@ void simulation_crash(Simulation *simulation) {
   }
   stop_timer(simulation, &simulation->write_timer);
   stop_timer(simulation, &simulation->answer_timer);
-  api_free(simulation->api);
-  simulation->api = NULL;
+  api_stop(simulation->api);
+}
+
+void simulation_reset(Simulation *simulation, uint64_t seed) {
+  simulation_crash(simulation);
+  faults_clear(&simulation->faults);
+  database_empty(simulation->database);
+  virtual_clock_init(&simulation->time, START_OF_TIME, seed);
 }
 
 void simulation_free(Simulation *simulation) {
   simulation_crash(simulation);
+  faults_clear(&simulation->faults);
+  if (simulation->api) api_free(simulation->api);
   database_close(simulation->database);
+  simulation->api = NULL;
+  simulation->database = NULL;
 }

@@ -17,12 +17,15 @@ struct Simulation {
   // The owner's:
   ApiSettings settings;
   int64_t (*answer_call)(Simulation *, HttpCall *); // fills in the answer; returns its delay
-  CommitFate (*decide_commit)(Simulation *);
+  void (*observe_call)(Simulation *, HttpCall *);   // before any fault; it may set one
+  CommitFate (*decide_commit)(Simulation *, const StoreRequest *writes);
 
   VirtualClock time;
-  Api *api; // NULL while it is down
+  Api *api;
+  bool is_up;
   Database *database;
   Transport transport;
+  Faults faults;
   Store store;
   Surroundings surroundings;
   StoreRequest *waiting, *answered;
@@ -33,8 +36,11 @@ struct Simulation {
 void simulation_init(Simulation *simulation, uint64_t seed);
 void simulation_free(Simulation *simulation);
 
-// Starts a fresh engine and fresh Lua states on the same database.
-void simulation_boot(Simulation *simulation);
+// Starts a fresh engine on the same database, with fresh Lua states unless it `keeps_sagas`.
+void simulation_boot(Simulation *simulation, bool keeps_sagas);
 
-// Loses everything but the database.
+// Loses everything but the database and what is on the network.
 void simulation_crash(Simulation *simulation);
+
+// Crashes, loses those too, and turns the clock back.
+void simulation_reset(Simulation *simulation, uint64_t seed);

@@ -10,8 +10,12 @@ typedef struct Alarm {
   struct Alarm *prev, *next;
 } Alarm;
 
-static int64_t virtual_now(Clock *clock) {
+static int64_t virtual_steady(Clock *clock) {
   return CONTAINER_OF(clock, VirtualClock, clock)->now;
+}
+
+static int64_t virtual_now(Clock *clock) {
+  return virtual_steady(clock) + CONTAINER_OF(clock, VirtualClock, clock)->skew;
 }
 
 static uint64_t virtual_random(Clock *clock) {
@@ -38,8 +42,8 @@ static void virtual_start(Clock *contract, Timer *timer, int64_t delay_ms) {
 }
 
 void virtual_clock_init(VirtualClock *clock, int64_t now, uint64_t seed) {
-  *clock =
-      (VirtualClock){{virtual_now, virtual_now, virtual_random, virtual_start, virtual_stop}, now};
+  *clock = (VirtualClock){
+      {virtual_now, virtual_steady, virtual_random, virtual_start, virtual_stop}, now};
   memcpy(clock->random_state, &seed, sizeof clock->random_state);
 }
 

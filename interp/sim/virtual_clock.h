@@ -6,6 +6,7 @@
 typedef struct {
   Clock clock;
   int64_t now;
+  int64_t skew; // how far the wall clock has jumped ahead of that
   unsigned short random_state[3];
   struct Alarm *alarms; // by time; among equals, in the order that they were set
 } VirtualClock;

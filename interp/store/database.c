@@ -95,6 +95,21 @@ Database *database_open(const char *path, DatabaseMode mode, Buffer *error) {
   return NULL;
 }
 
+void database_empty(Database *database) {
+  static const char *const STATEMENTS[] = {"begin",
+                                           "delete from journal",
+                                           "delete from runs",
+                                           "delete from letters",
+                                           "delete from holds",
+                                           "delete from locks",
+                                           "delete from outbox",
+                                           "delete from records",
+                                           "delete from sagas",
+                                           "commit"};
+  database->failure = 0;
+  for (size_t i = 0; i < COUNT_OF(STATEMENTS); i++) sql_run(database, STATEMENTS[i], NULL);
+}
+
 void database_close(Database *database) {
   if (!database) return;
   sql_finalize_all(database);

@@ -10,6 +10,9 @@ typedef enum { DATABASE_CREATE, DATABASE_EXISTING, DATABASE_READ_ONLY } Database
 
 // `path` may be ":memory:". NULL on failure, with the cause in `error`.
 Database *database_open(const char *path, DatabaseMode mode, Buffer *error);
+// For a simulation: deletes all but the versions, which never change.
+void database_empty(Database *database);
+
 void database_close(Database *database);
 
 // Fills in the answers of a list of requests, without calling `done`. The writes share one

@@ -61,8 +61,8 @@ typedef struct {
   Slice saga, version, key; // read only when the run is created, or for `version`, migrated
   bool migrated;
   Slice source;       // the version's bundle, unless it is known to be stored
-  bool lists_changed; // then these two replace what the run had
-  Slice letters;      // Letters
+  Slice letters;      // the Letters that have changed; one with no kind is gone
+  bool holds_changed; // then these replace what the run had:
   Slice holds;        // NUL-terminated names of the services that it is held for
   Slice mail;         // Mails to post
   StoreLock lock;     // if it has a value

@@ -34,16 +34,21 @@ static void advance_row(Database *database, const StoreAppend *append) {
             VALUES(INTEGER(append->to_seq), head, ID(append->id)));
 }
 
-static void replace_lists(Database *database, const StoreAppend *append) {
-  sql_run(database, "delete from letters where run = ?", VALUES(ID(append->id)));
-  FOR_EACH (const Letter, letter, append->letters)
-    sql_run(database, "insert or fail into letters values (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-            VALUES(ID(append->id), TEXT(letter->step), TEXT(letter->phase), TEXT(letter->saga),
+static void change_letter(Database *database, Uuid id, const Letter *letter) {
+  if (!letter->kind.data)
+    sql_run(database, "delete from letters where run = ? and step = ? and phase = ?",
+            VALUES(ID(id), TEXT(letter->step), TEXT(letter->phase)));
+  else
+    sql_run(database, "replace into letters values (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            VALUES(ID(id), TEXT(letter->step), TEXT(letter->phase), TEXT(letter->saga),
                    TEXT(letter->kind), TEXT(letter->code), TEXT(letter->message),
                    INTEGER(letter->parked_at), INTEGER(letter->redrive_at), TEXT(letter->pattern)));
+}
+
+static void replace_holds(Database *database, const StoreAppend *append) {
   sql_run(database, "delete from holds where run = ?", VALUES(ID(append->id)));
   for (Slice holds = append->holds, service; slice_next_entry(&holds, &service);)
-    sql_run(database, "insert or ignore into holds values (?, ?)",
+    sql_run(database, "insert or fail into holds values (?, ?)",
             VALUES(ID(append->id), TEXT(service)));
 }
 
@@ -85,7 +90,8 @@ static StoreResult append_events(Database *database, StoreAppend *append) {
   if (append->migrated)
     sql_run(database, "update runs set version = ? where id = ?",
             VALUES(TEXT(append->version), ID(append->id)));
-  if (append->lists_changed) replace_lists(database, append);
+  FOR_EACH (const Letter, letter, append->letters) change_letter(database, append->id, letter);
+  if (append->holds_changed) replace_holds(database, append);
   if (append->lock.value.data) queue_for_lock(database, &append->lock, append->id);
   FOR_EACH (const Mail, mail, append->mail) post(database, mail);
   return STORE_OK;

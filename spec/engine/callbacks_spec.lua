@@ -96,7 +96,10 @@ describe("a 202", function()
 end)
 
 describe("a callback", function()
-  for name, answer in pairs { ["the 202"] = { 202, delay = 5000 }, ["a reply that is lost"] = "lost" } do
+  for name, answer in pairs {
+    ["the 202"] = { 202, delay = 5000 },
+    ["a reply that is lost"] = "timeout",
+  } do
     it("counts before " .. name .. ", but the next step waits for the attempt", function()
       local w = deferring("", 'api:post "/b"')
       w:on("/b", answer)
@@ -109,7 +112,7 @@ describe("a callback", function()
 
   it("that came early survives a crash before the 202", function()
     local w = deferring()
-    w:on("/b", "lost")
+    w:on("/b", "timeout")
     local id, call = started(w)
     w:call_back(call, YES)
     w:restart()

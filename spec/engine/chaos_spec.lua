@@ -50,13 +50,13 @@ end
 local function participant(model)
   return function(call)
     local roll = model.healed and 20 or math.random(20)
-    if roll <= 3 then return ({ "unsent", 500, 400 })[roll] end
+    if roll <= 3 then return ({ "unavailable", 500, 400 })[roll] end
     if roll <= 6 and call.callback then
       model.queue[#model.queue + 1] = call
       return { 202, delay = math.random(100) }
     end
     local done = work(model.books, call)
-    return roll <= 8 and "lost" or { 200, { done = done }, delay = math.random(100) }
+    return roll <= 8 and "timeout" or { 200, { done = done }, delay = math.random(100) }
   end
 end
 

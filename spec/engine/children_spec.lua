@@ -178,6 +178,54 @@ describe("a child", function()
     assert.equal("new undo-new", w:trail())
   end)
 
+  it(
+    "and its parent recover when both fail to commit with a note on its way to the other",
+    function()
+      for seed = 1, 60 do
+        math.randomseed(seed)
+        local w =
+          new('saga.parallel "p" { simple "slow", ' .. KID .. " }", 'simple "a"', { seed = seed })
+        w:on("/slow", { 200, delay = 3000 })
+        local id = w:start().id
+        w:advance(math.random(0, 16))
+        w:send("POST", "/v1/runs/" .. id .. "/cancel")
+        for _ = 1, math.random(0, 14) do
+          w:step(w:now() + 10)
+        end
+        w.disk = function() return "fails" end
+        w:restart()
+        w:advance(10000)
+        w.disk = nil
+        assert.matches("^comp.*ed$", w:settle(id).status)
+      end
+    end
+  )
+
+  it("makes its parent stuck though a child of its own still waits", function()
+    local w = new(
+      KID,
+      [[saga.parallel "p" { saga.child "g" { saga = "grandchild" },
+      saga.sequence "s" { optional = true, simple "a", simple "b" } }]],
+      { sagas = { 'return saga "grandchild" { saga.wait "w" {} }' } }
+    )
+    w:on("/b", 400)
+    w:on("/undo-a", 400)
+    assert.equal("stuck", w:run().status)
+  end)
+
+  it("cannot move to a version that would fail it behind its parent's back", function()
+    local CONFIRMS = 'simple("a", { confirm = print })'
+    local w = new('saga.parallel "p" { ' .. KID .. ', saga.wait "w" {} }', CONFIRMS)
+    local child = child_of(w, started(w))
+    for more, refusal in pairs {
+      ["output = error"] = "'output' would lie behind",
+      [PIVOT] = "'p' would be a pivot",
+    } do
+      w:deploy(('return saga "kid" { %s, %s }'):format(CONFIRMS, more), "kid")
+      assert.matches(refusal, w:act(child.id, "migrate").detail)
+    end
+  end)
+
   it("is started once, wherever a crash falls", function()
     for ticks = 0, 40 do
       local w = new(KID, 'simple "a"')

@@ -43,7 +43,7 @@ describe("a dead letter", function()
   end)
 
   it("is redriven when `redrive` says", function()
-    local w = stuck_world('retries = 0, redrive = "4s"', "unsent")
+    local w = stuck_world('retries = 0, redrive = "4s"', "unavailable")
     assert.near(4000, w:await_call("/undo-b", 2).at, 1100)
   end)
 
@@ -146,7 +146,7 @@ describe("an operator's retry", function()
   end)
 
   it("is refused while a redrive is open, and when there is no dead letter", function()
-    local w, run = stuck_world("retries = 0", "lost")
+    local w, run = stuck_world("retries = 0", "timeout")
     w:await_call("/undo-b", 2)
     assert.matches("being tried at this moment", w:act(run.id, "retry").detail)
     assert.matches("'a' is not a dead letter", w:act(run.id, "retry", { step = "a" }).detail)
@@ -202,7 +202,7 @@ describe("an operator's skip", function()
     local w = world.new [[return saga "test" {
       step "a" { backoff = "1h", action = function() api:post "/a" end, compensate = function(_, result) api:post("/undo-a", result) end },
       step "b" { action = function(ctx) api:post("/b", ctx.results.a) end } }]]
-    w:on("/a", "unsent")
+    w:on("/a", "unavailable")
     w:on("/b", 400)
     local id = w:start().id
     w:advance(1000)

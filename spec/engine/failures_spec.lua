@@ -23,14 +23,14 @@ end
 
 describe("a failed action", function()
   for _, row in ipairs {
-    { "lost", "timeout", 4, true },
+    { "timeout", "timeout", 4, true },
     { 408, "timeout", 4, true },
     { 425, "timeout", 4, true },
     { 500, "error", 3, true },
     { 503, "error", 3, true },
     { 302, "error", 3, true },
     { { 200, "{broken" }, "error", 3, true },
-    { "unsent", "unavailable", 6, false },
+    { "unavailable", "unavailable", 6, false },
     { 429, "unavailable", 6, false },
     { 412, "conflict", 2, false },
     { 400, "rejected", 1, false },
@@ -66,7 +66,7 @@ describe("a failed action", function()
     { "a bug before any call", [[error "oops"]], {}, false },
     { "a bug after a write", [[api:post("/x"); error "oops"]], {}, true },
     { "a bug after a read", [[api:get("/x"); error "oops"]], {}, false },
-    { "a read whose reply is lost", [[api:get("/x")]], { "lost" }, false },
+    { "a read whose reply is lost", [[api:get("/x")]], { "timeout" }, false },
     { "a readonly POST that fails", [[api:post("/x", {}, { readonly = true })]], { 500 }, false },
     { "a write, then a refused one", [[api:post("/ok"); api:post("/x")]], { 400 }, true },
     { "a caught 500, then a bug", [[pcall(api.post, api, "/x"); error "oops"]], { 500 }, true },
@@ -78,7 +78,7 @@ describe("a failed action", function()
       true,
     },
     { "an unknown attempt, then a refusal", [[api:post("/x")]], { 500, 400 }, true },
-    { "an unsent attempt, then a refusal", [[api:post("/x")]], { "unsent", 400 }, false },
+    { "an unsent attempt, then a refusal", [[api:post("/x")]], { "unavailable", 400 }, false },
     {
       "a refusal of a call that libcurl sent twice",
       [[api:post("/x")]],
@@ -101,7 +101,7 @@ describe("a failed action", function()
     {
       "saga.reject after no answer",
       [[pcall(api.post, api, "/x"); saga.reject "no"]],
-      { "lost" },
+      { "timeout" },
       true,
     },
     { "saga.conflict after an answer", [[api:post("/x"); saga.conflict()]], {}, false },
@@ -118,14 +118,14 @@ describe("a failed action", function()
 
   it("takes 409 and 412 after an unknown send as timeouts, and keeps the key", function()
     local w = with_options ""
-    w:on("/b", "lost", 409, 412, 200)
+    w:on("/b", "timeout", 409, 412, 200)
     assert.equal("completed", w:run().status)
     assert.equal(w.calls[2].key, w.calls[5].key)
   end)
 
   it("takes 409 for another call of the step as a refusal", function()
     local w = with_action [[api:post("/x"); api:post("/y")]]
-    w:on("/x", "lost", 200)
+    w:on("/x", "timeout", 200)
     w:on("/y", 409)
     assert.equal("rejected", w:run().failure.kind)
   end)
@@ -161,14 +161,14 @@ end)
 describe("retries", function()
   it("as a count are one budget for timeout, error and unavailable", function()
     local w = with_options "retries = 2"
-    w:on("/b", 500, "unsent", "lost", 200)
+    w:on("/b", 500, "unavailable", "timeout", 200)
     assert.equal("timeout", w:run().failure.kind)
     assert.equal(3, #w:calls_to "/b")
   end)
 
   it("by kind leave the other kinds their defaults", function()
     local w = with_options "retries = { error = 0, rejected = 1 }"
-    w:on("/b", "lost", 400, 500, 200)
+    w:on("/b", "timeout", 400, 500, 200)
     assert.equal("error", w:run().failure.kind)
     assert.equal(3, #w:calls_to "/b")
   end)
@@ -223,7 +223,7 @@ describe("an attempt's timeout", function()
 
   it("ends a script that catches it and calls again", function()
     local w = with_action [[while true do pcall(api.post, api, "/x") end]]
-    w:on("/x", "lost")
+    w:on("/x", "timeout")
     assert.equal("timeout", w:run().failure.kind)
     assert.equal("x x x x undo", w:trail())
   end)
@@ -241,7 +241,7 @@ describe("a failed compensator", function()
   it("leaves the run stuck when that runs out, and holds back the earlier ones", function()
     local w = with_options [[retries = 0, compensation = { retries = 1, timeout = "2s" }]]
     w:on("/b", 500)
-    w:on("/undo-b", "lost")
+    w:on("/undo-b", "timeout")
     local run = w:run()
     assert.same({ "stuck", "a:completed b:stuck" }, { run.status, world.steps(run) })
     assert.same({ "error", "timeout" }, { run.failure.kind, run.steps[2].failure.kind })

@@ -122,7 +122,7 @@ describe("parallel", function()
 
   it("does not retry a sibling that fails after the first failure", function()
     local w = world.new(NESTED)
-    w:on("/l1", "lost")
+    w:on("/l1", "timeout")
     w:on("/r1", 400)
     assert.equal("both.right.r1", w:run().failure.step)
     assert.equal("first l1 r1 undo-l1 undo-first", w:trail())

@@ -26,7 +26,7 @@ end
 local function status_of_api(w) return w:request("GET", "/v1/services").services[1].status end
 
 describe("a breaker", function()
-  for name, answer in pairs { unsent = "unsent", ["503"] = 503 } do
+  for name, answer in pairs { unsent = "unavailable", ["503"] = 503 } do
     it(("holds calls through an outage (%s), so that no run is refunded"):format(name), function()
       local w = shop()
       w:on("/b", answer)
@@ -56,7 +56,7 @@ describe("a breaker", function()
     "holds them only up to their run's deadline, and a call that never left is not compensated",
     function()
       local w = shop 'deadline = "30s",'
-      w:on("/b", "unsent")
+      w:on("/b", "unavailable")
       start_many(w, 50)
       w:advance(31000)
       assert.same({ 50, 0 }, { count_with(w, "compensated"), #w:calls_to "/undo-b" })
@@ -86,7 +86,7 @@ describe("a breaker", function()
 
   it("lets held runs go on after a restart", function()
     local w = shop()
-    w:on("/b", "unsent")
+    w:on("/b", "unavailable")
     start_many(w, 50)
     w:advance(5000)
     w:on("/b", 200)
@@ -117,7 +117,7 @@ describe("a breaker", function()
   it("can be turned off", function()
     local w =
       world.new([[return saga "test" { simple "b" }]], { breaker = { breaker_failures = 0 } })
-    w:on("/b", "unsent")
+    w:on("/b", "unavailable")
     start_many(w, 50)
     w:advance(60000)
     assert.equal(50, count_with(w, "compensated"))

@@ -82,6 +82,35 @@ describe("runs with the same lock", function()
     assert.equal("1 2 undo-1", trail(w))
   end)
 
+  it("are stuck after a minute in the queue to be compensated, until their turn comes", function()
+    local w = new()
+    local first, second = start(w, "1"), start(w, "2")
+    w:signal(first, "w?wait=1m")
+    local run = w:act(first, "compensate?wait=1h")
+    assert.same({ "stuck", "lock_overdue" }, { run.status, w:letters().dead_letters[1].code })
+    assert.same({ value = "x", holder = second }, w:request("GET", "/v1/runs/" .. first .. "/lock"))
+    w:restart()
+    w:signal(second, "w")
+    assert.same(
+      { "1 2 undo-1", "compensated", 0 },
+      { trail(w), w:get(first).status, w:letters().total }
+    )
+  end)
+
+  it("that wait for each other on the way back are visibly stuck, and a skip frees them", function()
+    local w = new(
+      'saga.child "k" { saga = "kid", input = function(ctx) return ctx.input.kid end }',
+      { sagas = { ('return saga "kid" { %s, %s }'):format(LOCK, step "a") } }
+    )
+    local first = w:run { name = "1", lock = "x", kid = { name = "k1", lock = "y" } }
+    local second = w:run { name = "2", lock = "y", kid = { name = "k2", lock = "x" } }
+    w:send("POST", "/v1/runs/" .. first.id .. "/compensate")
+    assert.equal("stuck", w:act(second.id, "compensate?wait=1h").status)
+    w:act(first.steps[2].child, "skip", { reason = "a deadlock" })
+    assert.equal("1 k1 2 k2 undo-k1 undo-1 undo-k2 undo-2", trail(w))
+    assert.equal(4, #w:request("GET", "/v1/runs?status=compensated").runs)
+  end)
+
   it("all get their turn, and never overlap, through failed commits and crashes", function()
     for seed = 1, 60 do
       math.randomseed(seed)
@@ -97,7 +126,11 @@ describe("runs with the same lock", function()
       w:advance(120000)
       assert.equal(6, #w:request("GET", "/v1/runs?status=completed").runs, "seed " .. seed)
       for i = 2, #w.calls do
-        assert.is_true(w.calls[i - 1].path <= w.calls[i].path, "seed " .. seed)
+        local before, call = w.calls[i - 1], w.calls[i]
+        assert.is_true(
+          before.path == call.path or before.path < call.path and before.ends_at < call.at,
+          "seed " .. seed
+        )
       end
     end
   end)

@@ -73,7 +73,7 @@ describe("an each", function()
     local w =
       new([[saga.each "l" { over = function() return { math.random(1e9), math.random(1e9) } end,
       concurrency = 1, ]] .. ECHO .. "}")
-    w:on("/a", "lost", 200)
+    w:on("/a", "timeout", 200)
     local id = w:start().id
     w:await_call "/a"
     w:restart()

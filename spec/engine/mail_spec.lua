@@ -42,7 +42,7 @@ describe("an alert", function()
     for crash_at = 1, 40 do
       local w = world.new(TWO)
       w:on("*", function(call) return call.path == "/a" and 200 or 400 end)
-      w:on("pager", 500, "lost", 200)
+      w:on("pager", 500, "timeout", 200)
       w:start()
       for _ = 1, crash_at do
         w:step(w:now() + 20000)

@@ -49,7 +49,7 @@ describe("a migration", function()
     local w = world.new(
       saga_of 'simple("b", { retries = 0, probe = function() return api:get "/probe" end })'
     )
-    w:on("/b", "lost")
+    w:on("/b", "timeout")
     local id = w:start().id
     w:await_call "/b"
     w:deploy(saga_of 'simple("b", { retries = 0 })')
@@ -268,6 +268,27 @@ describe("a migration inside a flow", function()
       end
     )
   end
+
+  it("leaves a question that is a dead letter to be retried, though it is gone", function()
+    local GROUP = 'step "p" { pivot = true, action = print }, saga.sequence "s" { %s simple "a" }'
+    local w = world.new(saga_of(GROUP:format "when = error,"))
+    local id = w:run().id
+    w:deploy(saga_of(GROUP:format ""))
+    assert.equal("stuck", w:act(id, "migrate?wait=1m").status)
+    assert.same({ "completed", 0 }, { w:act(id, "retry?wait=1m").status, w:letters().total })
+  end)
+
+  it("tells the old version's listener of the attempt that it has waited for", function()
+    local w = world.new(
+      saga_of('simple "a", listeners = { attempt_succeeded = function() api:notify "/told" end }')
+    )
+    w:on("/a", { 200, delay = 500 })
+    local id = w:start().id
+    w:deploy(saga_of 'simple "a"')
+    w:act(id, "migrate")
+    w:advance(1000)
+    assert.same({ "a told", 0 }, { w:trail(), #w.mail })
+  end)
 
   it("can make a dead letter optional", function()
     local PIVOT = 'step "p" { pivot = true, action = print }, '

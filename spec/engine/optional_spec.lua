@@ -27,7 +27,7 @@ describe("`when`", function()
 
   it("is asked once, whatever retries and crashes follow", function()
     local w = new('simple("a", { when = function() print "asked"; return true end })')
-    w:on("/a", 500, "lost", 200)
+    w:on("/a", 500, "timeout", 200)
     local id = w:start().id
     w:await_call("/a", 2)
     w:restart()
@@ -186,7 +186,7 @@ describe("`compensate`", function()
   it("goes on by itself after a crash", function()
     local w = new 'simple "a"'
     local id = w:run().id
-    w:on("/undo-a", "lost", 200)
+    w:on("/undo-a", "timeout", 200)
     w:act(id, "compensate")
     w:restart()
     w:await_call("/undo-a", 2)

@@ -8,7 +8,9 @@ local world = require "spec.support.world"
 local function answering(seed)
   return function(call)
     local is_action = call.path == "/do"
-    local passing = ({ "lost", "unsent", 429, not is_action and 503 or nil })[math.random(25)]
+    local passing = ({ "timeout", "unavailable", 429, not is_action and 503 or nil })[math.random(
+      25
+    )]
     local answer = passing or is_action and random_saga.fate(seed, call.step) or 200
     return type(answer) == "string" and answer
       or { answer, { path = call.step }, delay = math.random(300) }

@@ -45,7 +45,7 @@ describe("after a crash", function()
 
   it("an open attempt of a run that is stopping is compensated, not repeated", function()
     local w = world.new [[return saga "test" { saga.parallel "p" { simple "a", simple "b" } }]]
-    w:on("/a", "lost")
+    w:on("/a", "timeout")
     w:on("/b", 400)
     local id = w:start().id
     w:advance(100)

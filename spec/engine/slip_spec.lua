@@ -85,7 +85,7 @@ describe("a routing slip", function()
   for name, log in pairs { a = false, r = json.null } do
     it("compensates activity " .. name .. " with no log when its outcome is unknown", function()
       local w = new()
-      w:on("/" .. name, "lost")
+      w:on("/" .. name, "timeout")
       w:run { itinerary = { { name = name, arguments = { n = 1 } } } }
       local undo = w:calls_to("/undo-" .. name)[1].json
       assert.same({ log, { n = 1 } }, { undo.log or false, undo.arguments })
@@ -126,6 +126,39 @@ describe("a routing slip", function()
     assert.same({ ticket = 7 }, w:calls_to("/undo-a")[1].json.log)
   end)
 
+  it("compensates a message whose callback has no result, or null", function()
+    for _, body in ipairs { '{"ok":true}', '{"ok":true,"result":null}' } do
+      local w = new()
+      w:on("/a", 202)
+      w:on("/b", 400)
+      local id = w:start(itinerary "a b").id
+      w:call_back(w:await_call "/a", body)
+      assert.same({ "compensated", "a b undo-a" }, { w:settle(id).status, trail(w) })
+    end
+  end)
+
+  it("takes what a probe finds as the outcome, and gives a confirm the log", function()
+    local w = world.new [[local slip = require "saga.slip"
+      return slip "test" { slip.activity "a" { retries = 0, execute = function() api:post "/a" end,
+        probe = function(_, arguments) return { log = "found", variables = { txn = arguments.n } } end,
+        confirm = function(_, log, arguments) api:post("/confirm", { log, arguments }) end } }]]
+    w:on("/a", "timeout")
+    assert.same(
+      { txn = 7 },
+      w:run({ itinerary = { { name = "a", arguments = { n = 7 } } } }).output.variables
+    )
+    assert.same({ "found", { n = 7 } }, w:calls_to("/confirm")[1].json)
+  end)
+
+  it("cannot move to a version that lacks an activity", function()
+    local w = new()
+    w:on("/a", 202)
+    local id = w:start(itinerary "a b").id
+    w:advance(100)
+    w:deploy((SLIP:gsub('own "b"', 'own "b2"')))
+    assert.matches("'itinerary[].b' may still be visited", w:act(id, "migrate").detail, 1, true)
+  end)
+
   it("tells of a compensation that fails, and of a completed slip that is taken back", function()
     local w = new()
     w:on("/undo-a", 400, 200)
@@ -142,7 +175,7 @@ describe("a routing slip", function()
     "delivers every event through crashes and a subscriber's outage, and waits for none",
     function()
       local w = new()
-      w:on("/events", "lost", 500, 503, 500, 200)
+      w:on("/events", "timeout", 500, 503, 500, 200)
       local id = w:start(itinerary "a b").id
       for _ = 1, 4 do
         w:advance(7)
@@ -158,7 +191,7 @@ describe("a routing slip", function()
   for reply, problem in pairs {
     ['{"logs":1}'] = "must return nothing, or a table with log, variables, revise or terminate, not 'logs'",
     ['{"log":1,"variables":[1]}'] = "returned `variables` that are not an object",
-    ['{"log":1,"revise":[{"name":"x"}]}'] = "entry 1 of the revised itinerary names 'x', which is not an activity",
+    ['{"log":1,"revise":[{"name":"x"}]}'] = "entry 1 of the revised itinerary names 'x', which is none of the activities: a, b, c, r",
   } do
     it("rolls back an activity that returns " .. reply, function()
       local w = new()
@@ -171,7 +204,7 @@ describe("a routing slip", function()
   it("is refused at the start if it lists an unknown activity, and may list none", function()
     local w = new()
     assert.equal(
-      "input.itinerary[2] names 'x', which is not an activity",
+      "input.itinerary[2] names 'x', which is none of the activities: a, b, c, r",
       w:start(itinerary "a x").detail
     )
     assert.equal("completed", w:run(itinerary "").status)

@@ -14,7 +14,7 @@ describe("a deadline", function()
       'simple("b", { backoff = "1h" })',
     } do
       local w = saga_of('deadline = "30s", simple "a", ' .. waiter)
-      w:on("/b", "unsent")
+      w:on("/b", "unavailable")
       local id = w:start().id
       w:advance(10000)
       w:restart()
@@ -37,7 +37,7 @@ describe("a deadline", function()
   it("does not interrupt compensators, and neither does a cancel", function()
     local w = saga_of 'deadline = "2s", simple "a", simple "b"'
     w:on("/b", 400)
-    w:on("/undo-a", "lost", 200)
+    w:on("/undo-a", "timeout", 200)
     local id = w:start().id
     w:advance(3000)
     assert.equal("the run is rolling back already", w:act(id, "cancel").detail)
@@ -86,7 +86,7 @@ describe("a probe", function()
         PROBE
       )
     )
-    w:on("/a", "lost")
+    w:on("/a", "timeout")
     return w
   end
 
@@ -127,7 +127,7 @@ describe("a probe", function()
 
   it("is not asked when nothing is unknown", function()
     local w = probing()
-    w:on("/a", "unsent", 400)
+    w:on("/a", "unavailable", 400)
     assert.same({ "rejected", "a a" }, { w:run().failure.kind, w:trail() })
   end)
 
@@ -159,7 +159,7 @@ describe("a pivot", function()
 
   it("that is refused rolls the run back", function()
     local w = pivoting()
-    w:on("/p", "unsent", 400)
+    w:on("/p", "unavailable", 400)
     assert.same({ "compensated", "a p p undo-a" }, { w:run().status, w:trail() })
   end)
 
@@ -202,7 +202,7 @@ describe("a pivot", function()
 
   it("that has not been sent does not hold the deadline off", function()
     local w = saga_of [[deadline = "1m", simple "a", simple("p", { pivot = true, backoff = "1h" })]]
-    w:on("/p", "unsent")
+    w:on("/p", "unavailable")
     assert.same({ "deadline", "a p undo-a" }, { w:run().failure.kind, w:trail() })
   end)
 end)
@@ -276,7 +276,7 @@ describe("a detached step", function()
     "is redriven after its run has ended, even if refused, across crashes, and never fails the run",
     function()
       local w = detaching()
-      w:on("/tell", "lost", 400, 400, 200)
+      w:on("/tell", "timeout", 400, 400, 200)
       local id = w:run().id
       w:restart()
       w:advance(5000)
@@ -300,7 +300,7 @@ describe("a detached step", function()
 
   it("does not hold up a rollback, and can be skipped after it", function()
     local w = detaching()
-    w:on("/tell", "lost", 400)
+    w:on("/tell", "timeout", 400)
     w:on("/z", 400)
     local run = w:run()
     assert.same({ "compensated", true }, { run.status, w:now() < 100 })

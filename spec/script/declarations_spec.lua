@@ -49,6 +49,16 @@ describe("a script is refused at load, with its file and line, for", function()
       "2: activity 'a' needs as its `execute` a function",
     },
     {
+      "an unknown event of a slip",
+      'local slip = require "saga.slip"\nreturn slip "test" { slip.activity "a" { execute = print }, subscribers = { { service = api, path = "/e", events = { "x" } } } }',
+      "2: slip 'test' has no event 'x'",
+    },
+    {
+      "a service's name in place of a service",
+      'local slip = require "saga.slip"; return slip "test" {\n slip.activity "a" { service = "api", execute = "/a" } }',
+      "2: activity 'a' needs as its `service`",
+    },
+    {
       "an unknown saga option",
       'return saga "test" {\n simple "a",\n ouput = print }',
       "3: saga 'test': unknown option 'ouput'; did you mean 'output'?",

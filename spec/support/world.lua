@@ -1,14 +1,16 @@
 -- The real engine on virtual time, with participants that a spec scripts.
 --
 --   local w = world.new(saga_text)
---   w:on("/pay", 500, "lost", { 200, { txn = 1 } })  -- answers in turn; the last repeats
+--   w:on("/pay", 500, "timeout", { 200, { txn = 1 } })  -- answers in turn; the last repeats
 --   local run = w:run { amount = 5 }
 --
--- An answer is a status, { status, body, delay =, retry_after =, sends = }, "lost" (sent, and no
--- reply), "unsent", or a function of the call that gives one of those. The default is 200.
+-- An answer is a status, { status, body, delay =, retry_after =, sends = }, the name of a fault, or a
+-- function of the call that gives one of those. The default is 200.
+-- Calls that arrive though they had a fault are in `strays`.
 -- The setting `sagas` lists the texts of further sagas, for children.
 -- Alerts and notices are in `mail`, and are scripted by their service's name; alerts go to "pager".
 
+local faults = require "skald.faults"
 local json = require "skald.json"
 local options = require "skald.options"
 local settings = require "skald.cli.settings"
@@ -29,13 +31,16 @@ world.PRELUDE = 'local saga = require "saga"; local step, api = saga.step, saga.
 
 world.FOREVER = 400 * 86400 * 1000
 
-local function answer(self, call)
+-- Returns the call's fault, if it has one. Otherwise `answer` comes next.
+local function observe(self, call)
   call.headers = url.parse_headers("\n" .. call.head:gsub("%z", "\n"))
   call.key, call.path = call.headers["idempotency-key"], call.target:match "^[^?]*"
   call.run, call.step = call.headers["saga-run"], call.headers["saga-step"]
   call.at, call.json = self:now(), call.body and json.decode(call.body)
   call.callback = call.headers["saga-callback"]
     and call.headers["saga-callback"]:match "^http://skald.test(.*)"
+  self.reply = { sends = 1, delay = 5, status = 200, body = "{}" }
+  if call.fault then return nil end -- of stepping
   local is_mail = call.path == ""
   if is_mail then call.path = call.service end
   table.insert(is_mail and self.mail or self.calls, call)
@@ -43,25 +48,29 @@ local function answer(self, call)
   local given = script[2] ~= nil and table.remove(script, 1) or script[1]
   if type(given) == "function" then given = given(call) end
   if type(given) == "number" then given = { given } end
-  local reply
-  if given == "unsent" then
-    reply = { sends = 0, delay = 1 }
-  elseif given == "lost" or (given.delay or 0) > call.timeout then
-    reply = { sends = 1, delay = call.timeout }
-  else
-    local body = type(given[2]) == "string" and given[2] or json.encode(given[2] or {})
-    reply = options.merge({ sends = 1, delay = 5, status = given[1], body = body }, given)
+  if type(given) == "table" and (given.delay or 0) > call.timeout then given = "timeout" end
+  if type(given) == "string" then
+    assert(faults.OF_CALLS[given], given)
+    call.sent = given ~= "unavailable"
+    call.ends_at = call.at + (call.sent and call.timeout or 1)
+    return given
   end
-  call.status, call.sent, call.ends_at = reply.status, reply.sends > 0, call.at + reply.delay
-  return reply
+  local body = type(given[2]) == "string" and given[2] or json.encode(given[2] or {})
+  self.reply = options.merge(self.reply, { status = given[1], body = body }, given)
+  call.status, call.sent, call.ends_at = given[1], self.reply.sends > 0, call.at + self.reply.delay
 end
 
 function world.new(text, settings_of_world)
   local chosen = settings_of_world or {}
-  local self = setmetatable(
-    { calls = {}, mail = {}, scripts = {}, commits = 0, text = text, sagas = chosen.sagas or {} },
-    World
-  )
+  local self = setmetatable({
+    calls = {},
+    strays = {},
+    mail = {},
+    scripts = {},
+    commits = 0,
+    text = text,
+    sagas = chosen.sagas or {},
+  }, World)
   self.sim = sim.open {
     seed = chosen.seed or 1,
     limits = options.merge(settings.DEFAULT_LIMITS, chosen.limits),
@@ -72,7 +81,11 @@ function world.new(text, settings_of_world)
     callback_url = "http://skald.test",
     alert_service = "pager",
     alert_window = 10000,
-    answer = function(call) return answer(self, call) end,
+    observe = function(call) return observe(self, call) end,
+    answer = function(call)
+      if call.fault then self.strays[#self.strays + 1] = call end
+      return self.reply
+    end,
     commit = function()
       self.commits = self.commits + 1
       return self.disk and self.disk(self.commits) or "succeeds"

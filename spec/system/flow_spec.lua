@@ -115,6 +115,23 @@ describe("a flow", function()
     assert.same({ "completed", "a a z" }, { p:run({ "--key", "K" }).status, p.mock:trail() })
   end)
 
+  it("goes on with no server from just behind its child's first commit", function()
+    local p = with_child(KID, 'saga.child "g" { saga = "grandchild" }')
+    p.folder:write(
+      "sagas/grandchild.lua",
+      world.PRELUDE .. 'return saga "grandchild" { simple "a" }'
+    )
+    p:run { "--key", "K" }
+    p.folder:sql(
+      "skald.db",
+      [[delete from runs where saga = 'grandchild';
+      update runs set head = iif(saga = 'test', 1, 2), status = 'waiting', wake_at = 0;
+      update runs set seq = (select from_seq from journal where previous = head);
+      delete from journal where id > 2]]
+    )
+    assert.same({ "completed", "a a" }, { p:run({ "--key", "K" }).status, p.mock:trail() })
+  end)
+
   it("points to its stuck child, and goes on when that is skipped with no server", function()
     local p = with_child('simple "first", ' .. KID, 'simple "a", simple "b"')
     p.mock:on("/b", 400)
@@ -145,10 +162,29 @@ describe("a flow", function()
     local first = p:spawn_run { "--key", "K" }
     first:await_output "waiting"
     local second = p:spawn_run()
-    second:await_output "queues for '1'"
+    second:await_output "queues for '1'.*run [%x-]+ has the lock"
     assert.equal("a", p.mock:trail())
     p.folder:skald { "signal", "K", "w", "--config", "sagas" }
     assert.same({ 0, 0, "a a" }, { first:wait().status, second:wait().status, p.mock:trail() })
+  end)
+
+  it("is followed through its child after a signal, and left when that waits for one", function()
+    local p = with_child(
+      'saga.wait "w" {}, '
+        .. KID
+        .. ', simple "z", saga.child "j" { saga = "kid", input = function() return { waits = true } end }',
+      'simple "a", saga.wait "v" { when = function(ctx) return ctx.input.waits end }'
+    )
+    for _, is_served in ipairs { true, false } do
+      p:serve()
+      local id = p:start().json.id
+      if not is_served then p.server:stop() end
+      assert.matches(
+        "ok +z.*child +j.*\nwaiting",
+        p.folder:skald({ "signal", id, "w", "--config", "sagas" }).out
+      )
+      if is_served then p.server:stop() end
+    end
   end)
 
   it("shows at the prompt what a round will see, and is compensated there", function()

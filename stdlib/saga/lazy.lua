@@ -39,10 +39,6 @@ local function on_demand(source)
     class.__fill(self)
     self[key] = value
   end
-  function class.__pairs(self)
-    class.__fill(self)
-    return next, self
-  end
   class.__materialize = class.__fill
   return setmetatable({}, class)
 end

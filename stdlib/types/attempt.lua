@@ -3,7 +3,7 @@
 
 ---@class skald.attempt
 ---@field position fun(): integer?, string? its node, and its phase or question; nothing outside an attempt
----@field fact fun(name: "input"|"id"|"key"|"started_at"|"operator"|"attempt"|"parent"|"event"|"state"): any
+---@field fact fun(name: "input"|"id"|"key"|"started_at"|"operator"|"attempt"|"parent"|"event"|"now"|"state"): any
 ---@field failure fun(): string?, string?, string?, string? of its scope: kind, step, code, message
 ---@field find fun(node: integer): string? the path of the instance that it may see
 ---@field look fun(path: string): integer?, string|true|nil, string? children reached, JSON, the child picked

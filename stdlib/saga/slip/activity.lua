@@ -13,7 +13,7 @@ local activity = {}
 local OUTCOME_FIELDS = { log = true, variables = true, revise = true, terminate = true }
 
 -- A local activity's outcome is stored under this name, to tell it from a result that came by a
--- callback, a probe or an operator's skip. Such a result is the activity's log.
+-- callback or an operator's skip. Such a result is the activity's log.
 local RETURNED = "slip.outcome"
 
 ---@type table<saga.Node, "local"|"remote">
@@ -53,13 +53,20 @@ end
 ---@return saga.slip.Outcome
 function activity.outcome(node, result) return read(kinds[node], result) end
 
----Whether a step that is being compensated has anything to take back. With no result, it may have.
----@param node saga.Node
+---Only an activity that has itself returned no log is known to have nothing to take back.
+---@param kind "local"|"remote"
 ---@param result any
 ---@return boolean
-function activity.is_owed(node, result)
-  return result == nil or activity.outcome(node, result).log ~= nil
+local function is_owed(kind, result)
+  local has_returned = result ~= nil
+    and (kind == "remote" or type(result) == "table" and result[RETURNED])
+  return not has_returned or read(kind, result).log ~= nil
 end
+
+---@param node saga.Node
+---@param result any its step's
+---@return boolean
+function activity.is_owed(node, result) return is_owed(kinds[node], result) end
 
 ---@param name string
 ---@param outcome saga.slip.Outcome
@@ -94,59 +101,123 @@ local function wrap_returned(name, outcome)
   return { [RETURNED] = outcome or {} }
 end
 
+---@param base table
+---@param changes table?
+---@param keeps_base boolean? where a change is null
+---@return table
+function activity.overlaid(base, changes, keeps_base)
+  local merged = {}
+  for name, value in pairs(base) do
+    merged[name] = value
+  end
+  for name, value in pairs(activity.present(changes) or {}) do
+    if value ~= saga.null then
+      merged[name] = value
+    elseif not keeps_base then
+      merged[name] = nil
+    end
+  end
+  return merged
+end
+
+---@param ctx saga.Context
+---@return table
+function activity.arguments(ctx)
+  local leg = ctx.argument
+  if type(leg) ~= "table" or not leg.variables then
+    error("an activity can only be part of a slip", 0)
+  end
+  return activity.overlaid(leg.variables, leg.arguments, true)
+end
+
 ---@param name string
 ---@param given table
 ---@return fun(ctx: saga.Context, arguments: table): any execute
 ---@return fun(ctx: saga.Context, log: any, arguments: table)? compensate
-local function functions_of(name, given)
-  local service, wanted = given.service, given.service and "string" or "function"
-  for _, option in ipairs { "execute", given.compensate and "compensate" } do
-    if type(given[option]) ~= wanted then
-      local what = service and "a path, since it has a service"
-        or "a function, or a service and a path"
-      error(("activity '%s' needs as its `%s` %s"):format(name, option, what), 0)
-    end
-  end
-  if not service then
-    return function(ctx, arguments) return wrap_returned(name, given.execute(ctx, arguments)) end,
-      given.compensate
-  end
+local function remote_functions(name, given)
   local function execute(ctx, arguments)
-    return service:post(given.execute, { slip = ctx.id, activity = name, arguments = arguments })
-      or {}
+    return given.service:post(
+      given.execute,
+      { slip = ctx.id, activity = name, arguments = arguments }
+    ) or {}
   end
   local function compensate(ctx, log, arguments)
-    service:post(given.compensate, {
+    local body = {
       slip = ctx.id,
       activity = name,
       arguments = arguments,
       log = log == nil and saga.null or log,
-    })
+    }
+    given.service:post(given.compensate, body)
   end
   return execute, given.compensate and compensate
 end
 
+---@param given table
+---@return string? problem
+local function check_options(given)
+  if given.action or given.detach then return "cannot have `action` or `detach`" end
+  if given.service ~= nil and not (type(given.service) == "table" and given.service.post) then
+    return 'needs as its `service` one from saga.service "name"'
+  end
+  for _, option in ipairs { "execute", given.compensate and "compensate" } do
+    local value = given[option]
+    if given.service and not (type(value) == "string" and value:find "^/") then
+      return ("needs as its `%s` a path that starts with '/', since it has a service"):format(
+        option
+      )
+    elseif not given.service and type(value) ~= "function" then
+      return ("needs as its `%s` a function, or a service and a path"):format(option)
+    end
+  end
+end
+
+---@param name string
+---@param given table
+---@return table # a step's options
+local function as_step(name, given)
+  local kind, execute, compensate =
+    given.service and "remote" or "local", given.execute, given.compensate
+  if given.service then
+    execute, compensate = remote_functions(name, given)
+  end
+  local function stored(outcome) return given.service and outcome or wrap_returned(name, outcome) end
+  local step = activity.overlaid(given, { execute = saga.null, service = saga.null })
+  function step.action(ctx) return stored(execute(ctx, activity.arguments(ctx))) end
+  step.compensate = compensate
+    and function(ctx, result)
+      if not is_owed(kind, result) then
+        return ctx:log "it left no log, so nothing is taken back"
+      end
+      compensate(ctx, read(kind, result).log, activity.arguments(ctx))
+    end
+  if type(given.confirm) == "function" then
+    function step.confirm(ctx, result)
+      given.confirm(ctx, read(kind, result).log, activity.arguments(ctx))
+    end
+  end
+  if type(given.probe) == "function" then
+    function step.probe(ctx)
+      local outcome = activity.present(given.probe(ctx, activity.arguments(ctx)))
+      return outcome and stored(outcome)
+    end
+  end
+  return step
+end
+
+---The file and line from which the caller was called, as an error begins. They must be taken while
+---the name is given, since the call with the options may be a tail call.
+---@return string
+function activity.caller() return (select(2, pcall(error, "", 4))) end
+
 ---@param name string
 ---@return fun(options: table): saga.Node
 function activity.declare(name)
-  local declare_step = saga.step(name)
+  local declare_step, place = saga.step(name), activity.caller()
   return function(given)
-    local execute, compensate = functions_of(name, given)
-    local step, node = {}, nil
-    for key, value in pairs(given) do
-      step[key] = value
-    end
-    if given.action or given.detach then
-      error(("activity '%s' cannot have `action` or `detach`"):format(name), 0)
-    end
-    step.execute, step.service = nil, nil
-    step.action = function(ctx) return execute(ctx, ctx.argument.arguments) end
-    step.compensate = compensate
-      and function(ctx, result)
-        if not activity.is_owed(node, result) then return end
-        compensate(ctx, activity.outcome(node, result).log, ctx.argument.arguments)
-      end
-    node = declare_step(step)
+    local problem = type(given) ~= "table" and "needs a table of options" or check_options(given)
+    if problem then error(("%sactivity '%s' %s"):format(place, name, problem), 0) end
+    local node = declare_step(as_step(name, given))
     kinds[node] = given.service and "remote" or "local"
     return node
   end

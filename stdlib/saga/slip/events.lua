@@ -13,40 +13,32 @@ local TYPES = [[ activity_completed activity_faulted activity_compensated
 ---@field path string
 ---@field events string[]? all, by default
 
----@param subscriber saga.slip.Subscriber
----@return table<string, boolean>
-local function wanted_by(subscriber)
-  local wanted = {}
-  for name in TYPES:gmatch "%S+" do
-    wanted[name] = subscriber.events == nil
-  end
-  for _, name in ipairs(subscriber.events or {}) do
-    if wanted[name] == nil then
-      error(
-        ("a slip has no event '%s'; it has: %s"):format(name, TYPES:gsub("%s+", " "):sub(2, -2)),
-        0
-      )
-    end
-    wanted[name] = true
-  end
-  return wanted
-end
+local FIELDS = { service = "table", path = "string", events = "table" }
 
 ---@param subscriber any
-local function check(subscriber)
-  local is_whole = type(subscriber) == "table"
-    and type(subscriber.service) == "table"
-    and type(subscriber.path) == "string"
-    and subscriber.path:find "^/"
-    and type(subscriber.events or {}) == "table"
-  for field in pairs(is_whole and subscriber or {}) do
-    is_whole = is_whole and (field == "service" or field == "path" or field == "events")
+---@return boolean
+local function is_subscriber(subscriber)
+  if type(subscriber) ~= "table" or not (subscriber.service and subscriber.path) then
+    return false
   end
-  if not is_whole then
-    error(
-      'a subscriber is { service = ..., path = "/...", events = { ... } }, of which events are optional',
-      0
-    )
+  for field, value in pairs(subscriber) do
+    if type(value) ~= FIELDS[field] then return false end
+  end
+  return subscriber.path:find "^/" ~= nil
+end
+
+---@param subscribers any
+---@return string? problem
+function events.check(subscribers)
+  local form =
+    'needs its subscribers as a list of { service = ..., path = "/...", events = { ... } }'
+  for key, subscriber in pairs(type(subscribers) == "table" and subscribers or { false }) do
+    if math.type(key) ~= "integer" or not is_subscriber(subscriber) then return form end
+    for _, name in ipairs(subscriber.events or {}) do
+      if not TYPES:find("%s" .. tostring(name):gsub("%p", "%%%0") .. "%s") then
+        return ("has no event '%s'; it has: %s"):format(name, TYPES:gsub("%s+", " "):sub(2, -2))
+      end
+    end
   end
 end
 
@@ -54,12 +46,11 @@ end
 ---@return fun(ctx: saga.Context, cause: table, kind: string, body: table)
 local function publisher(subscribers)
   local wanted = {}
-  if type(subscribers) ~= "table" or #subscribers == 0 and next(subscribers) then
-    error("`subscribers` must be a list", 0)
-  end
   for i, subscriber in ipairs(subscribers) do
-    check(subscriber)
-    wanted[i] = wanted_by(subscriber)
+    wanted[i] = {}
+    for name in (subscriber.events and table.concat(subscriber.events, " ") or TYPES):gmatch "%S+" do
+      wanted[i][name] = true
+    end
   end
   return function(ctx, cause, kind, body)
     body.type, body.slip, body.key, body.seq, body.at = kind, ctx.id, ctx.key, cause.seq, cause.at
@@ -91,7 +82,8 @@ function events.listeners(subscribers, by_name)
   ---@param body table
   local function publish_activity(ctx, event, kind, body)
     body.activity, body.step, body.arguments =
-      activity_at(event).name, event.step, ctx.argument.arguments
+      activity_at(event).name, event.step, activity.arguments(ctx)
+    body.skipped = event.type == "step_skipped" or nil
     publish(ctx, event, kind, body)
   end
 

@@ -15,29 +15,10 @@ local slip = { activity = activity.declare, REST = "..." }
 
 ---Where a slip stands at one activity: the argument of the machine's visit.
 ---@class saga.slip.Leg
----@field arguments table the activity's, filled in from the variables
+---@field arguments table? those of the activity's entry
 ---@field variables table
 ---@field inserted saga.slip.Entry[] what revisions have put before the rest of the input's itinerary
 ---@field position integer where that rest begins
-
----@param base table
----@param changes table?
----@param keeps_base boolean? where a change is null
----@return table
-local function overlaid(base, changes, keeps_base)
-  local merged = {}
-  for name, value in pairs(base) do
-    merged[name] = value
-  end
-  for name, value in pairs(activity.present(changes) or {}) do
-    if value ~= saga.null then
-      merged[name] = value
-    elseif not keeps_base then
-      merged[name] = nil
-    end
-  end
-  return merged
-end
 
 ---@param entry any
 ---@param by_name table<string, saga.Node>
@@ -47,7 +28,15 @@ local function check_entry(entry, by_name)
     return "must be an object with an activity's name"
   end
   if not by_name[entry.name] then
-    return ("names '%s', which is not an activity"):format(entry.name:sub(1, 128))
+    local known = {}
+    for name in pairs(by_name) do
+      known[#known + 1] = name
+    end
+    table.sort(known)
+    return ("names '%s', which is none of the activities: %s"):format(
+      entry.name:sub(1, 128),
+      table.concat(known, ", ")
+    )
   end
   for field, value in pairs(entry) do
     if field ~= "name" and field ~= "arguments" then
@@ -85,11 +74,11 @@ local function router(by_name)
   return function(ctx, last)
     local itinerary = ctx.input.itinerary
     local leg = ctx.argument
-      or { variables = overlaid({}, ctx.input.variables), inserted = {}, position = 1 }
+      or { variables = activity.overlaid({}, ctx.input.variables), inserted = {}, position = 1 }
     local outcome = last
         and activity.check(last, activity.outcome(by_name[last], ctx.results[last]))
       or {}
-    leg.variables = overlaid(leg.variables, outcome.variables)
+    leg.variables = activity.overlaid(leg.variables, outcome.variables)
     if outcome.terminate then return nil, { variables = leg.variables, terminated = true } end
     if outcome.revise then revise(leg, outcome.revise, itinerary, by_name) end
 
@@ -98,33 +87,43 @@ local function router(by_name)
       entry, leg.position = itinerary[leg.position], leg.position + 1
     end
     if not entry then return nil, { variables = leg.variables, terminated = false } end
-    leg.arguments = overlaid(leg.variables, entry.arguments, true)
+    leg.arguments = entry.arguments
     return entry.name, leg
   end
 end
 
+local SUPPLIED = { input = true, output = true, listeners = true }
+
+---@param given table
+---@return string? problem
+local function check_options(given)
+  if type(given) ~= "table" or given[1] == nil then return "has no activities" end
+  for key, value in pairs(given) do
+    if SUPPLIED[key] then return ("cannot have `%s`, since the library supplies it"):format(key) end
+    if math.type(key) == "integer" and not activity.is_activity(value) then
+      return ("has something as entry %d that is no slip.activity"):format(key)
+    end
+  end
+  return given.subscribers and events.check(given.subscribers)
+end
+
+---@param _ saga.slip
 ---@param name string
 ---@return fun(options: table): saga.Node
-local function declare(name)
-  local declare_saga, declare_machine = saga(name), saga.machine "itinerary"
+local function declare(_, name)
+  local declare_saga, declare_machine, place =
+    saga(name), saga.machine "itinerary", activity.caller()
   return function(given)
+    local problem = check_options(given)
+    if problem then error(("%sslip '%s' %s"):format(place, name, problem), 0) end
     local own, machine, by_name = {}, {}, {}
     for key, value in pairs(given) do
       if math.type(key) == "integer" then
-        if not activity.is_activity(value) then
-          error(
-            ("slip '%s' has something as entry %d that is no slip.activity"):format(name, key),
-            0
-          )
-        end
         machine[key], by_name[value.name] = value, value
-      elseif key == "input" or key == "output" or key == "listeners" then
-        error(("slip '%s' cannot have `%s`, since the library supplies it"):format(name, key), 0)
       elseif key ~= "subscribers" then
         own[key] = value
       end
     end
-    if not next(by_name) then error(("slip '%s' has no activities"):format(name), 0) end
     machine.next = router(by_name)
     own[1] = declare_machine(machine)
     own.input = {
@@ -137,4 +136,4 @@ local function declare(name)
   end
 end
 
-return setmetatable(slip, { __call = function(_, name) return declare(name) end })
+return setmetatable(slip, { __call = declare })

@@ -48,6 +48,9 @@ local function describe(step)
   local duty = DUTIES[step.phase]
     or step.detached and "it has not been delivered"
     or "it must be done, since the run can no longer roll back"
+  if step.failure.code == "lock_overdue" then
+    return "it still waits for its lock. A skip has it go on without."
+  end
   if step.failure.code == "signal_overdue" then
     return step.path .. ": it still needs its signal."
   end

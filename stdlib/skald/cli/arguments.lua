@@ -55,6 +55,7 @@ function arguments.check(command, operands, flags)
   end
   local _, most = command.operands:gsub("%S+", "")
   local _, optional = command.operands:gsub("%[", "")
+  if command.operands:find "%.%.%.%]$" then return end
   if #operands > most or #operands < most - optional then
     local problem = #operands > most and ("'%s' is one word too many"):format(operands[most + 1])
       or command.operands .. " is missing"

@@ -43,6 +43,7 @@ commands.flags = {
   diff = {
     about = "show what changed from OLD (default: the one before) to NEW (default: the current)",
   },
+  all = { about = "do not cut a long history" },
   mermaid = { about = "print a Mermaid flowchart" },
   json = { about = "print JSON" },
   help = { about = "explain the command" },
@@ -115,7 +116,7 @@ commands.all = {
     operands = "ID",
     module = "look",
     about = "show one run on its saga's tree, and its history, by id or business key",
-    flags = "saga" .. WHERE,
+    flags = "saga all" .. WHERE,
     examples = { "skald show 019b7d3e-52a1-7c04-9f3b-6d1e0a47c2b8", "skald show A-17" },
   },
   {
@@ -250,6 +251,15 @@ commands.all = {
     flags = "service participants db json",
     notes = "Exits with 0 if clean, 1 with a finding, 2 for bad usage.",
     examples = { "skald check sagas", "skald check sagas/payment.lua" },
+  },
+  {
+    name = "test",
+    operands = "[PATH...]",
+    module = "test",
+    about = "run busted specs, by default those in spec/, with the helpers of saga.test",
+    flags = "",
+    notes = "What follows -- goes to busted. Exits with 0 if all pass, else 1.",
+    examples = { "skald test", "skald test spec/payment_spec.lua -- --filter refund" },
   },
   {
     name = "graph",

@@ -43,14 +43,50 @@ local function tell(told, events, quiet)
   end
 end
 
+local EVERY_EVENT = tostring((1 << 31) - 1)
+
+---Whether a run, and each child that is under way below it, waits for something outside.
+---@param client Session
+---@param id string
+---@param only_signals boolean
+---@return boolean
+local function is_idle(client, id, only_signals)
+  local run, has_child = client:get("/v1/runs/" .. id), false
+  if run.status ~= "waiting" then return false end
+  for _, step in ipairs(run.steps) do
+    if step.child and step.status == "running" then
+      if not is_idle(client, step.child, only_signals) then return false end
+      has_child = true
+    end
+  end
+  return has_child
+    or not only_signals
+    or client:get("/v1/runs/" .. id .. "/journal", { after = EVERY_EVENT }).listening
+end
+
 ---Whoever acts on a run need not stay for a signal, which may be days away.
+---@param client Session
 ---@param journal table
 ---@param what Following
----@param alone boolean
 ---@return boolean
-local function can_leave(journal, what, alone)
+local function can_leave(client, journal, what)
+  local is_brief = what.brief and client:has_server()
   if journal.settled or journal.listening and (what.patience or what.stepping) then return true end
-  return what.brief == true and not alone and journal.status == "waiting"
+  if journal.status ~= "waiting" or journal.events[1] or not (what.patience or what.stepping) then
+    return false
+  end
+  return is_idle(client, what.id, not is_brief)
+end
+
+---@param client Session
+---@param id string
+local function tell_of_holder(client, id)
+  local holder = story.present(client:get("/v1/runs/" .. id .. "/lock").holder)
+  local advice_if_alone = client:has_server() and ""
+    or "; if nothing drives that, `skald retry` or a server will"
+  if holder and holder ~= id then
+    print(("  run %s has the lock%s"):format(holder, advice_if_alone))
+  end
 end
 
 ---@param client Session
@@ -67,10 +103,14 @@ local function watch(client, what)
     seen = seen + #journal.events
     if not quiet then style.clear_line() end
     tell(told, journal.events, quiet)
+    if told.is_queued and not journal.events[1] and not quiet then
+      told.is_queued = false
+      tell_of_holder(client, what.id)
+    end
     local alone = not client:has_server()
     -- This process would have to see a detached step's open attempt out anyway.
     local lingers = what.thorough and not journal.quiet or alone and told:has_open_attempt()
-    if journal.halted or can_leave(journal, what, alone) and not lingers then
+    if journal.halted or can_leave(client, journal, what) and not lingers then
       return journal.halted
     end
     if client.flags.session == nil and not alone and leaves_at and text.now() > leaves_at then

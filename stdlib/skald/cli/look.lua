@@ -11,6 +11,7 @@ local tree = require "skald.cli.tree"
 local command = {}
 
 local LARGEST_PAGE = 1000
+local FIRST_LINES, LAST_LINES = 50, 150 -- of a long history
 
 ---@param client Session
 ---@param flags Flags
@@ -79,13 +80,18 @@ function command.runs(flags)
 end
 
 ---@param run table
-local function print_summary(run)
+---@param holder string? of its lock
+local function print_summary(run, holder)
   print(("%s %s  %s"):format(style.paint("bold", run.saga), run.id, story.ending(run)))
   local failure, rows = story.present(run.failure), {}
   for _, row in ipairs {
     { "key", story.present(run.key) },
     { "parent", run.parent and ("%s, as its step %s"):format(run.parent.id, run.parent.step) },
-    { "lock", run.lock and run.lock.value .. (run.lock.held and "" or " (waiting for its turn)") },
+    {
+      "lock",
+      run.lock
+        and run.lock.value .. (run.lock.held and "" or (", which run %s holds"):format(holder)),
+    },
     { "version", run.version },
     { "started", run.created_at },
     { "input", json.encode(run.input) },
@@ -106,18 +112,28 @@ local function shape_of(client, run)
   if loaded then return shape end
   local listed = {}
   for _, step in ipairs(run.steps) do
-    listed[#listed + 1] = step.path ~= "output" and { name = step.path, saga = "child" } or nil
+    listed[#listed + 1] = not tree.HAVE_NO_NODE[step.path] and { name = step.path, saga = "child" }
+      or nil
   end
   return { children = listed }
 end
 
 ---@param events table[]
-local function print_history(events)
+---@param whole boolean?
+local function print_history(events, whole)
   print("\n" .. style.paint("bold", "history"))
-  local told = story.new()
+  local told, lines = story.new(), {}
   for _, event in ipairs(events) do
     for _, line in ipairs(told:tell(event)) do
-      print(("  %s  %s"):format(style.paint("dim", event.at:sub(12, 23)), line))
+      lines[#lines + 1] = ("  %s  %s"):format(style.paint("dim", event.at:sub(12, 23)), line)
+    end
+  end
+  local left_out = whole and 0 or #lines - FIRST_LINES - LAST_LINES
+  for i, line in ipairs(lines) do
+    if left_out < 2 or i <= FIRST_LINES or i > FIRST_LINES + left_out then
+      print(line)
+    elseif i == FIRST_LINES + 1 then
+      print(style.paint("dim", ("  %d more lines; --all shows them"):format(left_out)))
     end
   end
 end
@@ -132,11 +148,11 @@ function command.show(flags, name)
     io.write(as_json)
     return
   end
-  print_summary(run)
+  print_summary(run, run.lock and client:get(path .. "/lock").holder)
   local events = client:events_of(run.id)
   print("\n" .. style.paint("bold", "steps"))
   tree.print_progress(shape_of(client, run), run, events)
-  print_history(events)
+  print_history(events, flags.all)
   advice.print(
     run,
     advice.same_flags(flags),

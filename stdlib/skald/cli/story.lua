@@ -8,6 +8,7 @@ local story = {}
 
 ---@class Story
 ---@field open table<string, table> by step: the event that began what it is now doing
+---@field is_queued boolean? for a lock
 ---@field failed table<string, string> by step: the kind of its latest failed attempt
 local Story = {}
 Story.__index = Story
@@ -294,6 +295,7 @@ function Story:tell(event)
       end
     end
   end
+  if event.type:find "^lock_" then self.is_queued = event.type == "lock_requested" end
   local is_told = event.kind ~= nil and self.failed[event.step] == event.kind
   if event.type == "attempt_failed" and event.phase ~= "probe" then
     self.failed[event.step] = event.kind

@@ -8,6 +8,9 @@ local tree = {}
 local MOST_VISITS, FEW_VISITS = 12, 2 -- more are cut to those in trouble, and a few at each end
 local UNEVENTFUL = { completed = true, compensated = true, confirmed = true, skipped = true }
 
+---The steps that a run may have and its shape has not.
+tree.HAVE_NO_NODE = { output = true, ["[lock]"] = true }
+
 ---@class Branch
 ---@field cells Cell[] the first is its name
 ---@field branches Branch[]?
@@ -179,7 +182,7 @@ function with_progress(shape, path, progress)
     or { shape.name, { "dim", shape.children and shape.kind or "-" } }
   if step and step.status == "skipped" then return { cells = cells } end
   local branches = progress.visits[path] and visits_of(shape, path, progress)
-    or children_of(shape, path .. ".", progress)
+    or children_of(shape, path .. ".", progress, shape.kind == "choice" and progress.reached[path])
   return { cells = cells, branches = branches }
 end
 
@@ -189,8 +192,10 @@ end
 function tree.print_progress(shape, run, events)
   local progress = index(run, events)
   local branches = children_of(shape, "", progress)
-  branches[#branches + 1] = progress.steps.output
-    and with_progress({ name = "output" }, "output", progress)
+  for path in pairs(tree.HAVE_NO_NODE) do
+    branches[#branches + 1] = progress.steps[path]
+      and with_progress({ name = path }, path, progress)
+  end
   style.print_table(add_rows(branches, "", {}), "  ")
 end
 

@@ -15,7 +15,8 @@ local typed = require "skald.repl.typed"
 
 local verbs = {}
 
-local NOT_VERBS = { run = true, serve = true, repl = true, participants = true }
+local NOT_VERBS =
+  { run = true, serve = true, repl = true, participants = true, test = true, drill = true }
 local ONLY_LOOK = {
   runs = true,
   show = true,

@@ -2,6 +2,7 @@
 -- errors. Each reader returns flat JSON for the C side, with any payload as a string.
 
 local failure = require "saga.failure"
+local faults = require "skald.faults"
 local json = require "skald.json"
 local options = require "skald.options"
 local request = require "saga.request"
@@ -64,7 +65,8 @@ entry.rollback = operator_reader { version = words(64) }
 local TARGET = { latest = options.boolean, version = words(64), source = options.string }
 
 entry.retry = operator_reader(options.merge(ON_A_STEP, TARGET))
-entry.step = operator_reader(options.merge(TARGET, { fail = options.one_of(failure.KINDS) }))
+entry.step =
+  operator_reader(options.merge(TARGET, { fail = options.one_of(faults.WHILE_STEPPING) }))
 entry.continue = operator_reader(TARGET)
 entry.migrate = operator_reader(
   options.merge(TARGET, { data = json.encode, dry_run = options.boolean }),

@@ -65,11 +65,23 @@ end
 ---@param ... any
 local function late_xpcall(fn, handler, ...) return handle(handler, pcall(fn, ...)) end
 
+---The engine's clock, in milliseconds. An entry may replace it, since time can be virtual.
+environment.now = require("skald.text").now
+
+---@param fields table?
+---@return integer
+local function time(fields) return fields and os.time(fields) or environment.now() // 1000 end
+
+---@param format string?
+---@param when integer?
+---@return string|table
+local function date(format, when) return os.date(format, when or time()) end
+
 ---@param extras table<string, any> further globals
 ---@return table # what is allowed, for use as an `__index`
 function environment.allowed(extras)
   local allowed = {
-    os = { clock = os.clock, date = os.date, difftime = os.difftime, time = os.time },
+    os = { clock = os.clock, date = date, difftime = os.difftime, time = time },
     pairs = sorted_pairs,
     setmetatable = checked_setmetatable,
     xpcall = late_xpcall,

@@ -3,6 +3,7 @@
 local attempt = require "skald.attempt"
 local bundle = require "skald.sandbox.bundle"
 local context = require "saga.context"
+local environment = require "skald.sandbox.environment"
 local failure = require "saga.failure"
 local json = require "skald.json"
 local limits = require "skald.limits"
@@ -22,6 +23,11 @@ local plan, new_context
 
 ---@type table<string, table> by name: the bundles of the sagas that its own bundle brings along
 local family = {}
+
+function environment.now() return attempt.position() and attempt.fact "now" or text.now() end
+
+---@param seed string
+function entry.seed(seed) math.randomseed(math.tointeger(seed)) end
 
 -- A script is loaded more than once, and at times that mean nothing to its author.
 ---@param ... any
