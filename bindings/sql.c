@@ -13,10 +13,13 @@
 // Lua's CPU limit cannot interrupt SQLite.
 enum { STATEMENT_LIMIT_MS = 10 * 1000, INSTRUCTIONS_PER_CHECK = 10000 };
 
-// Its user value is a weak table of prepared statements by their text.
+enum { MAX_KEPT_STATEMENTS = 256 };
+
+// Its user value is a table of prepared statements by their text.
 typedef struct {
   sqlite3 *db;
   bool in_script;
+  int kept_statements;
   int64_t deadline;
 } Connection;
 
@@ -41,8 +44,15 @@ static int raise_sql_error(lua_State *L, const Connection *connection) {
   return luaL_error(L, "SQL: %s", sqlite3_errmsg(connection->db));
 }
 
+static void forget_statements(lua_State *L, Connection *connection, int index) {
+  lua_newtable(L);
+  lua_setiuservalue(L, index, 1);
+  connection->kept_statements = 0;
+}
+
 // Leaves the statement's userdata on the stack, which keeps it alive.
 static sqlite3_stmt *prepare(lua_State *L, Connection *connection, const char *sql) {
+  if (connection->kept_statements == MAX_KEPT_STATEMENTS) forget_statements(L, connection, 1);
   lua_getiuservalue(L, 1, 1);
   if (lua_getfield(L, -1, sql) != LUA_TNIL) return *(sqlite3_stmt **)lua_touserdata(L, -1);
   sqlite3_stmt **statement = push_object(L, STATEMENT_CLASS, sizeof(sqlite3_stmt *));
@@ -55,6 +65,7 @@ static sqlite3_stmt *prepare(lua_State *L, Connection *connection, const char *s
   if (!*statement || has_more) luaL_error(L, "SQL: expected exactly one statement");
   lua_pushvalue(L, -1);
   lua_setfield(L, -4, sql);
+  connection->kept_statements++;
   return *statement;
 }
 
@@ -165,12 +176,7 @@ static int statement_free(lua_State *L) {
 static int sql_open(lua_State *L) {
   const char *path = luaL_checkstring(L, 1);
   Connection *connection = push_object(L, DATABASE_CLASS, sizeof *connection);
-  lua_newtable(L);
-  lua_newtable(L);
-  lua_pushliteral(L, "v");
-  lua_setfield(L, -2, "__mode");
-  lua_setmetatable(L, -2);
-  lua_setiuservalue(L, -2, 1);
+  forget_statements(L, connection, lua_gettop(L));
   int flags = SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_NOMUTEX;
   if (sqlite3_open_v2(path, &connection->db, flags, NULL)) return raise_sql_error(L, connection);
   sqlite3_busy_timeout(connection->db, 5000);
@@ -193,14 +199,18 @@ static int sql_abort(lua_State *L) {
   for (sqlite3_stmt *each = NULL; (each = sqlite3_next_stmt(connection->db, each));)
     sqlite3_reset(each);
   if (sqlite3_get_autocommit(connection->db)) return 0;
-  lua_settop(L, 1);
-  lua_pushliteral(L, "rollback");
   return sql_script(L);
 }
 
 static int sql_has_written(lua_State *L) {
   const Connection *connection = luaL_checkudata(L, 1, DATABASE_CLASS);
   lua_pushboolean(L, sqlite3_txn_state(connection->db, "main") == SQLITE_TXN_WRITE);
+  return 1;
+}
+
+static int sql_changes(lua_State *L) {
+  const Connection *connection = luaL_checkudata(L, 1, DATABASE_CLASS);
+  lua_pushinteger(L, sqlite3_total_changes64(connection->db));
   return 1;
 }
 
@@ -211,11 +221,9 @@ void bind_sql(lua_State *L) {
                                       {"__gc", database_free},
                                       {0}};
   static const luaL_Reg STATEMENT[] = {{"__gc", statement_free}, {0}};
-  static const luaL_Reg FUNCTIONS[] = {{"open", sql_open},
-                                       {"script", sql_script},
-                                       {"abort", sql_abort},
-                                       {"has_written", sql_has_written},
-                                       {0}};
+  static const luaL_Reg FUNCTIONS[] = {{"open", sql_open},       {"script", sql_script},
+                                       {"abort", sql_abort},     {"has_written", sql_has_written},
+                                       {"changes", sql_changes}, {0}};
   define_class(L, DATABASE_CLASS, DATABASE);
   define_class(L, STATEMENT_CLASS, STATEMENT);
   luaL_newlib(L, FUNCTIONS);

@@ -47,4 +47,17 @@ return saga "loan" {
   saga.step "pay out" { pivot = true, action = function(ctx) bank:post("/payouts", loan(ctx)) end },
 
   output = function(ctx) return { approved_by = ctx.results.decision.by } end,
+
+  examples = {
+    {
+      name = "at once",
+      input = { customer = "alice", amount = 2500 },
+      signals = { { name = "approved", payload = { by = "ana" } } },
+    },
+    {
+      name = "after a reminder",
+      input = { customer = "alice", amount = 2500 },
+      signals = { { name = "approved", payload = { by = "ana" }, after = "3d" } },
+    },
+  },
 }

@@ -40,4 +40,16 @@ return saga "message" {
       bonuses:post("/points", { member = ctx.input.member, points = ctx.input.points })
     end,
   },
+
+  examples = {
+    {
+      name = "told",
+      input = { transaction = "T-{n}", member = "ana", points = 100, ask_after = 10 },
+      signals = { "commit" },
+    },
+    {
+      name = "silent",
+      input = { transaction = "T-{n}", member = "ana", points = 100, ask_after = 10 },
+    },
+  },
 }

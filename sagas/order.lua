@@ -37,4 +37,15 @@ return saga "order" {
   pay_from_wallet "money",
 
   output = function(ctx) return ctx.results.ship end,
+
+  examples = {
+    {
+      input = {
+        customer = "alice",
+        country = "PT",
+        price = 74,
+        lines = { { sku = "tea", count = 3 }, { sku = "cup", count = 2 } },
+      },
+    },
+  },
 }

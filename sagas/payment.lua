@@ -44,6 +44,24 @@ local function charge(name, options)
   return step(name)(options)
 end
 
+---@param name string a channel's
+---@return table
+local function example(name)
+  local input =
+    { order_id = "A-{n}", customer = "alice", merchant = "bookshop", amount = 1999, channel = name }
+  return { name = name, input = input }
+end
+
+---@param accounts { balance: integer }[]
+---@return integer
+local function total(accounts)
+  local sum = 0
+  for _, account in ipairs(accounts) do
+    sum = sum + account.balance
+  end
+  return sum
+end
+
 return saga "payment" {
   input = {
     order_id = "string",
@@ -98,4 +116,11 @@ return saga "payment" {
   },
 
   output = function(ctx) return { order = ctx.results.order.id, txn = ctx.results.charge.txn } end,
+
+  -- For `skald verify` and `skald drill`, where {n} is the number of the run.
+  examples = { example "card", example "app", example "transfer" },
+  invariant = function(state, _, before)
+    local paid = total(before.channel) - total(state.channel)
+    return paid == total(state.ledger) - total(before.ledger), "the books do not balance"
+  end,
 }

@@ -22,4 +22,6 @@ return saga "purchase" {
   },
 
   output = function(ctx) return ctx.results.pick end,
+
+  examples = { { input = { customer = "alice", sku = "tea", count = 2, price = 50 } } },
 }

@@ -23,4 +23,6 @@ return saga "shipping" {
   },
 
   output = function(ctx) return { tracking = ctx.results.label.tracking, grams = ctx.input.grams } end,
+
+  examples = { { input = { country = "PT", grams = 1200 } } },
 }

@@ -14,6 +14,22 @@ local audit = saga.service "audit"
 ---@return table
 local function goods(arguments) return { sku = arguments.sku, count = arguments.count } end
 
+---@param take string
+---@return table
+local function example(take)
+  local itinerary = {
+    { name = "submit order" },
+    { name = "pay" },
+    { name = take, arguments = { sku = "tea", count = 1 } },
+  }
+  return {
+    input = {
+      variables = { order = "S-{n}", customer = "alice", amount = 2500 },
+      itinerary = itinerary,
+    },
+  }
+end
+
 return slip "shop" {
   slip.activity "submit order" {
     execute = function(_, arguments)
@@ -56,4 +72,6 @@ return slip "shop" {
   },
 
   subscribers = { { service = audit, path = "/events" } },
+
+  examples = { example "take remotely", example "take by request", example "take by message" },
 }

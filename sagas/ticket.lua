@@ -25,4 +25,6 @@ return saga "ticket" {
   },
 
   output = function(ctx) return { booking = ctx.results.seat.id } end,
+
+  examples = { { input = { customer = "alice", seat = "F{n}", price = 45 } } },
 }

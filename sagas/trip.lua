@@ -32,4 +32,6 @@ return saga "trip" {
     local results = ctx.results
     return { flight = results.flight, bed = results.hotel or results.hostel, car = results.car }
   end,
+
+  examples = { { input = { city = "Lisbon" } } },
 }

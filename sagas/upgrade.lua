@@ -34,4 +34,6 @@ return saga "upgrade" {
   },
 
   output = function(ctx) return ctx.results.change end,
+
+  examples = { { input = { customer = "alice", tier = "gold", price = 99 } } },
 }

@@ -105,6 +105,7 @@ static void push_event(lua_State *L, const Event *event, Slice run) {
   set_slice(L, "step", event->path);
   set_name(L, "phase", PHASE_NAMES, event->phase);
   set_name(L, "note", NOTE_NAMES, event->note);
+  if (event->run.data) set_slice(L, "run", event->run);
   if (!event->failure.kind) return;
   set_name(L, "kind", FAILURE_KIND_NAMES, event->failure.kind);
   set_slice(L, "code", event->failure.code);

@@ -181,13 +181,16 @@ do
   LISTENERS[event] = options.fn
 end
 
-nodes.saga = declarer("saga", {
-  lock = options.fn,
-  listeners = options.record(LISTENERS),
-  input = schema.compile,
-  output = options.fn,
-  deadline = options.timeout,
-  defaults = options.record(DEFAULTS),
-})
+nodes.saga = declarer(
+  "saga",
+  options.merge(require "saga.proofs", {
+    lock = options.fn,
+    listeners = options.record(LISTENERS),
+    input = schema.compile,
+    output = options.fn,
+    deadline = options.timeout,
+    defaults = options.record(DEFAULTS),
+  })
+)
 
 return nodes

@@ -3,6 +3,7 @@
 local json = require "skald.json"
 local names = require "skald.names"
 local nodes = require "saga.nodes"
+local source = require "skald.source"
 
 ---@class saga.Shape
 ---@field kind string
@@ -15,6 +16,7 @@ local nodes = require "saga.nodes"
 ---@field deadline integer?
 ---@field signals string[]?
 ---@field saga string?
+---@field places table<string, Place> where the node, and each of its step's functions, is written
 
 local NOTABLE = { "when", "lock", "compensate", "confirm", "probe", "pivot", "detach" }
 
@@ -34,9 +36,13 @@ local function shape_of(plan, entry)
     deadline = description.deadline,
     signals = description.signals and require("saga.plan").signals_of(node),
     saga = description.saga,
+    places = { node = node.site.place },
   }
   for _, name in ipairs(NOTABLE) do
     shape.has[#shape.has + 1] = node.options[name] and name or nil
+  end
+  for phase, fn in pairs(entry.functions) do
+    shape.places[phase] = source.start_of(fn)
   end
   local group = description.kind == "machine" and entry.children[1] or entry
   for i, child in ipairs(group.children) do

@@ -75,6 +75,13 @@ function faults.as_written(fault)
   return written
 end
 
+---@param fault Fault
+---@param step string
+---@return boolean
+function faults.names_step(fault, step)
+  return fault.step == nil or fault.step == step or fault.step == step:gsub("%[%d+%]", "[]")
+end
+
 ---@param list Fault[]
 ---@return Request # that makes those of calls the engine's rules
 function faults.request(list)

@@ -19,7 +19,7 @@
 ---@alias SimReply { sends: integer, status: integer?, body: string?, head: string?, delay: integer, retry_after: integer? }
 
 ---A few of a journal event's fields, and the `id` of its run.
----@alias SimEvent { type: string, id: string, step: string?, phase: string?, note: string?, kind: string?, code: string?, message: string?, scope: string? }
+---@alias SimEvent { type: string, id: string, step: string?, phase: string?, note: string?, run: string?, kind: string?, code: string?, message: string?, scope: string? }
 
 ---@class SimSettings also those of ApiSettings in interp/api/api.h
 ---@field seed integer

@@ -9,7 +9,8 @@
 ---@class skald.sql
 ---@field open fun(path: string): Database
 ---@field script fun(db: Database, statements: string) may control transactions
----@field abort fun(db: Database) rolls back any transaction
+---@field abort fun(db: Database, statements: string) stops what is running and, in a transaction, runs these
+---@field changes fun(db: Database): integer how many rows it has ever changed
 ---@field has_written fun(db: Database): boolean in this transaction
 local sql = {}
 

@@ -8,12 +8,6 @@ local advice = {}
 
 local DUTIES = { compensate = "its compensation is owed", confirm = "its confirmation is owed" }
 
----@param word string
----@return string
-local function quoted(word)
-  return word:find "^[%w_./:=@+-]+$" and word or "'" .. word:gsub("'", [['\'']]) .. "'"
-end
-
 ---The flags that the next command needs to find the same database and services.
 ---@param flags Flags
 ---@param folder string? where this command looked for skald.conf
@@ -26,7 +20,7 @@ function advice.same_flags(flags, folder)
   local function add(name, value)
     local has_password = value and value:find "//[^/]*@"
     if value and not has_password then
-      words[#words + 1] = (" --%s %s"):format(name, quoted(value))
+      words[#words + 1] = (" --%s %s"):format(name, style.quoted(value))
     end
   end
   add("db", flags.db)
@@ -65,7 +59,7 @@ end
 ---@param needs_services boolean?
 local function print_next(run, letters, same_flags, needs_services)
   local has_bug = letters[1].failure.kind == "bug"
-  local which = letters[2] and " --step " .. quoted(letters[1].path) or ""
+  local which = letters[2] and " --step " .. style.quoted(letters[1].path) or ""
   if letters[1].child_stuck then -- a skip or a migration is the child's own
     run, which = { id = letters[1].child }, ""
   end

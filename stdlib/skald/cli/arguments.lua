@@ -3,6 +3,7 @@
 local commands = require "skald.cli.commands"
 local exit = require "skald.cli.exit"
 local names = require "skald.names"
+local text = require "skald.text"
 
 local arguments = {}
 
@@ -61,6 +62,25 @@ function arguments.check(command, operands, flags)
       or command.operands .. " is missing"
     exit.usage("%s; usage: skald %s %s", problem, command.name, command.operands)
   end
+end
+
+---@param flags Flags
+---@param name string
+---@param least integer
+---@return integer? # nil if the flag is not given
+function arguments.count(flags, name, least)
+  local count = flags[name] and math.tointeger(tonumber(flags[name]))
+  if not flags[name] or count and count >= least then return count end
+  return exit.usage("--%s takes a whole number from %d, not '%s'", name, least, flags[name])
+end
+
+---@param flags Flags
+---@param name string
+---@return integer? # milliseconds, or nil if the flag is not given
+function arguments.duration(flags, name)
+  local duration = flags[name] and text.duration(flags[name])
+  if not flags[name] or duration and duration > 0 then return duration end
+  return exit.usage("--%s takes a duration such as 500ms or 30s, not '%s'", name, flags[name])
 end
 
 ---@param words string[]

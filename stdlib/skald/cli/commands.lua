@@ -43,6 +43,16 @@ commands.flags = {
   diff = {
     about = "show what changed from OLD (default: the one before) to NEW (default: the current)",
   },
+  example = { value = "NUMBER|NAME", about = "only this one of the saga's examples" },
+  signal = {
+    value = "NAME[=JSON]",
+    repeats = true,
+    about = "send each run this signal; may be repeated",
+  },
+  schedule = { value = "JSON", about = "only replay this list of faults" },
+  time = { value = "DURATION", about = "how long to search, at most (default: 10s)" },
+  random = { value = "COUNT", about = "random schedules to try after the pairs (default: 500)" },
+  seed = { value = "NUMBER", about = "for the random schedules (default: 1)" },
   all = { about = "do not cut a long history" },
   mermaid = { about = "print a Mermaid flowchart" },
   json = { about = "print JSON" },
@@ -52,9 +62,16 @@ commands.flags = {
 
 ---These say where and how a command runs, which in the REPL is settled already.
 ---@type table<string, boolean>
-commands.OF_THE_SESSION = {}
+local OF_THE_SESSION = {}
 for name in ("db server service participants listen callback-url config json"):gmatch "%S+" do
-  commands.OF_THE_SESSION[name] = true
+  OF_THE_SESSION[name] = true
+end
+
+---@param command Command
+---@param flag string
+---@return boolean
+function commands.is_for_the_repl(command, flag)
+  return not OF_THE_SESSION[flag] or command.stands_alone == true and flag ~= "json"
 end
 
 ---@class Command
@@ -63,6 +80,7 @@ end
 ---@field module string in skald.cli; it has a function of the command's name
 ---@field about string
 ---@field flags string
+---@field stands_alone boolean? it needs no session, so in the REPL it keeps those flags
 ---@field notes string?
 ---@field examples string[]
 
@@ -251,6 +269,19 @@ commands.all = {
     flags = "service participants db json",
     notes = "Exits with 0 if clean, 1 with a finding, 2 for bad usage.",
     examples = { "skald check sagas", "skald check sagas/payment.lua" },
+  },
+  {
+    name = "verify",
+    operands = "FILE",
+    module = "verify",
+    about = "search for faults under which a saga goes wrong, on virtual time",
+    flags = "input signal example participants time random seed schedule json",
+    stands_alone = true,
+    notes = "Exits with 0 if clean, 1 with a finding, 2 for bad usage.",
+    examples = {
+      "skald verify sagas/payment.lua",
+      [[skald verify refund.lua --input '{"order":"A-17"}' --participants models --time 1m]],
+    },
   },
   {
     name = "test",

@@ -25,17 +25,29 @@ end
 
 ---@param script Script
 ---@param limits Limits
----@return Script # the same, with its children in its bundle and their services among its own
-function family.gather(script, limits)
-  local find, brought = finder((scripts.split_path(script.path)), limits), {}
+---@return Script[] # its descendants, as far as they are in its folder
+function family.find(script, limits)
+  local find, found, is_sought = finder((scripts.split_path(script.path)), limits), {}, {}
   local wanted = table.move(script.children, 1, #script.children, 1, {})
   for _, name in ipairs(wanted) do
-    local child = not brought[name] and find(name)
+    local child = not is_sought[name] and find(name)
+    is_sought[name] = true
     if child then
-      brought[name] = json.decode(child.bundle)
+      found[#found + 1] = child
       table.move(child.children, 1, #child.children, #wanted + 1, wanted)
-      table.move(child.services, 1, #child.services, #script.services + 1, script.services)
     end
+  end
+  return found
+end
+
+---@param script Script
+---@param limits Limits
+---@return Script # the same, with its children in its bundle and their services among its own
+function family.gather(script, limits)
+  local brought = {}
+  for _, child in ipairs(family.find(script, limits)) do
+    brought[child.name] = json.decode(child.bundle)
+    table.move(child.services, 1, #child.services, #script.services + 1, script.services)
   end
   if next(brought) then
     local own = json.decode(script.bundle)

@@ -1,7 +1,7 @@
 -- skald runs and skald show: the commands that only look.
 
 local advice = require "skald.cli.advice"
-local exit = require "skald.cli.exit"
+local arguments = require "skald.cli.arguments"
 local json = require "skald.json"
 local session = require "skald.cli.session"
 local story = require "skald.cli.story"
@@ -17,10 +17,7 @@ local FIRST_LINES, LAST_LINES = 50, 150 -- of a long history
 ---@param flags Flags
 ---@return table # as GET /v1/runs gives it, but of any length
 local function list(client, flags)
-  local wanted = math.tointeger(tonumber(flags.limit or "50"))
-  if not wanted or wanted < 1 then
-    exit.usage("--limit takes a whole number from 1, not '%s'", flags.limit)
-  end
+  local wanted = arguments.count(flags, "limit", 1) or 50
   local all = { runs = json.array(), next = flags.after }
   repeat
     local limit = tostring(math.min(wanted - #all.runs, LARGEST_PAGE))

@@ -14,21 +14,6 @@ local command = {}
 
 local EXIT_STATUS = { completed = 0, compensated = exit.COMPENSATED, stuck = exit.STUCK }
 
----Reads one byte past the limit at most, which is enough to be refused.
----@param given string?
----@param limit integer
----@return string
-local function read_input(given, limit)
-  if given ~= "-" and not (given or ""):find "^@" then return given or "{}" end
-  local file, problem = io.stdin, nil
-  if given ~= "-" then
-    file, problem = io.open(given:sub(2), "rb")
-  end
-  if not file then exit.usage("cannot read the input: %s", problem) end
-  local content, read_problem = file:read(limit + 1)
-  return content or exit.usage("cannot read the input %s: %s", given, read_problem or "it is empty")
-end
-
 ---@param path string
 ---@param flags Flags
 ---@param limits Limits
@@ -37,7 +22,8 @@ end
 local function load_checked(path, flags, limits)
   local box <close> = sandbox.open("saga", limits)
   local script = scripts.require_sound({ scripts.load_into(box, path) })[1]
-  local checked, input, problem = box:call("check_input", read_input(flags.input, limits.body))
+  local checked, input, problem =
+    box:call("check_input", scripts.read_input(flags.input, limits.body))
   if not checked then exit.usage("cannot take this input: %s", input) end
   local is_file = problem and not input and system.file_kind(flags.input or "")
   if is_file then exit.usage("%s; to read a file, write --input @%s", problem, flags.input) end

@@ -31,6 +31,21 @@ function scripts.require_file(path, verb)
   exit.usage("cannot %s %s: %s", verb, path, problem or "it is a folder, not a script")
 end
 
+---What --input gives. It reads one byte past the limit at most, which is enough to be refused.
+---@param given string?
+---@param limit integer
+---@return string
+function scripts.read_input(given, limit)
+  if given ~= "-" and not (given or ""):find "^@" then return given or "{}" end
+  local file, problem = io.stdin, nil
+  if given ~= "-" then
+    file, problem = io.open(given:sub(2), "rb")
+  end
+  if not file then exit.usage("cannot read the input: %s", problem) end
+  local content, read_problem = file:read(limit + 1)
+  return content or exit.usage("cannot read the input %s: %s", given, read_problem or "it is empty")
+end
+
 ---Errors name files as the bundle does; the user needs them from where they stand.
 ---@param problem string
 ---@param folder string

@@ -56,6 +56,13 @@ function style.lines(message) return (message:gsub("[^\n]+", text.printable)) en
 ---@param message string
 function style.complain(message) io.stderr:write("skald: ", style.lines(message), "\n") end
 
+---As one word for a shell.
+---@param word string
+---@return string
+function style.quoted(word)
+  return word:find "^[%w_./:=@+-]+$" and word or "'" .. word:gsub("'", [['\'']]) .. "'"
+end
+
 ---@param milliseconds integer
 ---@return string
 function style.duration(milliseconds)
@@ -104,6 +111,14 @@ end
 ---Clears the line that a terminal is drawing over.
 function style.clear_line()
   if style.width then io.write "\r\27[K" end
+end
+
+---Draws over the last line, on a terminal alone.
+---@param words string
+function style.draw_line(words)
+  if not style.width then return end
+  io.write("\r\27[K", style.plain(words, math.max(style.width - 4, 1)))
+  io.flush()
 end
 
 ---Prints rows in aligned columns.

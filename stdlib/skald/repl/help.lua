@@ -14,7 +14,8 @@ This is Lua. A run can be given as itself, its id or its business key; options g
   retry(r, { latest = true })      skip(r, { reason = "..." })   cancel(r)   migrate(r)
   signal(r, "approved", { ... })   with a payload; then options: key
   compensate(r)                    roll back a completed run
-  reload()   rollback("payment")   deploy("file.lua")   check("sagas")   graph("file.lua")
+  reload()   rollback("payment")   deploy("file.lua")   check("sagas")
+  graph("file.lua")   verify("file.lua")
   pause("channel")   resume("channel")   dead_letters("replay", { rate = 50 })
   service("orders"):get("/_state") call a service by hand
 
@@ -38,7 +39,7 @@ return function(name)
     or exit.usage("there is no help on '%s'%s", name, names.hint(name, commands.by_name))
   print(("%s(%s): %s"):format(name, command.operands:gsub(" ", ", "), command.about))
   for flag in command.flags:gmatch "%S+" do
-    if not commands.OF_THE_SESSION[flag] then
+    if commands.is_for_the_repl(command, flag) then
       print(("  %-10s %s"):format(flag:gsub("-", "_"), commands.flags[flag].about))
     end
   end

@@ -39,21 +39,34 @@ local ON_A_RUN = {
   "continue",
 }
 
+---@param name string
+---@param value any
+---@return string|string[]|true|nil
+local function as_flag(name, value)
+  local flag = commands.flags[name]
+  if flag.repeats then
+    local last_first = {}
+    for _, each in ipairs(type(value) == "table" and value or { value }) do
+      table.insert(last_first, 1, tostring(each))
+    end
+    return last_first
+  end
+  if name == "data" or type(value) == "table" then return json.encode(value) end
+  return flag.value and tostring(value) or value or nil
+end
+
 ---@param command Command
 ---@param given table?
 ---@return Flags
 local function to_flags(command, given)
   local valid, flags = {}, {}
   for name in command.flags:gmatch "%S+" do
-    valid[name:gsub("-", "_")] = not commands.OF_THE_SESSION[name] and name or nil
+    valid[name:gsub("-", "_")] = commands.is_for_the_repl(command, name) and name or nil
   end
   for name, value in pairs(given or {}) do
     local flag = valid[name]
       or exit.usage("%s has no option '%s'%s", command.name, name, names.hint(name, valid))
-    flags[flag] = flag == "data" and json.encode(value)
-      or commands.flags[flag].value and tostring(value)
-      or value
-      or nil
+    flags[flag] = as_flag(flag, value)
   end
   return flags
 end
@@ -121,7 +134,7 @@ local function command_verb(command, client)
     end
     if ONLY_LOOK[command.name] and operands[1] ~= "replay" then return with_output_kept(work) end
     local status, value = work()
-    if status == exit.USAGE or status == exit.FINDING then
+    if status == exit.USAGE or status == exit.FINDING and not value then
       exit.usage("%s has not succeeded", command.name)
     end
     if value then return pretty.as_shown(value) end

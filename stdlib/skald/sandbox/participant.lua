@@ -3,6 +3,7 @@
 
 local barrier = require "skald.sandbox.barrier"
 local bundle = require "skald.sandbox.bundle"
+local environment = require "skald.sandbox.environment"
 local failure = require "saga.failure"
 local jobs = require "skald.sandbox.jobs"
 local json = require "skald.json"
@@ -19,6 +20,18 @@ local entry = {}
 local declared, db
 local serving = false
 
+---How a request is made one transaction. A model (skald.sandbox.model) has its own way.
+entry.transactions = {
+  write = function() sql.script(db, "begin immediate") end,
+  read = function() sql.script(db, "begin") end,
+  has_written = function() return sql.has_written(db) end,
+  commit = function() sql.script(db, "commit") end,
+  abort = function() sql.abort(db, "rollback") end,
+}
+
+---@type fun(level: string, message: string)
+entry.log = text.log
+
 ---@type Place? where the latest handler starts
 local handler_start
 
@@ -28,7 +41,7 @@ local function print_to_log(...)
   for i = 1, parts.n do
     parts[i] = tostring(parts[i])
   end
-  if serving then text.log("INFO", declared.name .. ": " .. table.concat(parts, " ")) end
+  if serving then entry.log("INFO", declared.name .. ": " .. table.concat(parts, " ")) end
 end
 
 ---@param result any
@@ -98,6 +111,10 @@ function entry.open(stored, path)
   serving = true
   return declared.name
 end
+
+---@return saga.Participant
+---@return Database
+function entry.opened() return declared, db end
 
 ---@param status integer
 ---@param code string
@@ -201,9 +218,9 @@ end
 ---@param ... any
 ---@return T, U
 local function in_transaction(work, ...)
-  sql.script(db, "begin immediate")
+  entry.transactions.write()
   local first, second = work(...)
-  sql.script(db, "commit")
+  entry.transactions.commit()
   return first, second
 end
 
@@ -211,10 +228,10 @@ end
 ---@param request table
 ---@return Reply
 local function read(route, request)
-  sql.script(db, "begin")
+  entry.transactions.read()
   local reply = run_handler(route, request)
-  if sql.has_written(db) then error("a GET handler cannot write", 0) end
-  sql.abort(db)
+  if entry.transactions.has_written() then error("a GET handler cannot write", 0) end
+  entry.transactions.abort()
   return reply
 end
 
@@ -230,7 +247,7 @@ local function respond(arrival)
     route = route.name,
     key = request.headers["idempotency-key"],
     callback = request.headers["saga-callback"],
-    due_at = text.now() + delay,
+    due_at = environment.now() + delay,
   }
   in_transaction(jobs.add, db, options.merge(arrival, job))
   return { status = 202, body = "{}" }
@@ -260,7 +277,7 @@ end
 ---@return string? url
 ---@return string? body
 function entry.work()
-  local job, delay = in_transaction(jobs.take, db, text.now())
+  local job, delay = in_transaction(jobs.take, db, environment.now())
   if job and not job.answer then in_transaction(run_job, job) end
   if job and job.callback then return delay, job.id, job.callback, job.answer end
   return delay
@@ -276,9 +293,9 @@ function entry.forget(job, callback) in_transaction(jobs.forget, db, job, callba
 ---@return string
 function entry.explain(value, thread)
   if not serving then return source.report(value, thread) end
-  sql.abort(db)
+  entry.transactions.abort()
   local report = source.report(value, thread, handler_start)
-  text.log("ERROR", ("participant %s: %s"):format(declared.name, report))
+  entry.log("ERROR", ("participant %s: %s"):format(declared.name, report))
   return refuse(500, "lua_error", report:match "^[^\n]*").body
 end
 

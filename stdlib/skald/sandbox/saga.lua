@@ -89,6 +89,40 @@ end
 ---@return string
 function entry.shape() return json.encode(require "saga.shape"(plan)) end
 
+---@return table<string, function>
+local function judges()
+  local own = plan.entries[0].node.options
+  return {
+    invariant = own.invariant,
+    compensated = own.compare and own.compare.compensated,
+    completed = own.compare and own.compare.completed,
+  }
+end
+
+---@return string # JSON: its examples and canned replies, and where each of its judges is written
+function entry.proofs()
+  local own, places = plan.entries[0].node.options, {}
+  for name, fn in pairs(judges()) do
+    places[name] = source.start_of(fn) or plan.entries[0].node.site.place
+  end
+  return json.encode { examples = own.examples, canned = own.canned, judges = places }
+end
+
+---A judge objects by returning false, or words; or by raising an error.
+---@param name "invariant"|"compensated"|"completed"
+---@param arguments string a JSON list
+---@return string? objection
+function entry.judge(name, arguments)
+  local verdict, why = judges()[name](table.unpack((json.decode(arguments))))
+  if type(verdict) == "string" then return verdict end
+  if verdict == false or verdict == nil and why ~= nil then
+    return tostring(why or "it returned false")
+  end
+end
+
+---@return string # a JSON list of { file, line, message }
+function entry.lint() return json.encode(require "skald.sandbox.lint"(plan)) end
+
 ---@param given string?
 ---@return string? canonical nil if it is not JSON
 ---@return string? problem

@@ -1,0 +1,45 @@
+-- The options of a saga that only `verify` and `drill` read. docs/testing.md explains them.
+
+local options = require "skald.options"
+
+---@type Checker
+local function any(value) return value end
+
+local check_signal = options.record {
+  name = options.string,
+  payload = any,
+  after = options.duration,
+  to = options.string,
+}
+
+---@class saga.Example
+---@field name string?
+---@field input any
+---@field key string?
+---@field signals { name: string, payload: any, after: integer?, to: string? }[]?
+
+local example = options.record {
+  name = options.string,
+  input = any,
+  key = options.string,
+  signals = options.list_of(function(value, site)
+    local signal = check_signal(type(value) == "string" and { name = value } or value, site)
+    return signal.name and signal or options.refuse(site, "has no name")
+  end),
+}
+
+local replies = options.map_of(function(value, site)
+  if site.key ~= "*" and not site.key:find "^%u+ /%S*$" then
+    options.refuse(site, "is not a route such as 'GET /rates/{id}', or '*'")
+  end
+  if type(value) == "function" then options.expected(site, "a reply's body", value) end
+  return value
+end)
+
+---@type table<string, Checker>
+return {
+  examples = options.list_of(example),
+  canned = options.map_of(replies),
+  invariant = options.fn,
+  compare = options.record { compensated = options.fn, completed = options.fn },
+}

@@ -1,0 +1,228 @@
+-- A saga that is to be tried: its script and its children's, its steps, its examples and its judges.
+
+local exit = require "skald.cli.exit"
+local family = require "skald.cli.family"
+local json = require "skald.json"
+local names = require "skald.names"
+local sandbox = require "skald.sandbox"
+local scripts = require "skald.cli.scripts"
+local settings = require "skald.cli.settings"
+
+local subject = {}
+
+---@class Step a step or wait of the saga or of a child
+---@field pattern string as a fault names it
+---@field shape saga.Shape
+---@field has table<string, boolean>
+
+---@class Subject
+---@field path string
+---@field folder string
+---@field settings Settings
+---@field script Script
+---@field scripts Script[] that one, and its descendants
+---@field shape saga.Shape
+---@field steps Step[] in the order of the scripts
+---@field by_pattern table<string, Step>
+---@field examples saga.Example[]
+---@field canned table<string, table<string, any>>
+---@field judges table<string, Place>
+---@field package box Sandbox
+local Subject = {}
+Subject.__index = Subject
+
+---@param box Sandbox
+---@param name string
+---@return any
+local function ask(box, name)
+  local answered, answer = box:call(name)
+  if not answered then exit.usage("%s", answer) end
+  return (json.decode(answer))
+end
+
+---@param self Subject
+---@param shape saga.Shape
+---@param prefix string what a fault's rule has before the path of this saga's steps
+---@param path string
+---@param shapes table<string, saga.Shape> by saga
+local function list_steps(self, shape, prefix, path, shapes)
+  local is_loop = shape.kind == "each" or shape.kind == "machine"
+  for _, child in ipairs(shape.children or {}) do
+    list_steps(
+      self,
+      child,
+      prefix,
+      (path ~= "" and path .. (is_loop and "[]." or ".") or "") .. child.name,
+      shapes
+    )
+  end
+  if shape.children or self.by_pattern[prefix .. path] then return end
+  local step = { pattern = prefix .. path, shape = shape, has = {} }
+  for _, name in ipairs(shape.has) do
+    step.has[name] = true
+  end
+  self.steps[#self.steps + 1], self.by_pattern[step.pattern] = step, step
+  if shapes[shape.saga] then list_steps(self, shapes[shape.saga], path .. "/", "", shapes) end
+end
+
+---@param self Subject
+local function read_shapes(self)
+  local shapes = {}
+  for _, script in ipairs(self.scripts) do
+    local box <close> = sandbox.open("saga", self.settings.limits)
+    assert(box:call("load", script.bundle))
+    shapes[script.name] = ask(box, "shape")
+  end
+  for _, script in ipairs(self.scripts) do
+    for _, child in ipairs(script.children) do
+      if not shapes[child] then
+        exit.usage("%s starts the saga '%s', which is not in its folder", script.path, child)
+      end
+    end
+  end
+  self.shape = shapes[self.script.name]
+  list_steps(self, self.shape, "", "", shapes)
+end
+
+---@param path string
+---@param flags Flags
+---@param stand_in string? for secrets that are not set, if it will reach no real service
+---@return Subject
+function subject.load(path, flags, stand_in)
+  scripts.require_file(path, "try")
+  local folder = scripts.split_path(path)
+  local conf, problem = settings.read_conf(folder, stand_in)
+  local chosen = settings.combine(flags, conf or exit.usage("%s", problem))
+  local box = sandbox.open("saga", chosen.limits)
+  local script = scripts.require_sound({ scripts.load_into(box, path) })[1]
+  local proofs = ask(box, "proofs")
+  local self = setmetatable({
+    path = path,
+    folder = folder,
+    settings = chosen,
+    script = script,
+    scripts = { script, table.unpack(family.find(script, chosen.limits)) },
+    steps = {},
+    by_pattern = {},
+    examples = proofs.examples or {},
+    canned = proofs.canned or {},
+    judges = proofs.judges,
+    box = box,
+  }, Subject)
+  read_shapes(self)
+  return self
+end
+
+---@return string[] # those that it or a descendant uses
+function Subject:services()
+  local used = {}
+  for _, script in ipairs(self.scripts) do
+    for _, name in ipairs(script.services) do
+      used[name] = true
+    end
+  end
+  return names.sorted(used)
+end
+
+---@param path string as a fault names it, with or without numbers
+---@return Step?
+function Subject:step_at(path) return self.by_pattern[(path:gsub("%[%d+%]", "[]"))] end
+
+---Stops the command if a fault names a step that there is not, since it would quietly never happen.
+---@param fault Fault
+function Subject:require_step(fault)
+  if not fault.step or self:step_at(fault.step) then return end
+  exit.usage(
+    "'%s' has no step '%s'%s",
+    self.script.name,
+    fault.step,
+    names.hint(fault.step, self.by_pattern)
+  )
+end
+
+---@param place Place?
+---@param folder string? that the place's file is in; by default, the saga's
+---@return string
+function Subject:locate(place, folder)
+  if not place then return self.path end
+  return (("%s/%s:%d"):format(folder or self.folder, place.file, place.line):gsub("^%./", ""))
+end
+
+---@param name "invariant"|"compensated"|"completed"
+---@param ... any
+---@return string? objection
+function Subject:judge(name, ...)
+  return (select(2, self.box:call("judge", name, json.encode { ... })))
+end
+
+---@class Case an example, ready to start
+---@field label string
+---@field number integer? among the saga's examples
+---@field input string JSON, in whose texts "{n}" stands for a run's number
+---@field key string?
+---@field signals { name: string, payload: any, after: integer?, to: string? }[]
+
+---@param given string NAME, or NAME=JSON
+---@return table
+local function read_signal(given)
+  local name, text = given:match "^([^=]*)=(.*)$"
+  local payload, problem = json.decode(text or "{}")
+  if problem then exit.usage("the payload of --signal %s is not valid JSON: %s", name, problem) end
+  return { name = name or given, payload = payload }
+end
+
+---@param self Subject
+---@param wanted string? a number or a name
+---@return Case[]
+local function cases_of_examples(self, wanted)
+  local cases = {}
+  for number, example in ipairs(self.examples) do
+    if not wanted or wanted == tostring(number) or wanted == example.name then
+      cases[#cases + 1] = {
+        label = ("example %d%s"):format(number, example.name and " (" .. example.name .. ")" or ""),
+        number = number,
+        input = json.encode(example.input == nil and {} or example.input),
+        key = example.key,
+        signals = example.signals or {},
+      }
+    end
+  end
+  if wanted and not cases[1] then exit.usage("%s has no example '%s'", self.path, wanted) end
+  return cases
+end
+
+---@param text string
+---@param number integer|string
+---@return string
+function subject.numbered(text, number) return (text:gsub("{n}", tostring(number))) end
+
+---Those that the flags give, or else the saga's examples, or else one with no input.
+---@param flags Flags
+---@return Case[]
+function Subject:cases(flags)
+  if flags.input and flags.example then exit.usage "give --input or --example, not both" end
+  local cases = not flags.input and cases_of_examples(self, flags.example) or {}
+  if not cases[1] then
+    cases[1] = {
+      label = "the input",
+      input = scripts.read_input(flags.input, self.settings.limits.body),
+      signals = {},
+    }
+  end
+  for _, case in ipairs(cases) do
+    for i, given in ipairs(flags.signal or {}) do
+      case.signals = i == 1 and {} or case.signals
+      table.insert(case.signals, 1, read_signal(given)) -- repeated flags come last first
+    end
+    local checked, input, problem = self.box:call("check_input", subject.numbered(case.input, 1))
+    local advice = not (flags.input or case.number)
+        and "; give --input, or the saga some `examples`"
+      or ""
+    if problem or not checked then exit.usage("%s: %s%s", case.label, problem or input, advice) end
+  end
+  return cases
+end
+
+function Subject:__close() local _ <close> = self.box end
+
+return subject

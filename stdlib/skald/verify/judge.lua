@@ -1,0 +1,273 @@
+-- Says what, if anything, is wrong with how a trial has ended.
+--
+-- A completed run is compared with its twin: a run with no faults, except that the same optional
+-- steps fail, and do nothing.
+
+local difference = require "skald.rig.difference"
+local exit = require "skald.cli.exit"
+local names = require "skald.names"
+local trial = require "skald.verify.trial"
+
+local judge = {}
+
+local ANOTHER_TIME_MS = ((397 * 24 + 5) * 60 + 7) * 60000 + 11000 -- on which every field of a date differs
+
+---@class Objection
+---@field check "bug"|"changed_request"|"stuck"|"endless"|"compensated"|"completed"|"invariant"|"carried_state"
+---@field signature string the same for objections with the same cause
+---@field differences table<string, Facts>? by participant
+---@field words string? a judge's own
+---@field position integer? of the first call that shows it
+
+---@class Judge
+---@field rig Rig
+---@field case Case
+---@field baseline Trial
+---@field masks table<string, Mask> by participant: what differs between two runs with no faults
+---@field without_twin integer how many completed runs had none
+---@field package most_turns integer
+---@field package twins table<string, Trial|false>
+local Judge = {}
+Judge.__index = Judge
+
+judge.SEED = 1
+
+---@param rig Rig
+---@param case Case
+---@return Judge
+function judge.new(rig, case)
+  local baseline = trial.run(rig, case, {}, { seed = judge.SEED })
+  if baseline.refusal then exit.usage("%s is refused: %s", case.label, baseline.refusal) end
+  local self = setmetatable(
+    { rig = rig, case = case, baseline = baseline, masks = {}, twins = {}, without_twin = 0 },
+    Judge
+  )
+  self.most_turns = 100 * baseline.turns + 20000
+  local other = trial.run(rig, case, {}, { seed = judge.SEED + 1, later = ANOTHER_TIME_MS })
+  for name, state in pairs(baseline.states) do
+    self.masks[name] = other.status == baseline.status
+        and difference.places(state, other.states[name])
+      or {}
+  end
+  return self
+end
+
+---@param schedule Fault[]
+---@param how { keeps_sagas: boolean?, watcher: Watcher? }
+---@return Trial
+function Judge:try(schedule, how)
+  return trial.run(
+    self.rig,
+    self.case,
+    schedule,
+    {
+      seed = judge.SEED,
+      keeps_sagas = how.keeps_sagas,
+      watcher = how.watcher,
+      most_turns = self.most_turns,
+    }
+  )
+end
+
+-- Twins
+
+---@param set table<string, any>
+---@return string
+local function key_of(set) return table.concat(names.sorted(set), "\0") end
+
+---@param result Trial
+---@return string
+local function standing_steps(result)
+  local standing = {}
+  for step in pairs(result.reached) do
+    standing[step] = not result.undone[step] and not result.failures[step] or nil
+  end
+  return key_of(standing)
+end
+
+---@param self Judge
+---@param result Trial
+---@param fault string? in place of each failure's own kind
+---@return Trial?
+local function try_twin(self, result, fault)
+  local schedule, key = {}, fault or ""
+  for _, step in ipairs(names.sorted(result.failures)) do
+    schedule[#schedule + 1] = {
+      fault = fault or result.failures[step],
+      step = step,
+      phase = "action",
+      attempt = 1,
+      lasting = true,
+    }
+    key = ("%s\0%s\0%s"):format(key, step, schedule[#schedule].fault)
+  end
+  if self.twins[key] == nil then
+    local twin = self:try(schedule, {})
+    self.twins[key] = twin.status == "completed"
+      and key_of(twin.failures) == key_of(result.failures)
+      and twin
+  end
+  return self.twins[key] or nil
+end
+
+---@param call SimCall
+---@return string # the same for calls that differ only in ids
+local function outline(call)
+  return table.concat(
+    { call.step, call.service, call.method, (call.target:match("^[^?]*"):gsub("[^/]*%d[^/]*", "")) },
+    " "
+  )
+end
+
+---Whether an action has caught a fault, and called something else instead.
+---@param result Trial
+---@param twin Trial
+---@return boolean
+local function falls_back(result, twin)
+  local known, was_struck = {}, {}
+  for _, point in ipairs(twin.points) do
+    if point.call then known[outline(point.call)] = true end
+  end
+  for _, point in ipairs(result.points) do
+    local call = point.call
+    if call and call.phase == "action" and not result.failures[call.step] then
+      if was_struck[call.step] == call.attempt and not known[outline(call)] then return true end
+      if call.fault then was_struck[call.step] = call.attempt end
+    end
+  end
+  return false
+end
+
+---@param self Judge
+---@param result Trial
+---@return Trial?
+local function find_twin(self, result)
+  local baseline = self.baseline
+  if
+    baseline.status == "completed"
+    and not next(result.failures)
+    and not next(baseline.failures)
+  then
+    return baseline
+  end
+  local plain = try_twin(self, result, "rejected")
+  return plain and standing_steps(plain) == standing_steps(result) and plain
+    or try_twin(self, result)
+end
+
+-- Checks
+
+---@param self Judge
+---@param check "compensated"|"completed"
+---@param expected table<string, string>
+---@param result Trial
+---@return Objection?
+local function compare(self, check, expected, result)
+  local subject, differences = self.rig.subject, {}
+  for name, state in pairs(expected) do
+    local facts = difference.between(
+      state,
+      result.states[name],
+      check == "completed" and self.masks[name] or nil
+    )
+    differences[name] = next(facts) and facts or nil
+  end
+  local words = subject.judges[check]
+    and subject:judge(check, difference.decoded(expected), difference.decoded(result.states))
+  if not words and (subject.judges[check] or not next(differences)) then return nil end
+  return {
+    check = check,
+    signature = check .. key_of(differences),
+    differences = differences,
+    words = words,
+  }
+end
+
+---@return table<string, string>
+function Judge:first_states()
+  local states = {}
+  for name, participant in pairs(self.rig.models) do
+    states[name] = participant.first_state
+  end
+  return states
+end
+
+---@param self Judge
+---@param result Trial
+---@return Objection?
+local function check_invariant(self, result)
+  local run = self.rig:request { method = "GET", target = "/v1/runs/" .. result.id }
+  local words = self.rig.subject:judge(
+    "invariant",
+    difference.decoded(result.states),
+    run,
+    difference.decoded(self:first_states())
+  )
+  return words and { check = "invariant", signature = "invariant", words = words }
+end
+
+---@param self Judge
+---@param result Trial
+---@return Objection?
+local function check_states(self, result)
+  if result.status == "compensated" then
+    return compare(self, "compensated", self:first_states(), result)
+  end
+  local twin = find_twin(self, result)
+  local objection = twin and compare(self, "completed", twin.states, result)
+  if twin and not (objection and falls_back(result, twin)) then return objection end
+  self.without_twin = self.without_twin + 1
+end
+
+---The trial must be the rig's latest, and afterwards it may not be.
+---@param result Trial
+---@return Objection?
+function Judge:objection(result)
+  if result.bug then return { check = "bug", signature = "bug" .. result.bug.message } end
+  if result.changed then
+    local call = result.changed.first
+    return {
+      check = "changed_request",
+      signature = "changed" .. call.phase .. call.step:gsub("%[%d+%]", ""),
+    }
+  end
+  if result.letter then
+    return { check = "stuck", signature = "stuck" .. result.letter.step:gsub("%[%d+%]", "") }
+  end
+  if not result.status then return { check = "endless", signature = "endless" } end
+  return self.rig.subject.judges.invariant and check_invariant(self, result)
+    or check_states(self, result)
+end
+
+---@param result Trial
+---@return string[]
+local function requests_of(result)
+  local requests = {}
+  for _, point in ipairs(result.points) do
+    local call = point.call
+    requests[#requests + 1] = call
+      and ("%s %s %s %s"):format(call.service, call.method, call.target, call.body or "")
+  end
+  return requests
+end
+
+---Runs the same run twice in one Lua state. It can differ only by what the first has left there.
+---@return Objection?
+function Judge:check_second_run()
+  local first = requests_of(self:try({}, {}))
+  local second, position = requests_of(self:try({}, { keeps_sagas = true })), 1
+  while first[position] and first[position] == second[position] do
+    position = position + 1
+  end
+  if first[position] == second[position] then return nil end
+  for i, request in ipairs(requests_of(self:try({}, {}))) do
+    if request ~= first[i] then return nil end -- a participant has chance of its own
+  end
+  local words = ("the first sent %s, and the second %s"):format(
+    first[position] or "no more",
+    second[position] or "no more"
+  )
+  return { check = "carried_state", signature = "carried", words = words, position = position }
+end
+
+return judge

@@ -1,0 +1,320 @@
+-- Puts a search's findings and coverage into a report, as data, and prints that.
+
+local blame = require "skald.verify.blame"
+local difference = require "skald.rig.difference"
+local faults = require "skald.faults"
+local json = require "skald.json"
+local names = require "skald.names"
+local story = require "skald.cli.story"
+local style = require "skald.cli.style"
+
+local report = {}
+
+local MOST_ROWS, MOST_STORY_LINES = 10, 60
+
+---The lines of a run's story and its children's, in the order of time.
+---@param rig Rig
+---@param result Trial the rig's latest
+---@return string[]
+local function tell(rig, result)
+  local entries = {}
+  for _, id in ipairs(result.runs) do
+    local told, prefix = story.new(), ""
+    for _, event in
+      ipairs(rig:request({ method = "GET", target = "/v1/runs/" .. id .. "/journal" }).events)
+    do
+      if event.type == "run_started" and event.step then prefix = event.step .. "/" end
+      event.step = event.step and prefix .. event.step or prefix ~= "" and prefix or nil
+      for _, line in ipairs(told:tell(event)) do
+        entries[#entries + 1] = { at = event.at, order = #entries, line = line }
+      end
+    end
+  end
+  table.sort(entries, function(a, b) return a.at < b.at or a.at == b.at and a.order < b.order end)
+  local lines = json.array()
+  for i, entry in ipairs(entries) do
+    lines[i] = entry.line
+  end
+  lines[#lines + 1] = result.status
+  return lines
+end
+
+---@param written table[] faults
+---@return string
+local function as_lua(written)
+  local tables = {}
+  for i, fault in ipairs(written) do
+    local fields = {}
+    for _, name in ipairs(names.sorted(fault)) do
+      table.insert(
+        fields,
+        name == "fault" and 1 or #fields + 1,
+        ("%s = %q"):format(name, fault[name])
+      )
+    end
+    tables[i] = "{ " .. table.concat(fields, ", ") .. " }"
+  end
+  return tables[1] and "{ " .. table.concat(tables, ", ") .. " }" or "{}"
+end
+
+---@param path string
+---@param flags Flags
+---@param case Case
+---@param written table[]
+---@return { shell: string, repl: string }
+local function replay_commands(path, flags, case, written)
+  local words, fields = { "skald verify", style.quoted(path) }, {}
+  local function add(name, value)
+    if not value then return end
+    words[#words + 1] = ("--%s %s"):format(name, style.quoted(tostring(value)))
+    fields[#fields + 1] = name ~= "signal" and ("%s = %q"):format(name, value) or nil
+  end
+  add("participants", flags.participants)
+  add("example", case.number)
+  add("input", not case.number and json.encode((json.decode(case.input))))
+  local signals = {}
+  for i = #(flags.signal or {}), 1, -1 do
+    add("signal", flags.signal[i])
+    signals[#signals + 1] = ("%q"):format(flags.signal[i])
+  end
+  fields[#fields + 1] = signals[1] and ("signal = { %s }"):format(table.concat(signals, ", "))
+  fields[#fields + 1] = "schedule = " .. as_lua(written)
+  return {
+    shell = ("%s --schedule %s"):format(
+      table.concat(words, " "),
+      style.quoted(json.encode(written))
+    ),
+    repl = ("verify(%q, { %s })"):format(path, table.concat(fields, ", ")),
+  }
+end
+
+---@param schedule Fault[]
+---@return boolean
+local function needs_crash(schedule)
+  for _, fault in ipairs(schedule) do
+    if fault.fault == "crash" then return true end
+  end
+  return false
+end
+
+---Runs a schedule once more, and tells all about it.
+---@param judge Judge
+---@param schedule Fault[]
+---@param flags Flags
+---@param objection Objection? if it is known
+---@return table # with a `check`, `title`, `place` and `why` only if something is wrong
+function report.replay(judge, schedule, flags, objection)
+  local rig, changes, written, described = judge.rig, {}, json.array(), json.array()
+  local result = judge:try(schedule, { watcher = blame.watcher(rig, changes) })
+  for i, fault in ipairs(schedule) do
+    written[i], described[i] = faults.as_written(fault), faults.describe(fault)
+  end
+  local told = {
+    example = judge.case.label,
+    schedule = written,
+    faults = described,
+    story = tell(rig, result),
+    run = rig:request { method = "GET", target = "/v1/runs/" .. result.id },
+    state = difference.decoded(result.states),
+    replay = replay_commands(rig.subject.path, flags, judge.case, written),
+  }
+  objection = objection or judge:objection(result) or not schedule[1] and judge:check_second_run()
+  if not objection then return told end
+  told.check, told.differences = objection.check, {}
+  told.title, told.place, told.why =
+    blame.EXPLAINERS[objection.check](rig, result, objection, changes)
+  if needs_crash(schedule) and not (result.bug or {}).participant then
+    told.why = told.why
+      .. "; it takes a crash, which loses what a variable outside a function keeps"
+  end
+  for name, facts in pairs(objection.differences or {}) do
+    told.differences[name] = difference.describe(facts)
+  end
+  return told
+end
+
+---@param found Search
+---@return table
+local function coverage(found)
+  local subject, reached, undone = found.rig.subject, {}, {}
+  for marks, steps in pairs { [reached] = found.reached, [undone] = found.undone } do
+    for step in pairs(steps) do
+      marks[subject:step_at(step) or step] = true
+    end
+  end
+  local covered =
+    { steps = #subject.steps, never_reached = json.array(), never_compensated = json.array() }
+  for _, step in ipairs(subject.steps) do
+    if not reached[step] then
+      table.insert(covered.never_reached, step.pattern)
+    elseif step.has.compensate and not undone[step] then
+      table.insert(covered.never_compensated, step.pattern)
+    end
+  end
+  return covered
+end
+
+---What the checks could not see.
+---@param found Search
+---@return string[]
+local function weaknesses(found)
+  local rig, notes, varying, without_twin = found.rig, json.array(), {}, 0
+  for _, name in ipairs(rig.subject:services()) do
+    if not rig.models[name] then
+      notes[#notes + 1] = ("'%s' is canned replies: its rollback, its state after a completed run and its barrier are not checked"):format(
+        name
+      )
+    elseif not rig.models[name].has_state then
+      notes[#notes + 1] = ("'%s' has no `state`: what runs leave there is not checked"):format(name)
+    end
+  end
+  for _, judge in ipairs(found.judges) do
+    without_twin = without_twin + judge.without_twin
+    for name, mask in pairs(judge.masks) do
+      for place in pairs(mask) do
+        varying[("%s of '%s'"):format(place == "" and "the state" or place, name)] = true
+      end
+    end
+    if judge.baseline.status == "compensated" then
+      notes[#notes + 1] = judge.case.label .. " is rolled back even with no faults"
+    end
+  end
+  notes[#notes + 1] = next(varying)
+    and "these differ between runs with no faults, and are not compared in completed runs: "
+      .. table.concat(names.sorted(varying), ", ")
+  notes[#notes + 1] = without_twin > 0
+      and style.count(without_twin, "completed run") .. " took a path that no run without faults takes, and were not compared"
+    or nil
+  return notes
+end
+
+---@param found Search
+---@param flags Flags
+---@param limit integer
+---@return table
+function report.of(found, flags, limit)
+  local whole = {
+    saga = found.rig.subject.script.name,
+    examples = #found.judges,
+    stages = found.stages,
+    cut_by = found.cut_by,
+    limit_ms = limit,
+    coverage = coverage(found),
+    weaknesses = weaknesses(found),
+    findings = json.array(),
+    ok = not found.findings[1],
+  }
+  for i, finding in ipairs(found.findings) do
+    whole.findings[i] = report.replay(finding.judge, finding.schedule, flags, finding.objection)
+  end
+  return whole
+end
+
+-- Printing
+
+---@param title string
+local function heading(title) print("\n  " .. style.paint("bold", title)) end
+
+---@param lines string[]
+---@param most integer
+---@param print_line fun(line: string)
+local function print_some(lines, most, print_line)
+  for i, line in ipairs(lines) do
+    if #lines <= most + 1 or i <= most // 2 or i > #lines - most // 2 then
+      print_line(line)
+    elseif i == most // 2 + 1 then
+      print(style.paint("dim", ("    %d more"):format(#lines - most)))
+    end
+  end
+end
+
+---@param told table as report.replay gives it
+function report.print_replay(told)
+  if told.title then
+    print(style.paint("red", told.title))
+    print(("  %s: %s"):format(style.paint("bold", told.place), style.plain(told.why, 1000)))
+  end
+  heading(
+    ("with %s, and %s"):format(
+      told.example,
+      told.faults[1] and style.count(#told.faults, "fault") or "no fault"
+    )
+  )
+  for _, fault in ipairs(told.faults) do
+    print("    " .. style.plain(fault))
+  end
+  heading "the run"
+  print_some(told.story, MOST_STORY_LINES, function(line) print("    " .. line) end)
+  for _, name in ipairs(names.sorted(told.differences or {})) do
+    heading(("the state of '%s'"):format(name))
+    for _, side in ipairs { { "missing", "green", "expected " }, { "surplus", "red", "found    " } } do
+      print_some(
+        told.differences[name][side[1]],
+        MOST_ROWS,
+        function(row) print("    " .. style.paint(side[2], side[3]) .. style.plain(row, 300)) end
+      )
+    end
+  end
+end
+
+local STAGES = { single = "single fault", pairs = "pair", random = "random schedule" }
+local CUTS =
+  { findings = "it has as many findings as it reports", interrupt = "it was interrupted" }
+
+---@param whole table
+local function print_coverage(whole)
+  local rows, covered = {}, whole.coverage
+  for i, stage in ipairs(whole.stages) do
+    local extent = not stage.is_whole and "cut short" or stage.name ~= "random" and "all" or ""
+    rows[i] =
+      { style.count(stage.tried, STAGES[stage.name]), extent, { "dim", style.duration(stage.ms) } }
+  end
+  print(
+    style.paint("bold", "covered")
+      .. ("  %s; %d of %s"):format(
+        style.count(whole.examples, "input"),
+        covered.steps - #covered.never_reached,
+        style.count(covered.steps, "step")
+      )
+  )
+  style.print_table(rows, "  ")
+  if whole.cut_by then
+    local why = CUTS[whole.cut_by]
+      or ("its time limit of %s was reached; --time gives it more"):format(
+        style.duration(whole.limit_ms)
+      )
+    print(style.paint("yellow", "  the search was cut short: " .. why))
+  end
+  for label, steps in pairs {
+    ["never reached"] = covered.never_reached,
+    ["never compensated"] = covered.never_compensated,
+  } do
+    if steps[1] then
+      print(
+        ("  %s: %s"):format(
+          style.paint("yellow", label),
+          style.plain(table.concat(steps, ", "), 1000)
+        )
+      )
+    end
+  end
+  for _, note in ipairs(whole.weaknesses) do
+    print("  " .. style.paint("dim", note))
+  end
+end
+
+---@param whole table
+function report.print(whole)
+  for _, told in ipairs(whole.findings) do
+    report.print_replay(told)
+    heading "to replay it"
+    print("    in the REPL:  " .. style.plain(told.replay.repl))
+    print("    in a shell:   " .. style.plain(told.replay.shell) .. "\n")
+  end
+  print_coverage(whole)
+  local verdict = whole.ok and style.paint("green", "no findings")
+    or style.paint("red", style.count(#whole.findings, "finding"))
+  print(("%s: %s"):format(style.paint("bold", whole.saga), verdict))
+end
+
+return report
