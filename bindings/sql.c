@@ -21,6 +21,12 @@ typedef struct {
   bool in_script;
   int kept_statements;
   int64_t deadline;
+
+  // For a database in a simulation:
+  sqlite3_vfs vfs; // the usual one, but for its clock
+  char vfs_name[32];
+  int64_t now;
+  bool has_read_time;
 } Connection;
 
 static int authorize(void *argument, int action, const char *a, const char *b, const char *c,
@@ -164,7 +170,9 @@ static int database_row(lua_State *L) {
 }
 
 static int database_free(lua_State *L) {
-  sqlite3_close_v2(((Connection *)lua_touserdata(L, 1))->db);
+  Connection *connection = lua_touserdata(L, 1);
+  sqlite3_close_v2(connection->db);
+  if (connection->vfs.zName) sqlite3_vfs_unregister(&connection->vfs);
   return 0;
 }
 
@@ -173,12 +181,44 @@ static int statement_free(lua_State *L) {
   return 0;
 }
 
+static int tell_virtual_time(sqlite3_vfs *vfs, sqlite3_int64 *julian_ms) {
+  static const int64_t UNIX_EPOCH = 210866760000000;
+  Connection *connection = CONTAINER_OF(vfs, Connection, vfs);
+  connection->has_read_time = true;
+  *julian_ms = UNIX_EPOCH + connection->now;
+  return SQLITE_OK;
+}
+
+static const char *register_virtual_time(Connection *connection) {
+  snprintf(connection->vfs_name, sizeof connection->vfs_name, "%p", (void *)connection);
+  connection->vfs = *sqlite3_vfs_find(NULL);
+  connection->vfs.zName = connection->vfs_name;
+  connection->vfs.xCurrentTimeInt64 = tell_virtual_time;
+  sqlite3_vfs_register(&connection->vfs, false);
+  return connection->vfs_name;
+}
+
+static int sql_set_time(lua_State *L) {
+  Connection *connection = luaL_checkudata(L, 1, DATABASE_CLASS);
+  connection->now = luaL_checkinteger(L, 2);
+  connection->has_read_time = false;
+  return 0;
+}
+
+static int sql_has_read_time(lua_State *L) {
+  const Connection *connection = luaL_checkudata(L, 1, DATABASE_CLASS);
+  lua_pushboolean(L, connection->has_read_time);
+  return 1;
+}
+
 static int sql_open(lua_State *L) {
   const char *path = luaL_checkstring(L, 1);
+  bool is_simulated = lua_toboolean(L, 2);
   Connection *connection = push_object(L, DATABASE_CLASS, sizeof *connection);
   forget_statements(L, connection, lua_gettop(L));
   int flags = SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_NOMUTEX;
-  if (sqlite3_open_v2(path, &connection->db, flags, NULL)) return raise_sql_error(L, connection);
+  const char *vfs = is_simulated ? register_virtual_time(connection) : NULL;
+  if (sqlite3_open_v2(path, &connection->db, flags, vfs)) return raise_sql_error(L, connection);
   sqlite3_busy_timeout(connection->db, 5000);
   sqlite3_set_authorizer(connection->db, authorize, connection);
   sqlite3_progress_handler(connection->db, INSTRUCTIONS_PER_CHECK, is_overdue, connection);
@@ -221,9 +261,14 @@ void bind_sql(lua_State *L) {
                                       {"__gc", database_free},
                                       {0}};
   static const luaL_Reg STATEMENT[] = {{"__gc", statement_free}, {0}};
-  static const luaL_Reg FUNCTIONS[] = {{"open", sql_open},       {"script", sql_script},
-                                       {"abort", sql_abort},     {"has_written", sql_has_written},
-                                       {"changes", sql_changes}, {0}};
+  static const luaL_Reg FUNCTIONS[] = {{"open", sql_open},
+                                       {"script", sql_script},
+                                       {"abort", sql_abort},
+                                       {"has_written", sql_has_written},
+                                       {"changes", sql_changes},
+                                       {"set_time", sql_set_time},
+                                       {"has_read_time", sql_has_read_time},
+                                       {0}};
   define_class(L, DATABASE_CLASS, DATABASE);
   define_class(L, STATEMENT_CLASS, STATEMENT);
   luaL_newlib(L, FUNCTIONS);

@@ -70,6 +70,15 @@ static int system_make_directory(lua_State *L) {
   return 1;
 }
 
+static int system_temporary_directory(lua_State *L) {
+  const char *base = getenv("TMPDIR");
+  char path[PATH_MAX];
+  snprintf(path, sizeof path, "%s/skald-XXXXXX", base && *base ? base : "/tmp");
+  if (!mkdtemp(path)) return luaL_fileresult(L, 0, NULL);
+  lua_pushstring(L, path);
+  return 1;
+}
+
 static int system_user(lua_State *L) {
   const struct passwd *user = getpwuid(getuid());
   lua_pushstring(L, user ? user->pw_name : NULL);
@@ -168,6 +177,7 @@ void bind_system(lua_State *L) {
                                        {"file_kind", system_file_kind},
                                        {"list", system_list},
                                        {"make_directory", system_make_directory},
+                                       {"temporary_directory", system_temporary_directory},
 
                                        {"user", system_user},
                                        {"signature", system_signature},

@@ -106,6 +106,7 @@ static void push_event(lua_State *L, const Event *event, Slice run) {
   set_name(L, "phase", PHASE_NAMES, event->phase);
   set_name(L, "note", NOTE_NAMES, event->note);
   if (event->run.data) set_slice(L, "run", event->run);
+  if (event->type == EVENT_RUN_COMPLETED) set_slice(L, "output", event->output);
   if (!event->failure.kind) return;
   set_name(L, "kind", FAILURE_KIND_NAMES, event->failure.kind);
   set_slice(L, "code", event->failure.code);
@@ -181,12 +182,29 @@ static void seed_script(Library *library, Version *version) {
 static int sim_deploy(lua_State *L) {
   Buffer error = {0};
   Library *library = check_api(L)->library;
-  Version *version = library_load(library, check_slice(L, 2), &error);
+  Version *version = library->current;
+  Slice bundle = check_slice(L, 2);
+  while (version && !slice_equal(version->program.source, bundle)) version = version->by_saga.next;
+  if (version) {
+    seed_script(library, version);
+    return 0;
+  }
+  version = library_load(library, bundle, &error);
   if (!version) return raise_any(L, &error);
   library_make_current(library, version);
   seed_script(library, version);
   version_release(version);
   return 0;
+}
+
+static int sim_residue(lua_State *L) {
+  const Api *api = check_box(L)->simulation.api;
+  Buffer found = {0};
+  for (Version *version = api ? api->library->current : NULL; version && !found.data;
+       version = version->by_saga.next)
+    sandbox_call(version->sandbox, "residue", NULL, 0, &found, 1);
+  push_and_free(L, &found);
+  return 1;
 }
 
 static void on_reply(ApiRequest *request, int status, Slice body) {
@@ -251,11 +269,17 @@ static int sim_open(lua_State *L) {
 }
 
 void bind_sim(lua_State *L) {
-  static const luaL_Reg METHODS[] = {{"boot", sim_boot},     {"reset", sim_reset},
-                                     {"jump", sim_jump},     {"close", sim_free},
-                                     {"deploy", sim_deploy}, {"request", sim_request},
-                                     {"step", sim_step},     {"now", sim_now},
-                                     {"__gc", sim_free},     {0}};
+  static const luaL_Reg METHODS[] = {{"boot", sim_boot},
+                                     {"residue", sim_residue},
+                                     {"reset", sim_reset},
+                                     {"jump", sim_jump},
+                                     {"close", sim_free},
+                                     {"deploy", sim_deploy},
+                                     {"request", sim_request},
+                                     {"step", sim_step},
+                                     {"now", sim_now},
+                                     {"__gc", sim_free},
+                                     {0}};
   static const luaL_Reg FUNCTIONS[] = {{"open", sim_open}, {0}};
   define_class(L, SIMULATION_CLASS, METHODS);
   luaL_newlib(L, FUNCTIONS);

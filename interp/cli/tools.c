@@ -93,6 +93,7 @@ ApiSettings check_api_settings(lua_State *L, int index, Buffer *breakers) {
   lua_pop(L, 3);
   return (ApiSettings){.limits = limits,
                        .serves = boolean_field(L, index, "serves"),
+                       .silent = boolean_field(L, index, "silent"),
                        .logs_lines = boolean_field(L, index, "logs_lines"),
                        .facts = slice_field(L, index, "facts"),
                        .callback_address = slice_field(L, index, "callback_url"),

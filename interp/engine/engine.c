@@ -57,10 +57,13 @@ void engine_start(Engine *engine, Program *program, Start start, Watch *watch) {
 bool engine_start_child(Engine *engine, Program *program, Uuid id, const Event *note,
                         Watch *watch) {
   if (run_find(engine, id)) return false;
-  begin_run(
-      run_obtain(engine, id), program,
-      (Event){.input = note->input, .run = note->run, .path = note->path, .lineage = note->lineage},
-      watch);
+  begin_run(run_obtain(engine, id), program,
+            (Event){.input = note->input,
+                    .run = note->run,
+                    .path = note->path,
+                    .lineage = note->lineage,
+                    .rehearsal = note->rehearsal},
+            watch);
   return true;
 }
 

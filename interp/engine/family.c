@@ -71,7 +71,8 @@ void start_child(Turn *turn, Place place, Slice input) {
                     .attempt = track_of(turn, place, PHASE_ACTION)->attempts + 1,
                     .saga = place.node->saga,
                     .input = input,
-                    .lineage = lineage});
+                    .lineage = lineage,
+                    .rehearsal = state->rehearsal});
   buffer_free(&locks);
 }
 

@@ -26,7 +26,7 @@ bool is_past_pivot(const Turn *turn) {
 }
 
 bool ends_rehearsal(Turn *turn) {
-  if (!turn->state->rehearsal) return false;
+  if (!turn->state->rehearsal || turn->state->parent) return false;
   stop_run(turn,
            (Failure){FAILURE_CANCELLED, SLICE("rehearsal"), SLICE("the run was a rehearsal")});
   return true;

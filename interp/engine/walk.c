@@ -74,7 +74,9 @@ static Progress advance_node(Turn *turn, Place place) {
   if (node->kind == NODE_MACHINE) return advance_machine(turn, place, instance);
   if (node->kind == NODE_WAIT) return advance_wait(turn, place);
   if (!node->detached) return pursue(turn, place, PHASE_ACTION);
-  emit(turn, (Event){EVENT_STEP_DETACHED, .path = place.path});
+  // A rehearsal could not take it back.
+  emit(turn, (Event){turn->state->rehearsal ? EVENT_NODE_PASSED : EVENT_STEP_DETACHED,
+                     .path = place.path});
   return SETTLED;
 }
 

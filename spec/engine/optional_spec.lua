@@ -209,3 +209,24 @@ describe("`compensate`", function()
     end)
   end
 end)
+
+describe("a rehearsal", function()
+  for ending, trail in pairs {
+    [""] = "a b undo-b undo-a",
+    [', simple("p", { pivot = true }), simple "z"'] = "a b undo-b undo-a",
+    [', simple("c", { confirm = function() api:post "/confirm" end })'] = "a b c undo-c undo-b undo-a",
+  } do
+    it("sends no detached step, and is rolled back before it ends with " .. ending, function()
+      local NOTICE = 'step "n" { detach = true, action = function() api:post "/n" end }'
+      local w = world.new(
+        'return saga "test" { simple "a", ' .. NOTICE .. ', saga.child "k" { saga = "kid" } }',
+        { sagas = { 'return saga "kid" { simple "b", ' .. NOTICE .. ending .. " }" } }
+      )
+      local run = w:request("POST", "/v1/sagas/test/runs?rehearsal=true&wait=1m")
+      assert.same(
+        { "compensated", "rehearsal", trail },
+        { run.status, run.failure.code, w:trail() }
+      )
+    end)
+  end
+end)

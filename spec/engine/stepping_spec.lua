@@ -47,6 +47,22 @@ describe("a run that is stepped through", function()
     end)
   end
 
+  for fault, arrivals in pairs { reply_lost = "b", duplicate = "b b", late = "b" } do
+    it("can give its next call the fault " .. fault, function()
+      local w, id = stepping()
+      w:act(id, "step?wait=1m")
+      w:act(id, "step?wait=1m", { fail = fault })
+      assert.equal(fault == "late", not w.strays[1]) -- that one comes after its compensation
+      w:act(id, "continue?wait=1m")
+      assert.equal(fault == "duplicate" and "completed" or "compensated", w:get(id).status)
+      local steps = {}
+      for i, call in ipairs(w.strays) do
+        steps[i] = call.step
+      end
+      assert.equal(arrivals, table.concat(steps, " "))
+    end)
+  end
+
   it("fails only that one attempt", function()
     local w, id = stepping()
     assert.equal("a:paused", world.steps(w:act(id, "step?wait=1m", { fail = "error" })))

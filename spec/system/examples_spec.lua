@@ -4,15 +4,9 @@ local http = require "spec.support.http"
 local json = require "skald.json"
 local options = require "skald.options"
 local process = require "spec.support.process"
-local world = require "spec.support.world"
+local test = require "saga.test"
 
 local SAGAS = process.ROOT .. "/sagas"
-
--- For a world, where time is virtual.
-local function example_text(name)
-  local file <close> = assert(io.open(("%s/%s.lua"):format(SAGAS, name)))
-  return (file:read("a"):gsub('return saga "%a+"', 'return saga "test"'))
-end
 
 describe("the example", function()
   local folder
@@ -278,25 +272,21 @@ describe("the example", function()
     )
   end)
 
-  it("loan reminds twice in six days, and then expires", function()
-    local w = world.new(example_text "loan")
-    local id = w:start({ customer = "bob", amount = 5 }).id
-    w:advance(5 * 86400000)
-    assert.same({ "waiting", "loans reminders reminders" }, { w:get(id).status, w:trail() })
-    w:advance(2 * 86400000)
-    assert.same(
-      { "expired", "loans reminders reminders withdrawals" },
-      { w:get(id).failure.code, w:trail() }
-    )
-  end)
-
   it("message keeps asking a sender that is down, and delivers until it is taken", function()
-    local w = world.new(example_text "message")
-    w:on("/verdicts", 500, 500, 500, 500, { 200, { verdict = "commit" } })
-    w:on("/points", 400, 500, 200)
-    assert.equal("completed", w:run(input_of "message").status)
-    w:advance(3600000)
-    assert.same({ 5, 3 }, { #w:calls_to "/verdicts", #w:calls_to "/points" })
+    local t = test.open(SAGAS .. "/message.lua")
+    t:stub(
+      "signups",
+      "POST /verdicts",
+      function() return #t:calls "signups" < 5 and test.reply(500) or { verdict = "commit" } end
+    )
+    t:stub(
+      "bonuses",
+      "POST /points",
+      function(call) return test.reply(({ 400, 500, 200 })[call.attempt]) end
+    )
+    local run = t:run(json.decode(input_of "message"))
+    t:advance "1h"
+    assert.same({ "completed", 5, 3 }, { run.status, #t:calls "signups", #t:calls "bonuses" })
   end)
 
   for way, stock in pairs { remote = "warehouse", request = "warehouse", message = "inventory" } do

@@ -43,6 +43,13 @@ describe("the manual's", function()
     assert.same({ "txn-1", 200 }, { ran.output.variables.txn, ran.output.variables.grams })
   end)
 
+  it("spec passes", function()
+    local path = process.folder({ ["my_spec.lua"] = blocks("docs/testing.md", "lua")[1] }).path
+    local ran =
+      process.run(process.SKALD, { "test", path .. "/my_spec.lua", cwd = process.ROOT .. "/sagas" })
+    assert.matches("1 success / 0 failures / 0 errors", ran.out)
+  end)
+
   it("typed saga runs", function()
     local ran = process
       .folder()

@@ -3,6 +3,7 @@
 
 local failure = require "saga.failure"
 local options = require "skald.options"
+local proofs = require "saga.proofs"
 local schema = require "saga.schema"
 
 local nodes = {}
@@ -183,7 +184,7 @@ end
 
 nodes.saga = declarer(
   "saga",
-  options.merge(require "saga.proofs", {
+  options.merge(proofs.OPTIONS, {
     lock = options.fn,
     listeners = options.record(LISTENERS),
     input = schema.compile,

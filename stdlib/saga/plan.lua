@@ -15,6 +15,7 @@ local DEFAULT_CONCURRENCY = 4
 ---@class saga.Entry
 ---@field index integer from 0
 ---@field node saga.Node
+---@field parent saga.Entry?
 ---@field children saga.Entry[] a machine has one, the group that it visits
 ---@field by_name table<string, saga.Entry> the same
 ---@field functions table<string, function> by phase or question; "" is the node's own question
@@ -179,7 +180,8 @@ end
 ---@return saga.Entry
 local function add_entry(compiled, node, description, parent)
   local index = #compiled.descriptions
-  local entry = { index = index, node = node, children = {}, by_name = {}, functions = {} }
+  local entry =
+    { index = index, node = node, parent = parent, children = {}, by_name = {}, functions = {} }
   compiled.entries[index], compiled.descriptions[index + 1] = entry, description
   if parent then
     local above = compiled.descriptions[parent.index + 1]

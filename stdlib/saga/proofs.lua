@@ -2,6 +2,16 @@
 
 local options = require "skald.options"
 
+local proofs = {}
+
+proofs.NO_ROUTE = "is not a route such as 'GET /rates/{id}', or '*'"
+
+---@param name any
+---@return boolean
+function proofs.is_route(name)
+  return name == "*" or type(name) == "string" and name:find "^%u+ /%S*$" ~= nil
+end
+
 ---@type Checker
 local function any(value) return value end
 
@@ -29,17 +39,17 @@ local example = options.record {
 }
 
 local replies = options.map_of(function(value, site)
-  if site.key ~= "*" and not site.key:find "^%u+ /%S*$" then
-    options.refuse(site, "is not a route such as 'GET /rates/{id}', or '*'")
-  end
+  if not proofs.is_route(site.key) then options.refuse(site, "%s", proofs.NO_ROUTE) end
   if type(value) == "function" then options.expected(site, "a reply's body", value) end
   return value
 end)
 
 ---@type table<string, Checker>
-return {
+proofs.OPTIONS = {
   examples = options.list_of(example),
   canned = options.map_of(replies),
   invariant = options.fn,
   compare = options.record { compensated = options.fn, completed = options.fn },
 }
+
+return proofs

@@ -88,4 +88,16 @@ function url.split_address(address)
   return host ~= "" and host or "127.0.0.1", port
 end
 
+---As an Idempotency-Key header has it.
+---@param key string?
+---@return string?
+function url.quoted_key(key) return key and '"' .. key:gsub('["\\]', "\\%0") .. '"' end
+
+---@param address string a URL
+---@return boolean
+function url.is_loopback(address)
+  local host = address:match "^%a+://([^/?#]*)":gsub("^.*@", ""):gsub(":%d*$", ""):lower()
+  return host == "localhost" or host == "[::1]" or host:find "^127%.%d+%.%d+%.%d+$" ~= nil
+end
+
 return url

@@ -19,7 +19,7 @@
 ---@alias SimReply { sends: integer, status: integer?, body: string?, head: string?, delay: integer, retry_after: integer? }
 
 ---A few of a journal event's fields, and the `id` of its run.
----@alias SimEvent { type: string, id: string, step: string?, phase: string?, note: string?, run: string?, kind: string?, code: string?, message: string?, scope: string? }
+---@alias SimEvent { type: string, id: string, step: string?, phase: string?, note: string?, run: string?, output: string?, kind: string?, code: string?, message: string?, scope: string? }
 
 ---@class SimSettings also those of ApiSettings in interp/api/api.h
 ---@field seed integer
@@ -29,6 +29,7 @@
 
 ---@class Sim
 ---@field boot fun(sim: Sim, keeps_sagas: boolean?) a crash, if it is up, and a start
+---@field residue fun(sim: Sim): string? words for a variable of a saga's that runs have changed
 ---@field reset fun(sim: Sim, seed: integer) forgets every run and turns the clock back; it is then down
 ---@field deploy fun(sim: Sim, bundle: string)
 ---@field request fun(sim: Sim, request: Request) which gets `status` and `reply`, now or in a later step

@@ -7,7 +7,9 @@
 ---@field row fun(db: Database, sql: string, ...: any): table? the first
 
 ---@class skald.sql
----@field open fun(path: string): Database
+---@field open fun(path: string, is_simulated: boolean?): Database
+---@field set_time fun(db: Database, milliseconds: integer) what "now" is in a simulated one
+---@field has_read_time fun(db: Database): boolean since then
 ---@field script fun(db: Database, statements: string) may control transactions
 ---@field abort fun(db: Database, statements: string) stops what is running and, in a transaction, runs these
 ---@field changes fun(db: Database): integer how many rows it has ever changed

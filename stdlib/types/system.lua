@@ -13,6 +13,7 @@
 ---@field file_kind fun(path: string): ("file"|"directory")?, string?
 ---@field list fun(folder: string): string[]?, string? sorted
 ---@field make_directory fun(path: string): true?, string?
+---@field temporary_directory fun(): string?, string? a new one, for its owner alone
 ---@field user fun(): string? who runs this process
 ---@field listen fun(host: string, port: string): Listener?, string?
 ---@field signature fun(path: string): string? changes whenever the file does

@@ -1,8 +1,12 @@
--- skald check: loads scripts and settings as `serve` would, runs nothing, and reports every error.
+-- skald check: loads scripts and settings as `serve` would, runs nothing, and reports every error,
+-- and what it can tell will go wrong later.
 
 local exit = require "skald.cli.exit"
+local family = require "skald.cli.family"
 local json = require "skald.json"
 local names = require "skald.names"
+local options = require "skald.options"
+local sandbox = require "skald.sandbox"
 local scripts = require "skald.cli.scripts"
 local settings = require "skald.cli.settings"
 local style = require "skald.cli.style"
@@ -10,65 +14,151 @@ local system = require "skald.system"
 
 local command = {}
 
----@param script Script that has failed to load as a saga, or not
+---@class Checked: Script
+---@field kind "saga"|"participant"|nil
+---@field warnings string[]?
+
+---@param kind "saga"|"participant"
+---@param script Script
 ---@param limits Limits
----@return Script
-local function reconsider(script, limits)
-  local file <close> = script.problem and io.open(script.path) or nil
-  local is_participant = file and (file:read "a" or ""):find "saga%.participant"
-  return is_participant and scripts.load("participant", script.path, limits) or script
+---@return Checked
+local function linted(kind, script, limits)
+  script.kind, script.warnings = kind, {}
+  if script.problem then return script end
+  local box <close> = sandbox.open(kind, limits)
+  scripts.load_into(box, script.path)
+  local has_linted, warnings = box:call "lint"
+  for i, warning in ipairs(has_linted and json.decode(warnings) or {}) do
+    script.warnings[i] = ("%s: %s"):format(
+      scripts.locate((scripts.split_path(script.path)), warning),
+      warning.message
+    )
+  end
+  return script
 end
 
----@param found Script[] the sagas of a folder
-local function check_children(found)
+---@param script Script that has failed to load as a saga, or not
+---@return boolean
+local function is_participant(script)
+  local file <close> = script.problem and io.open(script.path) or nil
+  return file ~= nil and (file:read "a" or ""):find "saga%.participant" ~= nil
+end
+
+---@param name string
+---@param known table<string, any>
+---@return string
+local function nearest(name, known) return names.hint(name, known):match "^; did.*" or "" end
+
+---@param script Checked
+---@param beside Script[] the sagas of its folder, as far as they are needed
+local function check_children(script, beside)
   local known = {}
-  for _, script in ipairs(found) do
-    if script.problem then return end -- it may be the one
-    known[script.name] = true
+  for _, other in ipairs(beside) do
+    if other.problem then return end -- it may be the one
+    known[other.name] = true
   end
-  for _, script in ipairs(found) do
-    for _, child in ipairs(script.children) do
-      script.problem = script.problem
-        or not known[child] and ("%s: starts the saga '%s', which is not in its folder%s"):format(
+  for _, child in ipairs(script.children) do
+    if not known[child] then
+      table.insert(
+        script.warnings,
+        ("%s: starts the saga '%s', which is not in its folder%s"):format(
           script.path,
           child,
-          names.hint(child, known):match "^; did.*" or ""
+          nearest(child, known)
         )
-        or nil
+      )
     end
   end
+end
+
+---With no address for any service, they are all taken to come as flags.
+---@param script Checked
+---@param known table<string, any>
+local function check_services(script, known)
+  for _, name in ipairs(next(known) and script.services or {}) do
+    if not known[name] then
+      table.insert(
+        script.warnings,
+        ("%s: uses the unknown service '%s'%s"):format(script.path, name, nearest(name, known))
+      )
+    end
+  end
+end
+
+---@param path string
+---@param is_folder boolean
+---@param folder string
+---@param limits Limits
+---@return Checked[]
+local function load_scripts(path, is_folder, folder, limits)
+  local found = scripts.load_sagas(path, limits)
+  -- Beside a skald.conf, `serve` would take every script for a saga.
+  local may_be_participants = not is_folder or not system.file_kind(folder .. "/skald.conf")
+  for i, script in ipairs(found) do
+    local kind = may_be_participants and is_participant(script) and "participant" or "saga"
+    found[i] =
+      linted(kind, kind == "saga" and script or scripts.load(kind, script.path, limits), limits)
+  end
+  for _, script in ipairs(found) do
+    if script.kind == "saga" and not script.problem and script.children[1] then
+      local is_sound, beside = pcall(family.find, script, limits)
+      check_children(script, is_folder and found or is_sound and beside or {})
+    end
+  end
+  return found
 end
 
 ---@param flags Flags
 ---@param path string
 ---@param is_folder boolean
----@return Script[]
+---@return Checked[]
 local function load_all(flags, path, is_folder)
   local folder = is_folder and path:gsub("(.)/+$", "%1") or scripts.split_path(path)
   local conf, problem = settings.read_conf(folder, settings.STAND_IN)
   local chosen = settings.combine(flags, conf or {})
-  local found = scripts.load_sagas(path, chosen.limits)
-  -- Beside a skald.conf, `serve` would take every script for a saga.
-  local may_be_participants = not is_folder or not system.file_kind(folder .. "/skald.conf")
-  for i, script in ipairs(may_be_participants and found or {}) do
-    found[i] = reconsider(script, chosen.limits)
+  local found = load_scripts(path, is_folder, folder, chosen.limits)
+  local known, is_whole = options.merge(chosen.services, chosen.flagged), conf ~= nil
+  for _, script in
+    ipairs(
+      chosen.participants and scripts.load_folder("participant", chosen.participants, chosen.limits)
+        or {}
+    )
+  do
+    known[script.name or ""], is_whole = true, is_whole and not script.problem
+    found[#found + 1] = (is_folder or flags.participants)
+        and linted("participant", script, chosen.limits)
+      or nil
   end
-  if is_folder then check_children(found) end
+  for _, script in ipairs(is_whole and found or {}) do
+    if script.kind == "saga" and not script.problem then check_services(script, known) end
+  end
   local pager = chosen.alerts.service
-  local has_pager = not pager or chosen.services[pager] or chosen.flagged[pager]
-  if chosen.participants and (is_folder or flags.participants or not has_pager) then
-    for _, script in ipairs(scripts.load_folder("participant", chosen.participants, chosen.limits)) do
-      found[#found + 1], has_pager = script, has_pager or script.name == pager
-    end
-  end
-  if not has_pager then
+  if pager and not known[pager] then
     problem = ("%s/skald.conf: alerts go to '%s', which is not among its services"):format(
       folder,
       pager
     )
   end
-  if problem then table.insert(found, 1, { path = folder .. "/skald.conf", problem = problem }) end
+  if problem then
+    table.insert(found, 1, { path = folder .. "/skald.conf", problem = problem, warnings = {} })
+  end
   return found
+end
+
+---@param script Checked
+local function print_result(script)
+  if script.problem then
+    print(style.paint("red", "error") .. "  " .. style.lines(script.problem))
+  elseif not script.warnings[1] then
+    print(
+      style.paint("green", "ok")
+        .. "     "
+        .. style.plain(("%s (%s)"):format(script.path, script.name))
+    )
+  end
+  for _, warning in ipairs(script.warnings) do
+    print(style.paint("yellow", "warning") .. "  " .. style.plain(warning))
+  end
 end
 
 ---@param flags Flags
@@ -79,17 +169,14 @@ function command.check(flags, path)
   if not kind then exit.usage("cannot check %s: %s", path, problem) end
   local report = { ok = true, files = json.array() }
   for i, script in ipairs(load_all(flags, path, kind == "directory")) do
-    report.files[i] = { path = script.path, name = script.name, error = script.problem }
-    report.ok = report.ok and not script.problem
-    if not flags.json and script.problem then
-      print(style.paint("red", "error") .. "  " .. style.lines(script.problem))
-    elseif not flags.json then
-      print(
-        style.paint("green", "ok")
-          .. "     "
-          .. style.plain(("%s (%s)"):format(script.path, script.name))
-      )
-    end
+    report.files[i] = {
+      path = script.path,
+      name = script.name,
+      error = script.problem,
+      warnings = script.warnings[1] and script.warnings,
+    }
+    report.ok = report.ok and not script.problem and not script.warnings[1]
+    if not flags.json then print_result(script) end
   end
   if flags.json then print(json.encode(report)) end
   return report.ok and 0 or exit.FINDING

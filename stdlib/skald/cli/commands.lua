@@ -32,7 +32,10 @@ commands.flags = {
   step = { value = "PATH", about = "only this step" },
   kind = { value = "KIND", about = "timeout, error, unavailable, conflict, rejected or bug" },
   code = { value = "CODE", about = "only failures with this code" },
-  rate = { value = "COUNT", about = "dead letters to replay each second (default: 100)" },
+  rate = {
+    value = "COUNT",
+    about = "how many a second: letters to replay (default: 100), or runs to start",
+  },
   reason = { value = "TEXT", about = "why, for the journal" },
   by = { value = "NAME", about = "who, for the journal (default: your user name)" },
   data = { value = "JSON", about = "for scripts, as ctx.operator" },
@@ -53,6 +56,25 @@ commands.flags = {
   time = { value = "DURATION", about = "how long to search, at most (default: 10s)" },
   random = { value = "COUNT", about = "random schedules to try after the pairs (default: 500)" },
   seed = { value = "NUMBER", about = "for the random schedules (default: 1)" },
+  scenario = {
+    value = "NAME",
+    repeats = true,
+    about = "only rollback, repeat, late, slow, refused, backlog, load or one of your own",
+  },
+  with = { value = "FILE", about = "your inputs, state and scenarios (default: drills/SAGA.lua)" },
+  runs = { value = "COUNT", about = "for each scenario (default: 10)" },
+  duration = { value = "DURATION", about = "start each scenario's runs for this long instead" },
+  concurrency = {
+    value = "COUNT",
+    about = "runs under way at once (default: 10, or with --rate any)",
+  },
+  delay = { value = "DURATION", about = "of the slow compensator (default: 30s)" },
+  patience = {
+    value = "DURATION",
+    about = "how long a scenario waits for its runs to end (default: 2m)",
+  },
+  junit = { value = "FILE", about = "also write the report as JUnit XML" },
+  yes = { about = "do not ask before sending to addresses that are not on loopback" },
   all = { about = "do not cut a long history" },
   mermaid = { about = "print a Mermaid flowchart" },
   json = { about = "print JSON" },
@@ -281,6 +303,19 @@ commands.all = {
     examples = {
       "skald verify sagas/payment.lua",
       [[skald verify refund.lua --input '{"order":"A-17"}' --participants models --time 1m]],
+    },
+  },
+  {
+    name = "drill",
+    operands = "FILE",
+    module = "drill",
+    about = "try a saga's rollback under load, against real participants",
+    flags = "input signal example with scenario runs duration concurrency rate delay patience junit yes"
+      .. " service participants listen callback-url json",
+    notes = "It has a database of its own. Exits with 0 if no scenario fails, 1 if one does, 2 for bad usage.",
+    examples = {
+      "skald drill sagas/payment.lua",
+      "skald drill sagas/payment.lua --scenario load --rate 200 --duration 1m",
     },
   },
   {

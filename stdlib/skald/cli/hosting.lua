@@ -184,7 +184,7 @@ local function host_settings(self)
   }
 end
 
----@param role { may_create: boolean?, serves: boolean?, logs_lines: boolean?, takes_guests: boolean?, token: string? }
+---@param role { may_create: boolean?, serves: boolean?, logs_lines: boolean?, silent: boolean?, takes_guests: boolean?, token: string? }
 ---@param listener Listener?
 ---@return boolean opened false if another process owns the database
 function Hosting:open(role, listener)

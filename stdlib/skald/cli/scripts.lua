@@ -46,6 +46,13 @@ function scripts.read_input(given, limit)
   return content or exit.usage("cannot read the input %s: %s", given, read_problem or "it is empty")
 end
 
+---@param folder string
+---@param place Place in a bundle of that folder
+---@return string
+function scripts.locate(folder, place)
+  return (("%s/%s:%d"):format(folder, place.file, place.line):gsub("^%./", ""))
+end
+
 ---Errors name files as the bundle does; the user needs them from where they stand.
 ---@param problem string
 ---@param folder string

@@ -276,18 +276,17 @@ function Session:act(path, fields)
   return self:request { method = "POST", target = path, body = json.encode(body) }
 end
 
----@param self Session
----@return string? # --key, as an Idempotency-Key header has it
-local function quoted_key(self)
-  return self.flags.key and '"' .. self.flags.key:gsub('["\\]', "\\%0") .. '"'
-end
-
 ---@param id string
 ---@param name string
 ---@param payload string JSON
 function Session:signal(id, name, payload)
   local target = ("/v1/runs/%s/signals/%s"):format(id, url.escape(name))
-  self:request { method = "POST", target = target, key = quoted_key(self), body = payload }
+  self:request {
+    method = "POST",
+    target = target,
+    key = url.quoted_key(self.flags.key),
+    body = payload,
+  }
 end
 
 ---Starts a run of a deployed saga, or of a bundle that it alone will use.
@@ -296,7 +295,7 @@ end
 ---@param query table<string, string>?
 ---@return table run
 function Session:start(what, input, query)
-  local request = { method = "POST", key = quoted_key(self) }
+  local request = { method = "POST", key = url.quoted_key(self.flags.key) }
   local path = what.bundle and "/v1/runs" or ("/v1/sagas/%s/runs"):format(url.escape(what.name))
   request.target = path
     .. "?"

@@ -22,6 +22,20 @@ function story.present(value)
   if value ~= json.null then return value end
 end
 
+---Brings a run up to date in place, with nil for null.
+---@param run table
+---@param fresh table as the API gives it
+---@return table
+function story.refill(run, fresh)
+  for name in pairs(run) do
+    run[name] = nil
+  end
+  for name, value in pairs(fresh) do
+    run[name] = story.present(value)
+  end
+  return run
+end
+
 ---@param failure table an event, or a run's or step's failure
 ---@return string
 function story.describe_failure(failure)

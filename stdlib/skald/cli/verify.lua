@@ -118,6 +118,7 @@ function command.verify(flags, path)
   local rig <close> = rig_module.open(subject)
   use_canned_replies(rig)
   system.catch_signals()
+  collectgarbage "generational" -- nearly all of a trial dies with it
   local outcome = (flags.schedule and replay or explore)(rig, cases, flags)
   if flags.json then print(json.encode(outcome)) end
   local signal = outcome.cut_by == "interrupt" and system.await_signal(0)

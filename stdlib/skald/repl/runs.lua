@@ -19,16 +19,7 @@ function runs.is_run(value) return getmetatable(value) == Run end
 ---@param fresh table as the API gives it
 ---@param run table? to bring up to date
 ---@return table
-function runs.adopt(fresh, run)
-  run = run or setmetatable({}, Run)
-  for name in pairs(run) do
-    run[name] = nil
-  end
-  for name, value in pairs(fresh) do
-    run[name] = story.present(value)
-  end
-  return run
-end
+function runs.adopt(fresh, run) return story.refill(run or setmetatable({}, Run), fresh) end
 
 ---@param message table? a request or reply of a journal's detail
 ---@return table?

@@ -30,6 +30,8 @@ local SENT_MS = 2 -- from a commit until the attempts in it have sent their call
 ---@field stand_in? fun(call: SimCall): integer?, string? answers before any model
 ---@field watcher Watcher
 ---@field faults Fault[]
+---@field residue string? a variable that runs had changed, at the latest reset or crash
+---@field lost string? one that a crash has lost since the reset
 ---@field package sim Sim
 ---@field package agenda { at: integer, deed: function }[] latest first
 ---@field package requests { request: Request, answered: function? }[]
@@ -54,6 +56,9 @@ function Rig:after(delay, deed)
   end
   table.insert(self.agenda, place, entry)
 end
+
+---@return boolean # whether a participant has deferred work, or anything else is planned
+function Rig:has_agenda() return self.agenda[1] ~= nil end
 
 ---Sends a request, again after each crash, until it is answered.
 ---@param request Request
@@ -206,9 +211,10 @@ function Rig:release() self.sim:request { method = "POST", target = "/v1/faults/
 -- Time
 
 ---@param self Rig
----@param keeps_sagas boolean
-local function boot(self, keeps_sagas)
-  self.sim:boot(keeps_sagas)
+---@param keeps_residue boolean?
+local function boot(self, keeps_residue)
+  self.residue = not keeps_residue and self.sim:residue() or nil
+  self.sim:boot(not self.residue)
   for _, script in ipairs(self.subject.scripts) do
     self.sim:deploy(script.bundle)
   end
@@ -218,7 +224,8 @@ end
 function Rig:crash()
   self.must_crash = false
   self.sim:jump(DOWN_MS)
-  boot(self, false)
+  boot(self)
+  self.lost = self.lost or self.residue
 end
 
 ---@param self Rig
@@ -266,17 +273,17 @@ function Rig:request(request)
 end
 
 ---Forgets every run and fault, and makes the participants new.
----@param how { seed: integer, keeps_sagas: boolean?, later: integer? } how much later it then is
+---@param how { seed: integer, keeps_residue: boolean?, later: integer? } whether the sagas' variables stay as runs have left them, and how much later it is
 function Rig:reset(how)
   self.sim:reset(how.seed)
   self.sim:jump(how.later or 0)
   self.agenda, self.requests, self.faults, self.spent, self.prefixes, self.roots =
     {}, {}, {}, {}, {}, {}
-  self.commits, self.must_crash, self.error = 0, false, nil
+  self.commits, self.must_crash, self.error, self.lost = 0, false, nil, nil
   for _, participant in pairs(self.models) do
     participant:reset(how.seed)
   end
-  boot(self, how.keeps_sagas or false)
+  boot(self, how.keeps_residue)
 end
 
 ---@return table<string, string> # the JSON of each participant that has a `state`

@@ -144,8 +144,7 @@ end
 ---@param folder string? that the place's file is in; by default, the saga's
 ---@return string
 function Subject:locate(place, folder)
-  if not place then return self.path end
-  return (("%s/%s:%d"):format(folder or self.folder, place.file, place.line):gsub("^%./", ""))
+  return place and scripts.locate(folder or self.folder, place) or self.path
 end
 
 ---@param name "invariant"|"compensated"|"completed"

@@ -5,6 +5,7 @@ local names = require "skald.names"
 
 local environment = {}
 
+environment.dump = string.dump -- for the stdlib alone
 string.dump = nil -- luacheck: ignore 122
 getmetatable("").__metatable = false
 

@@ -12,7 +12,12 @@ local entry = setmetatable({}, { __index = participant })
 local declared, db
 local now, changes, in_request = 0, 0, false
 
-function environment.now() return now end
+local has_read_time = false
+
+function environment.now()
+  has_read_time = true
+  return now
+end
 
 function participant.log() end
 
@@ -54,8 +59,24 @@ function entry.reset(seed)
   math.randomseed(math.tointeger(seed))
 end
 
+---@param method string
+---@param target string
+---@param head string as the engine has it: lines, and entries that end with a NUL
+---@param body string
+---@return string body
+---@return integer status
+function entry.handle(method, target, head, body)
+  return participant.handle(method, target, (head:gsub("\r?[\n%z]", "\n")), body)
+end
+
 ---@param milliseconds string
-function entry.set_time(milliseconds) now = math.tointeger(milliseconds) end
+function entry.set_time(milliseconds)
+  now, has_read_time = math.tointeger(milliseconds), false
+  sql.set_time(db, now)
+end
+
+---@return string? # anything, if the time has been read since it was set
+function entry.has_read_time() return (has_read_time or sql.has_read_time(db)) and "yes" or nil end
 
 ---@return string # JSON
 function entry.state() return json.encode(declared.state(db)) end

@@ -77,7 +77,7 @@ end
 ---@param path string
 local function open_database(path)
   local opened, problem = pcall(function()
-    db = sql.open(path)
+    db = sql.open(path, path == ":memory:")
     sql.script(db, "pragma journal_mode = wal; pragma synchronous = full; pragma foreign_keys = on")
   end)
   if not opened then error(("cannot open %s: %s"):format(path, problem:match "SQL: (.*)"), 0) end
@@ -111,6 +111,9 @@ function entry.open(stored, path)
   serving = true
   return declared.name
 end
+
+---@return string # a JSON list of { file, line, message }
+function entry.lint() return json.encode(require "skald.sandbox.lint"()) end
 
 ---@return saga.Participant
 ---@return Database

@@ -26,8 +26,18 @@ local family = {}
 
 function environment.now() return attempt.position() and attempt.fact "now" or text.now() end
 
+---@type Snapshot?
+local snapshot
+
+---For a simulation, before any run in this state and again before each trial.
 ---@param seed string
-function entry.seed(seed) math.randomseed(math.tointeger(seed)) end
+function entry.seed(seed)
+  math.randomseed(math.tointeger(seed))
+  snapshot = snapshot or require("skald.sandbox.residue").take(plan.entries[0].node)
+end
+
+---@return string?
+function entry.residue() return require("skald.sandbox.residue").find(snapshot) end
 
 -- A script is loaded more than once, and at times that mean nothing to its author.
 ---@param ... any

@@ -5,6 +5,7 @@
 local difference = require "skald.rig.difference"
 local names = require "skald.names"
 local story = require "skald.cli.story"
+local trial = require "skald.verify.trial"
 
 local blame = {}
 
@@ -199,15 +200,14 @@ end
 
 function EXPLAINERS.changed_request(rig, result)
   local first, second = result.changed.first, result.changed.second
-  local function shown(call) return ("%s %s %s"):format(call.method, call.target, call.body or "") end
-  return ("the %s of '%s' sends another request under the same key"):format(
+  return ("the %s of '%s' sends another request when it is tried again"):format(
     ROLES[first.phase],
     first.step
   ),
     place_of(rig.subject, first.step, first.phase),
     ("first %s, then %s; what a step writes must depend on ctx alone"):format(
-      shown(first),
-      shown(second)
+      trial.describe_request(first),
+      trial.describe_request(second)
     )
 end
 
@@ -251,8 +251,7 @@ function EXPLAINERS.carried_state(rig, result, objection)
   local call = calls[objection.position] or {}
   return "a run depends on the runs before it",
     place_of(rig.subject, call.step, call.phase),
-    (objection.words or "this schedule goes wrong only after other runs")
-      .. "; a variable outside a function keeps state"
+    objection.words
 end
 
 for check, title in pairs {

@@ -5,7 +5,9 @@
 
 local difference = require "skald.rig.difference"
 local exit = require "skald.cli.exit"
+local json = require "skald.json"
 local names = require "skald.names"
+local subject_module = require "skald.rig.subject"
 local trial = require "skald.verify.trial"
 
 local judge = {}
@@ -25,6 +27,8 @@ local ANOTHER_TIME_MS = ((397 * 24 + 5) * 60 + 7) * 60000 + 11000 -- on which ev
 ---@field baseline Trial
 ---@field masks table<string, Mask> by participant: what differs between two runs with no faults
 ---@field without_twin integer how many completed runs had none
+---@field package names string[] of the participants that have a state
+---@field package verdicts table<string, string|false> of the invariant, by ending
 ---@field package most_turns integer
 ---@field package twins table<string, Trial|false>
 local Judge = {}
@@ -38,10 +42,16 @@ judge.SEED = 1
 function judge.new(rig, case)
   local baseline = trial.run(rig, case, {}, { seed = judge.SEED })
   if baseline.refusal then exit.usage("%s is refused: %s", case.label, baseline.refusal) end
-  local self = setmetatable(
-    { rig = rig, case = case, baseline = baseline, masks = {}, twins = {}, without_twin = 0 },
-    Judge
-  )
+  local self = setmetatable({
+    rig = rig,
+    case = case,
+    baseline = baseline,
+    names = names.sorted(baseline.states),
+    verdicts = {},
+    masks = {},
+    twins = {},
+    without_twin = 0,
+  }, Judge)
   self.most_turns = 100 * baseline.turns + 20000
   local other = trial.run(rig, case, {}, { seed = judge.SEED + 1, later = ANOTHER_TIME_MS })
   for name, state in pairs(baseline.states) do
@@ -53,20 +63,16 @@ function judge.new(rig, case)
 end
 
 ---@param schedule Fault[]
----@param how { keeps_sagas: boolean?, watcher: Watcher? }
+---@param how { keeps_residue: boolean?, watcher: Watcher? }?
 ---@return Trial
 function Judge:try(schedule, how)
-  return trial.run(
-    self.rig,
-    self.case,
-    schedule,
-    {
-      seed = judge.SEED,
-      keeps_sagas = how.keeps_sagas,
-      watcher = how.watcher,
-      most_turns = self.most_turns,
-    }
-  )
+  how = how or {}
+  return trial.run(self.rig, self.case, schedule, {
+    seed = judge.SEED,
+    keeps_residue = how.keeps_residue,
+    watcher = how.watcher,
+    most_turns = self.most_turns,
+  })
 end
 
 -- Twins
@@ -102,7 +108,7 @@ local function try_twin(self, result, fault)
     key = ("%s\0%s\0%s"):format(key, step, schedule[#schedule].fault)
   end
   if self.twins[key] == nil then
-    local twin = self:try(schedule, {})
+    local twin = self:try(schedule)
     self.twins[key] = twin.status == "completed"
       and key_of(twin.failures) == key_of(result.failures)
       and twin
@@ -192,18 +198,33 @@ function Judge:first_states()
   return states
 end
 
+---Most trials end alike, so each ending is judged once.
 ---@param self Judge
 ---@param result Trial
 ---@return Objection?
 local function check_invariant(self, result)
-  local run = self.rig:request { method = "GET", target = "/v1/runs/" .. result.id }
-  local words = self.rig.subject:judge(
-    "invariant",
-    difference.decoded(result.states),
-    run,
-    difference.decoded(self:first_states())
-  )
-  return words and { check = "invariant", signature = "invariant", words = words }
+  local ending = { result.status, result.output or "" }
+  for _, name in ipairs(self.names) do
+    ending[#ending + 1] = result.states[name]
+  end
+  local key = table.concat(ending, "\0")
+  if self.verdicts[key] == nil then
+    local run = {
+      status = result.status,
+      input = json.decode(subject_module.numbered(self.case.input, 1)),
+      output = json.decode(result.output or ""),
+    }
+    local before = difference.decoded(self:first_states())
+    self.verdicts[key] = self.rig.subject:judge(
+      "invariant",
+      difference.decoded(result.states),
+      run,
+      before
+    ) or false
+  end
+  return self.verdicts[key]
+      and { check = "invariant", signature = "invariant", words = self.verdicts[key] }
+    or nil
 end
 
 ---@param self Judge
@@ -219,7 +240,7 @@ local function check_states(self, result)
   self.without_twin = self.without_twin + 1
 end
 
----The trial must be the rig's latest, and afterwards it may not be.
+---It may run further trials.
 ---@param result Trial
 ---@return Objection?
 function Judge:objection(result)
@@ -254,16 +275,16 @@ end
 ---Runs the same run twice in one Lua state. It can differ only by what the first has left there.
 ---@return Objection?
 function Judge:check_second_run()
-  local first = requests_of(self:try({}, {}))
-  local second, position = requests_of(self:try({}, { keeps_sagas = true })), 1
+  local first = requests_of(self:try {})
+  local second, position = requests_of(self:try({}, { keeps_residue = true })), 1
   while first[position] and first[position] == second[position] do
     position = position + 1
   end
   if first[position] == second[position] then return nil end
-  for i, request in ipairs(requests_of(self:try({}, {}))) do
-    if request ~= first[i] then return nil end -- a participant has chance of its own
-  end
-  local words = ("the first sent %s, and the second %s"):format(
+  self.rig:reset { seed = judge.SEED }
+  if not self.rig.residue then return nil end
+  local words = ("%s keeps state: the first run sent %s, and the second %s"):format(
+    self.rig.residue,
     first[position] or "no more",
     second[position] or "no more"
   )

@@ -88,15 +88,6 @@ local function replay_commands(path, flags, case, written)
   }
 end
 
----@param schedule Fault[]
----@return boolean
-local function needs_crash(schedule)
-  for _, fault in ipairs(schedule) do
-    if fault.fault == "crash" then return true end
-  end
-  return false
-end
-
 ---Runs a schedule once more, and tells all about it.
 ---@param judge Judge
 ---@param schedule Fault[]
@@ -123,9 +114,8 @@ function report.replay(judge, schedule, flags, objection)
   told.check, told.differences = objection.check, {}
   told.title, told.place, told.why =
     blame.EXPLAINERS[objection.check](rig, result, objection, changes)
-  if needs_crash(schedule) and not (result.bug or {}).participant then
-    told.why = told.why
-      .. "; it takes a crash, which loses what a variable outside a function keeps"
+  if result.lost then
+    told.why = ("%s; %s keeps state, which the crash has lost"):format(told.why, result.lost)
   end
   for name, facts in pairs(objection.differences or {}) do
     told.differences[name] = difference.describe(facts)

@@ -114,11 +114,10 @@ local function report(self, judge, schedule, objection)
   if #self.findings == MOST_FINDINGS then self.cut_by = "findings" end
 end
 
----With fresh Lua states, as a replay will have.
 ---@param judge Judge
 ---@param schedule Fault[]
 ---@return Objection?
-local function confirm(judge, schedule) return judge:objection(judge:try(schedule, {})) end
+local function objection_to(judge, schedule) return judge:objection(judge:try(schedule)) end
 
 ---Drops each fault that a finding can do without.
 ---@param judge Judge
@@ -130,7 +129,7 @@ local function shrink(judge, schedule, objection)
   for i = 1, #schedule > 1 and #schedule or 0 do
     local shorter = table.move(schedule, 1, #schedule, 1, {})
     table.remove(shorter, i)
-    local still = confirm(judge, shorter)
+    local still = objection_to(judge, shorter)
     if still then return shrink(judge, shorter, still) end
   end
   return schedule, objection
@@ -155,17 +154,13 @@ local function try(self, judge, schedule)
   if text.now() > self.ends_at then self.cut_by = self.cut_by or "time" end
   if self.tick(self) then self.cut_by = self.cut_by or "interrupt" end
   if self.cut_by then return nil end
-  local result = judge:try(schedule, { keeps_sagas = true })
+  local result = judge:try(schedule)
   local objection, stage = judge:objection(result), self.stages[#self.stages]
   stage.tried = stage.tried + 1
   note_coverage(self, result)
   if not objection then return result end
-  if self.seen[objection.signature] then return nil end
-  local confirmed = confirm(judge, schedule)
-  if confirmed then
-    report(self, judge, shrink(judge, schedule, confirmed))
-  else
-    report(self, judge, schedule, { check = "carried_state", signature = "carried" })
+  if not self.seen[objection.signature] then
+    report(self, judge, shrink(judge, schedule, objection))
   end
 end
 
@@ -185,9 +180,7 @@ local function extend_all(self, leads)
   local longer = {}
   for _, lead in ipairs(leads) do
     if self.cut_by then break end
-    for _, fault in
-      ipairs(options_after(self, lead.judge:try(lead.schedule, { keeps_sagas = true })))
-    do
+    for _, fault in ipairs(options_after(self, lead.judge:try(lead.schedule))) do
       local schedule = extended(lead.schedule, fault)
       longer[#longer + 1] = try(self, lead.judge, schedule)
         and { judge = lead.judge, schedule = schedule }
@@ -204,7 +197,7 @@ local function wander(self, leads, count)
   local stage, walks = self.stages[#self.stages], 0
   while leads[1] and stage.tried < count and walks < 10 * count and not self.cut_by do
     local lead = leads[math.random(#leads)]
-    local result = lead.judge:try(lead.schedule, { keeps_sagas = true })
+    local result = lead.judge:try(lead.schedule)
     while result and #result.schedule < LONGEST_RANDOM and stage.tried < count do
       local options = options_after(self, result)
       -- Early ones are likelier, so that there is room for more.
@@ -236,7 +229,7 @@ local function try_without_faults(self, cases)
   local leads = {}
   for i, case in ipairs(cases) do
     local judge = judge_module.new(self.rig, case)
-    local objection = confirm(judge, {}) or judge:check_second_run()
+    local objection = objection_to(judge, {}) or judge:check_second_run()
     self.judges[i] = judge
     note_coverage(self, judge.baseline)
     if objection then report(self, judge, {}, objection) end

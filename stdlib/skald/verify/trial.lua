@@ -28,6 +28,8 @@ local MOST_TURNS = 2000000
 ---@field id string?
 ---@field runs string[] the ids of the run and its descendants
 ---@field status "completed"|"compensated"|nil
+---@field output string? JSON
+---@field lost string? a variable whose value a crash has lost
 ---@field points Point[]
 ---@field first_free integer the first point after the last that was struck
 ---@field bug { message: string, step: string?, phase: string?, participant: Model? }?
@@ -40,6 +42,19 @@ local MOST_TURNS = 2000000
 ---@field states table<string, string>
 ---@field turns integer
 ---@field refusal string? of the start or a signal
+
+---What must be the same each time that a call is sent. Its key may be the script's own.
+---@param call SimCall
+---@return string
+function trial.describe_request(call)
+  local own_key = call.head:match "%zIdempotency%-Key: ([^%z]*)"
+  return ("%s %s %s%s"):format(
+    call.method,
+    call.target,
+    call.body or "",
+    own_key and " with the key " .. own_key or ""
+  )
+end
 
 ---@param rig Rig
 ---@param result Trial
@@ -78,7 +93,7 @@ local function watch(rig, result)
     if not call.writes or call.phase == "probe" then return end
     local first = by_key[call.identity] or call
     by_key[call.identity] = first
-    if first.body ~= call.body or first.target ~= call.target then
+    if first ~= call and trial.describe_request(first) ~= trial.describe_request(call) then
       result.changed = result.changed or { first = first, second = call }
     end
   end
@@ -114,7 +129,7 @@ local function watch(rig, result)
     if kind == "run_started" then
       result.id, result.runs[#result.runs + 1] = result.id or event.id, event.id
     elseif is_root and (kind == "run_completed" or kind == "run_compensated") then
-      result.status = kind:sub(5)
+      result.status, result.output = kind:sub(5), event.output
     elseif kind == "step_parked" then
       on_parked(event)
     elseif
@@ -175,7 +190,7 @@ local function start(rig, result)
   rig:send({
     method = "POST",
     target = ("/v1/sagas/%s/runs"):format(url.escape(rig.subject.script.name)),
-    key = '"' .. subject.numbered(case.key or "example", 1):gsub('["\\]', "\\%0") .. '"',
+    key = url.quoted_key(subject.numbered(case.key or "example", 1)),
     body = subject.numbered(case.input, 1),
   }, function(status, reply)
     if status < 300 then return send_signals(rig, result, result.id) end
@@ -196,7 +211,7 @@ end
 
 ---@class TrialOptions
 ---@field seed integer
----@field keeps_sagas boolean?
+---@field keeps_residue boolean?
 ---@field later integer?
 ---@field most_turns integer?
 ---@field watcher Watcher? with further members
@@ -228,7 +243,10 @@ function trial.run(rig, case, schedule, how)
   run_out(rig, result, how.most_turns or MOST_TURNS)
   rig:release()
   run_out(rig, result, how.most_turns or MOST_TURNS)
-  result.states = rig:states()
+  result.states, result.lost = rig:states(), rig.lost
+  for _, participant in pairs(rig.models) do
+    if participant.has_misled then return trial.run(rig, case, schedule, how) end
+  end
   return result
 end
 

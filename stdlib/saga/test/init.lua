@@ -1,0 +1,317 @@
+-- Helpers for a user's busted specs: the real engine on virtual time, with stubs and faults.
+-- docs/testing.md explains them. They run in the command's own Lua, under `skald test`.
+
+local calls = require "saga.test.calls"
+local faults = require "skald.faults"
+local json = require "skald.json"
+local names = require "skald.names"
+local options = require "skald.options"
+local proofs = require "saga.proofs"
+local rig_module = require "skald.rig"
+local settings = require "skald.cli.settings"
+local story = require "skald.cli.story"
+local stubs = require "skald.rig.stubs"
+local subject_module = require "skald.rig.subject"
+local url = require "skald.url"
+
+local test = {}
+
+local MOST_TURNS = 2000000
+local BRIEF_MS = 50 -- longer than a commit or a reply takes
+local BUSY = { running = true, compensating = true, confirming = true }
+
+---@class saga.Test
+---@field package rig Rig
+---@field package replies table<string, table<string, any>> by service and route
+---@field package log saga.test.Call[]
+---@field package runs table<string, table> by id: those that the spec holds
+local Test = {}
+
+---A command's errors are tables, and a spec's should be words.
+---@param work function
+---@param ... any
+---@return any ...
+local function plainly(work, ...)
+  local results = table.pack(pcall(work, ...))
+  if results[1] then return table.unpack(results, 2, results.n) end
+  error(type(results[2]) == "table" and results[2].message or results[2], 3)
+end
+
+local methods = {}
+function Test.__index(_, name)
+  local method = methods[name]
+    or error(("a test has no method '%s'%s"):format(name, names.hint(name, methods)), 2)
+  return function(self, ...)
+    if getmetatable(self) ~= Test then
+      error(("call it with a colon, as in t:%s(...)"):format(name), 2)
+    end
+    local results = table.pack(plainly(method, self, ...))
+    return table.unpack(results, 1, results.n)
+  end
+end
+
+-- Stubs
+
+local Reply = {}
+
+---For a stub that does not answer with a 200.
+---@param status integer
+---@param body any
+---@return table
+function test.reply(status, body) return setmetatable({ status = status, body = body }, Reply) end
+
+---@param self saga.Test
+---@param call SimCall
+---@return integer? status
+---@return string? body
+local function stand_in(self, call)
+  local reply = stubs.new(self.replies[call.service] or {}):find(call)
+  if reply == nil and not self.rig.models[call.service] then
+    reply = stubs.new(self.rig.subject.canned[call.service] or {}):find(call)
+  end
+  if reply == nil then return nil end
+  if type(reply) == "function" then reply = reply(calls.describe(call)) end
+  if getmetatable(reply) ~= Reply then reply = test.reply(200, reply) end
+  return reply.status, json.encode(reply.body == nil and {} or reply.body)
+end
+
+---@param service string
+---@param route string such as "POST /charges/{id}", or "*" for all others
+---@param reply any a body, a test.reply, or a function of the call that gives one
+function methods.stub(self, service, route, reply)
+  local used = {}
+  for _, name in ipairs(self.rig.subject:services()) do
+    used[name] = true
+  end
+  options.one_of(used)(service, { label = "the stub's service" })
+  if not proofs.is_route(route) then error(("'%s' %s"):format(route, proofs.NO_ROUTE), 0) end
+  self.replies[service] =
+    options.merge(self.replies[service], { [route] = reply == nil and {} or reply })
+end
+
+-- Faults
+
+---@param written table
+function methods.inject(self, written)
+  local fault = faults.check(written, { label = "the fault" })
+  self.rig.subject:require_step(fault)
+  local list = table.move(self.rig.faults, 1, #self.rig.faults, 1, {})
+  list[#list + 1] = fault
+  self.rig:set_faults(list)
+end
+
+function methods.heal(self)
+  self.rig:set_faults {}
+  self.rig:release()
+end
+
+function methods.crash(self) self.rig:crash() end
+
+-- Runs and time
+
+---@param self saga.Test
+---@param request Request
+---@return any
+local function ask(self, request)
+  local answer, status = self.rig:request(request)
+  if status >= 300 then error(answer.detail, 0) end
+  return answer
+end
+
+---@param self saga.Test
+local function refresh(self)
+  for id, run in pairs(self.runs) do
+    story.refill(run, ask(self, { method = "GET", target = "/v1/runs/" .. id }))
+  end
+end
+
+---@param self saga.Test
+---@return boolean # whether any run has an attempt open, or is between two
+local function is_busy(self)
+  if self.rig:has_agenda() then return true end
+  for _, status in ipairs { "running", "compensating" } do
+    for _, run in ipairs(ask(self, { method = "GET", target = "/v1/runs?status=" .. status }).runs) do
+      for _, step in ipairs(run.steps) do
+        if BUSY[step.status] and not step.child then return true end
+      end
+    end
+  end
+  return false
+end
+
+---Lets attempts, backoffs and callbacks run their course, and stops short of any sleep, timeout of a
+---wait or redrive: those are for `advance`.
+---@param self saga.Test
+local function come_to_rest(self)
+  for _ = 1, MOST_TURNS do
+    if not self.rig:step(self.rig:now() + BRIEF_MS) and not is_busy(self) then
+      return refresh(self)
+    end
+  end
+  error("the runs do not come to rest", 0)
+end
+
+---@param self saga.Test
+---@param answer table
+---@return table
+local function hold(self, answer)
+  self.runs[answer.id] = story.refill(self.runs[answer.id] or {}, answer)
+  return self.runs[answer.id]
+end
+
+local check_start = options.record { key = options.string }
+
+---Starts a run, and returns before anything else happens.
+---@param input any
+---@param given { key: string? }?
+---@return table run
+function methods.start(self, input, given)
+  return hold(
+    self,
+    ask(self, {
+      method = "POST",
+      target = ("/v1/sagas/%s/runs"):format(url.escape(self.rig.subject.script.name)),
+      key = url.quoted_key(check_start(given or {}, { label = "start" }).key),
+      body = json.encode(input == nil and {} or input),
+    })
+  )
+end
+
+---@param input any
+---@param given { key: string? }?
+---@return table run
+function methods.run(self, input, given)
+  local run = methods.start(self, input, given)
+  come_to_rest(self)
+  return run
+end
+
+---@param duration string|number|nil
+function methods.advance(self, duration)
+  local limit = self.rig:now()
+    + options.duration(duration or 0, { label = "the time to advance by" })
+  while self.rig:step(limit) do
+  end
+  come_to_rest(self)
+end
+
+---@param id string
+---@return table run
+function methods.get(self, id)
+  return hold(self, ask(self, { method = "GET", target = "/v1/runs/" .. url.escape(id) }))
+end
+
+---@param run table
+---@return table[]
+function methods.journal(self, run)
+  return ask(self, { method = "GET", target = "/v1/runs/" .. run.id .. "/journal" }).events
+end
+
+---@param self saga.Test
+---@param target string
+---@param body any
+local function post(self, target, body)
+  ask(self, { method = "POST", target = target, body = json.encode(body == nil and {} or body) })
+  come_to_rest(self)
+end
+
+---@param run table
+---@param name string
+---@param payload any
+function methods.signal(self, run, name, payload)
+  post(self, ("/v1/runs/%s/signals/%s"):format(run.id, url.escape(name)), payload)
+end
+
+for _, action in ipairs { "cancel", "compensate", "retry", "skip" } do
+  methods[action] = function(self, run, fields)
+    post(
+      self,
+      ("/v1/runs/%s/%s"):format(run.id, action),
+      options.merge({ by = "a spec", reason = "a spec" }, fields)
+    )
+  end
+end
+
+---@param call saga.test.Call that a stub has answered with 202
+---@param body table
+function methods.call_back(self, call, body)
+  post(self, call.headers["saga-callback"]:match "^http://[^/]*(.*)", body)
+end
+
+-- Looking
+
+---@param wanted string?
+---@return saga.test.Call[]
+function methods.calls(self, wanted) return calls.matching(self.log, wanted) end
+
+---@param name string
+---@return any
+function methods.state(self, name)
+  local participant = self.rig.models[name]
+  if not (participant and participant.has_state) then
+    error(("there is no participant '%s' with a `state`"):format(name), 0)
+  end
+  return (json.decode(participant:state()))
+end
+
+---@param run table
+---@param status string
+function methods.assert_status(_, run, status)
+  if run.status == status then return end
+  local failure = run.failure and "; it failed with " .. story.describe_run_failure(run.failure)
+  error(("expected the run to be %s, but it is %s%s"):format(status, run.status, failure or ""), 0)
+end
+
+for _, name in ipairs { "assert_called", "assert_order" } do
+  methods[name] = function(self, ...) calls[name](self.log, ...) end
+end
+
+-- Opening
+
+---@param self saga.Test
+---@return Watcher
+local function watcher(self)
+  local latest = {}
+  return {
+    call = function(call)
+      self.log[#self.log + 1] = calls.describe(call)
+      latest[call.head] = self.log[#self.log]
+    end,
+    deliver = function(call, handle)
+      local status, body = handle()
+      latest[call.head].status = status
+      return status, body
+    end,
+    bug = function(participant, message)
+      error(("participant '%s': %s"):format(participant.name, message), 0)
+    end,
+  }
+end
+
+local check_open = options.record {
+  participants = function(value, site) return value ~= false and options.string(value, site) end,
+}
+
+---@param path string
+---@param given { participants: string|false|nil }?
+---@return saga.Test
+local function open(path, given)
+  local participants = check_open(given or {}, { label = "open" }).participants
+  local subject =
+    subject_module.load(path, { participants = participants or nil }, settings.STAND_IN)
+  if participants == false then subject.settings.participants = nil end
+  local self =
+    setmetatable({ rig = rig_module.open(subject), replies = {}, log = {}, runs = {} }, Test)
+  self.rig.watcher = watcher(self)
+  function self.rig.stand_in(call) return stand_in(self, call) end
+  return self
+end
+
+---@param path string a saga's script
+---@param given { participants: string|false|nil }? a folder other than skald.conf's, or none
+---@return saga.Test
+function test.open(path, given) return (plainly(open, path, given)) end
+
+test.null, test.array = json.null, json.array
+
+return test
