@@ -238,8 +238,10 @@ static int sql_abort(lua_State *L) {
   Connection *connection = luaL_checkudata(L, 1, DATABASE_CLASS);
   for (sqlite3_stmt *each = NULL; (each = sqlite3_next_stmt(connection->db, each));)
     sqlite3_reset(each);
-  if (sqlite3_get_autocommit(connection->db)) return 0;
-  return sql_script(L);
+  bool is_open = !sqlite3_get_autocommit(connection->db);
+  if (is_open) sql_script(L);
+  lua_pushboolean(L, is_open);
+  return 1;
 }
 
 static int sql_has_written(lua_State *L) {

@@ -249,7 +249,8 @@ void faults_init(Faults *faults, Transport *inner, Clock *clock) {
 }
 
 void faults_clear(Faults *faults) {
-  while (faults->mishaps) mishap_free(faults->mishaps);
+  Mishap *mishap, *next;
+  DL_FOREACH_SAFE (faults->mishaps, mishap, next) mishap_free(mishap);
   faults_forget_rules(faults);
   faults->injected = 0;
 }

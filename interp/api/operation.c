@@ -137,8 +137,8 @@ bool operation_may_deploy(Operation *operation) {
 
 static void compile(Chore *chore) {
   Operation *operation = CONTAINER_OF(chore, Operation, chore);
-  operation->version =
-      version_compile(&operation->api->settings.limits, operation->bundle, &operation->error);
+  operation->version = version_compile(&operation->api->settings.limits, operation->bundle,
+                                       wall_clock_ms(), &operation->error);
 }
 
 static void on_compiled(Chore *chore) {

@@ -90,7 +90,6 @@ static int64_t answer_call(Simulation *simulation, HttpCall *call) {
     call->status = (int)integer_field(L, -1, "status");
     call->retry_after_ms = integer_field(L, -1, "retry_after");
     buffer_add_slice(&call->reply_body, slice_field(L, -1, "body"));
-    buffer_add_slice(&call->reply_headers, slice_field(L, -1, "head"));
     delay = integer_field(L, -1, "delay");
   }
   if (!call->status) buffer_add_text(&call->error, "no reply");
@@ -114,11 +113,11 @@ static void push_event(lua_State *L, const Event *event, Slice run) {
   set_slice(L, "scope", event->scope);
 }
 
-static void push_events(lua_State *L, const StoreRequest *writes) {
+static void push_events(lua_State *L, Simulation *simulation, const StoreRequest *writes) {
   lua_Integer count = 0;
   lua_newtable(L);
   for (const StoreRequest *write = writes; write; write = write->next) {
-    if (write->kind != STORE_APPEND) continue;
+    if (write->kind != STORE_APPEND || simulation_has_key(simulation, &write->append)) continue;
     UuidText run = uuid_format(write->append.id);
     Slice events = write->append.events;
     for (Event event; event_decode(&events, &event); lua_rawseti(L, -2, ++count))
@@ -129,7 +128,7 @@ static void push_events(lua_State *L, const StoreRequest *writes) {
 static CommitFate decide_commit(Simulation *simulation, const StoreRequest *writes) {
   static const char *const FATES[] = {"succeeds", "fails", "unconfirmed", NULL};
   Box *box = CONTAINER_OF(simulation, Box, simulation);
-  push_events(box->L, writes);
+  push_events(box->L, simulation, writes);
   bool answered = call_back(box, "commit");
   int fate = answered ? number_of_name(FATES, slice_of(lua_tostring(box->L, -1))) : 0;
   lua_pop(box->L, 1);

@@ -35,7 +35,8 @@ void emit(Turn *turn, Event event) {
   if (event.alert || event.type == EVENT_LOGGED || event.type == EVENT_NOTICE_POSTED ||
       (ends && turn->state->notify.data))
     turn->decision->reports = true;
-  if (turn->program->plan.listened >> event.type & 1) call_listener(turn, &event);
+  if (turn->program->plan.listened >> event.type & 1 && !turn->state->rehearsal)
+    call_listener(turn, &event);
 }
 
 bool has_come(Turn *turn, int64_t time) {

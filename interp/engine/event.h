@@ -108,8 +108,8 @@ typedef struct {
   int64_t unconfirmed; // a child is done, and has steps to confirm
   Lineage lineage;
   FaultKind fault;
-  int64_t rehearsal; // no detached step is sent, and the root run is rolled back where it would
-                     // pass a point of no return, or complete
+  int64_t rehearsal; // no detached step or listener runs, and the root run is rolled back where it
+                     // would pass a point of no return, or complete
 } Event;
 
 // The public names, by type. It has "" for 0 and ends with NULL.

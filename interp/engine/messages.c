@@ -72,13 +72,11 @@ static void take_compensate(Turn *turn, Message *message) {
   if (slice_equal(state->failure.code, SLICE("compensate")) &&
       state->failure.kind == FAILURE_CANCELLED) {
     message->fate = MESSAGE_IGNORED;
-  } else if (state_awaits_parent(state)) {
-    refuse_as_part(message, state);
-  } else if (state_status(state) != STATUS_COMPLETED) {
+  } else if (state_status(state) != STATUS_COMPLETED && !state_awaits_parent(state)) {
     refuse_message(message, "only a completed run can be compensated, and this one is %s%s",
                    STATUS_NAMES[state_status(state)],
                    state->failure.kind ? "" : "; cancel it instead");
-  } else if (is_past_pivot(turn)) {
+  } else if (is_past_pivot(turn) && !state_awaits_parent(state)) {
     refuse_message(message, "the run has passed its point of no return: %s",
                    state->confirming ? "it has confirmed a step" : "a pivot");
   } else if (state->parent) {

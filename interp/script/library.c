@@ -55,10 +55,14 @@ static void check_services(Version *version) {
   }
 }
 
-static bool compile(Version *version, Slice bundle, Buffer *error) {
+static bool compile(Version *version, Slice bundle, int64_t now, Buffer *error) {
   Program *program = &version->program;
+  Buffer time = {0};
   Buffer results[4] = {0}; // the plan (or the error), the saga's name, its services, its children
-  bool loaded = sandbox_call(version->sandbox, "load", &bundle, 1, results, COUNT_OF(results));
+  buffer_add_integer(&time, now);
+  Slice arguments[] = {bundle, buffer_slice(&time)};
+  bool loaded = sandbox_call(version->sandbox, "load", arguments, 2, results, COUNT_OF(results));
+  buffer_free(&time);
   if (loaded) {
     plan_read(&program->plan, results[0].data);
     program->saga = arena_copy(&program->plan.arena, buffer_slice(&results[1]));
@@ -72,14 +76,14 @@ static bool compile(Version *version, Slice bundle, Buffer *error) {
   return loaded;
 }
 
-Version *version_compile(const Limits *limits, Slice bundle, Buffer *error) {
+Version *version_compile(const Limits *limits, Slice bundle, int64_t now, Buffer *error) {
   Version *version = NEW(Version);
   Program *program = &version->program;
   version->sandbox = sandbox_new("skald.sandbox.saga", limits, bind_attempt);
   arena_init(&program->plan.arena);
   program->version =
       arena_copy(&program->plan.arena, (Slice){digest_of(bundle).text, VERSION_ID_SIZE});
-  if (compile(version, bundle, error)) return version;
+  if (compile(version, bundle, now, error)) return version;
   version_free(version);
   return NULL;
 }
@@ -104,7 +108,7 @@ Version *library_find_bundle(Library *library, Slice bundle) {
 Version *library_load(Library *library, Slice bundle, Buffer *error) {
   Version *version = library_find_bundle(library, bundle);
   if (version) return version;
-  version = version_compile(&library->limits, bundle, error);
+  version = version_compile(&library->limits, bundle, library->clock->now(library->clock), error);
   return version ? library_adopt(library, version) : NULL;
 }
 

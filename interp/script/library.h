@@ -31,7 +31,7 @@ Library *library_new(Clock *clock, Transport *transport, const Limits *limits);
 void library_free(Library *library);
 
 // Compiles a bundle, on any thread. NULL if it is broken.
-Version *version_compile(const Limits *limits, Slice bundle, Buffer *error);
+Version *version_compile(const Limits *limits, Slice bundle, int64_t now, Buffer *error);
 
 // Takes a compiled version in, and a reference to it, or to its twin if that is loaded already.
 Version *library_adopt(Library *library, Version *version);

@@ -38,6 +38,15 @@ static void fail_request(StoreRequest *request, const char *why) {
   buffer_add_text(&request->error, why);
 }
 
+bool simulation_has_key(Simulation *simulation, const StoreAppend *append) {
+  if (append->from_seq || !append->key.data || !simulation->has_written) return false;
+  StoreRequest holders = {STORE_LIST, .list = {append->saga, .key = append->key, .limit = 1}};
+  database_answer(simulation->database, &holders);
+  bool is_taken = holders.list.count > 0;
+  store_request_clear(&holders);
+  return is_taken;
+}
+
 static void write_batch(Timer *timer) {
   Simulation *simulation = CONTAINER_OF(timer, Simulation, write_timer);
   StoreRequest *appends = NULL, *reads = NULL, *request, *next;
@@ -48,6 +57,7 @@ static void write_batch(Timer *timer) {
   simulation->waiting = NULL;
   CommitFate fate = appends ? simulation->decide_commit(simulation, appends) : COMMIT_SUCCEEDS;
   if (fate != COMMIT_FAILS) database_answer(simulation->database, appends);
+  simulation->has_written |= appends && fate != COMMIT_FAILS;
   if (fate != COMMIT_SUCCEEDS)
     DL_FOREACH (appends, request) fail_request(request, "the disk is full");
   database_answer(simulation->database, reads);
@@ -126,6 +136,7 @@ void simulation_reset(Simulation *simulation, uint64_t seed) {
   simulation_crash(simulation);
   faults_clear(&simulation->faults);
   database_empty(simulation->database);
+  simulation->has_written = false;
   virtual_clock_init(&simulation->time, START_OF_TIME, seed);
 }
 

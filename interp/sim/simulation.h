@@ -22,7 +22,7 @@ struct Simulation {
 
   VirtualClock time;
   Api *api;
-  bool is_up;
+  bool is_up, has_written;
   Database *database;
   Transport transport;
   Faults faults;
@@ -44,3 +44,6 @@ void simulation_crash(Simulation *simulation);
 
 // Crashes, loses those too, and turns the clock back.
 void simulation_reset(Simulation *simulation, uint64_t seed);
+
+// Whether an append would create a run whose business key is taken, and so will not be written.
+bool simulation_has_key(Simulation *simulation, const StoreAppend *append);

@@ -50,7 +50,8 @@ describe("a script is refused at load, with its file and line, for", function()
     },
     {
       "an unknown event of a slip",
-      'local slip = require "saga.slip"\nreturn slip "test" { slip.activity "a" { execute = print }, subscribers = { { service = api, path = "/e", events = { "x" } } } }',
+      'local slip = require "saga.slip"\nreturn slip "test" { slip.activity "a" { execute = print },'
+        .. ' subscribers = { { service = api, path = "/e", events = { "x" } } } }',
       "2: slip 'test' has no event 'x'",
     },
     {

@@ -24,7 +24,13 @@ describe("a drill", function()
   it("holds its whole library, measures it, and leaves no file", function()
     local folder = shop.with { 'backoff = "10ms"', 'backoff = "10ms", timeout = "5s"' }
     local before = folder:list()
-    local report = drill(folder)
+    local report = folder:json {
+      "drill",
+      "test.lua",
+      "--delay=100ms",
+      "--runs=4",
+      env = { TMPDIR = folder.path },
+    }
     assert.same({
       "rollback from the end",
       "rollback from debit",
@@ -73,6 +79,40 @@ describe("a drill", function()
       '<testsuite name="test" tests="3" failures="2".*<failure message="every run was rolled back, but the state of &#39;bank&#39;',
       folder:read "out.xml"
     )
+  end)
+
+  it("fails when no rehearsal gets to its end", function()
+    local refusing = {
+      '["POST /debit"] = move("a", -1)',
+      '["POST /debit"] = function() saga.reject "no_funds" end',
+    }
+    local report = drill(shop.with(refusing), "--scenario=repeat")
+    assert.matches("every run failed by itself, at .*no_funds", report.scenarios[1].problems[1])
+  end)
+
+  it("waits for detached steps, and keeps its database if they are not done", function()
+    local folder = shop.with {
+      'compensate = function(ctx) bank:post("/reverse", amount(ctx)) end,',
+      "detach = true,",
+      '"/credit", amount',
+      '"/nowhere", amount',
+    }
+    local ran = folder:skald {
+      "drill",
+      "test.lua",
+      "--scenario=load",
+      "--runs=1",
+      "--patience=300ms",
+      env = { TMPDIR = folder.path },
+    }
+    assert.equal(1, ran.status)
+    assert.matches("--db " .. folder.path, ran.err, 1, true)
+  end)
+
+  it("calls no listener in a rehearsal", function()
+    local listens =
+      'listeners = { run_compensated = function() bank:notify("/credit", { amount = 1 }) end }, examples ='
+    assert.is_true(drill(shop.with { "examples =", listens }, "--scenario=rollback").ok)
   end)
 
   it("fails on a compensator that swallows its failure", function()
@@ -153,7 +193,8 @@ describe("a drill", function()
   end)
 
   describe("of a service that is not on loopback", function()
-    local words = { "drill", "test.lua", "--service", "bank=http://user:secret@bank.invalid" }
+    local words =
+      { "drill", "test.lua", "--service", "bank=http://user:secret@bank.invalid/secret" }
 
     it("names it, and sends nothing when nobody can be asked", function()
       local ran = shop.with({}):skald(words)

@@ -284,9 +284,9 @@ describe("the example", function()
       "POST /points",
       function(call) return test.reply(({ 400, 500, 200 })[call.attempt]) end
     )
-    local run = t:run(json.decode(input_of "message"))
+    local message = t:run(json.decode(input_of "message"))
     t:advance "1h"
-    assert.same({ "completed", 5, 3 }, { run.status, #t:calls "signups", #t:calls "bonuses" })
+    assert.same({ "completed", 5, 3 }, { message.status, #t:calls "signups", #t:calls "bonuses" })
   end)
 
   for way, stock in pairs { remote = "warehouse", request = "warehouse", message = "inventory" } do

@@ -40,6 +40,14 @@ describe("a flow", function()
     end
   )
 
+  it("is held to the limits of skald.conf", function()
+    local p = project.new(
+      'return saga "test" { saga.each "l" { over = function() return { 1, 2, 3 } end, simple "a" } }',
+      "services = { api = URL }; limits = { steps = 2, child_depth = 1 }"
+    )
+    assert.matches("2 steps", p:run().failure.message)
+  end)
+
   it("is drawn as Mermaid, in which names stay text", function()
     local chart =
       project.new(EVERYTHING).folder:skald({ "graph", "sagas/test.lua", "--mermaid" }).out

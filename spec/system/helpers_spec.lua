@@ -121,6 +121,21 @@ describe("a spec's helpers", function()
     assert.same({ "compensated", 100 }, { run.status, t:state("bank")[1].balance })
   end)
 
+  it("start one run, though the engine crashes before it answers", function()
+    local t = open()
+    t:inject { fault = "crash", commit = 1, stored = true }
+    t:run { amount = 2 }
+    assert.equal(98, t:state("bank")[1].balance)
+  end)
+
+  it("let a late call arrive on healing", function()
+    local t = open()
+    t:inject { fault = "late", step = "debit", lasting = true }
+    t:run { amount = 2 }
+    t:heal()
+    assert.equal(409, t:calls("POST /debit")[1].status)
+  end)
+
   it("say what is wrong", function()
     local t = open()
     local run = t:run { amount = 2 }
@@ -135,6 +150,10 @@ describe("a spec's helpers", function()
         t:assert_called "POST /refund"
       end,
       ["cannot be 'bnak'; did you mean 'bank'"] = function() t:stub("bnak", "*", {}) end,
+      ["'bnak' is not a service of the saga"] = function() t:assert_called("bnak", 0) end,
+      ["'post /debit' is not a service"] = function() t:assert_called("post /debit", 0) end,
+      ["the order must be a table"] = function() t:assert_order("POST /credit", "POST /debit") end,
+      ["a reply's status must be"] = function() test.reply({}, 403) end,
       ["has no step 'debt'"] = function() t:inject { fault = "error", step = "debt" } end,
       ["the run has ended"] = function() t:cancel(run) end,
       ["no method 'advanse'; did you mean 'advance'"] = function() t:advanse "1s" end,
@@ -226,6 +245,8 @@ describe("skald check warns of", function()
     'saga.parallel "p" { '
       .. A
       .. " }, output = function(ctx) return ctx.results.a, (table.unpack or unpack) end",
+    'step "a" { action = function() local page = shared(); return page.results.total end }',
+    'step "a" { action = function() if io then return 1 end end }',
     'step "a" { action = shared }, step "b" { action = shared }',
   } do
     it(

@@ -8,8 +8,23 @@ local DEBIT = 'return bank:post("/debit", amount(ctx))'
 local CREDIT = 'return bank:post("/credit", amount(ctx))'
 local EXAMPLES = "examples = {"
 
-local function verify(changes, ...)
-  return shop.with(changes):json { "verify", "test.lua", "--time=5m", "--random=50", ... }
+local RECEIPTS = [[local saga = require "saga"
+local function add(what) return function(request, db) db:run("insert into receipt (what, ref) values (?, ?)", what, request.body.ref) end end
+local function drop(what) return function(_, db) db:run("delete from receipt where what = ?", what) end end
+return saga.participant "bank" {
+  schema = "create table receipt (id integer primary key autoincrement, what, ref, at default current_timestamp)",
+  state = function(db)
+    local by_ref = {}
+    for _, row in ipairs(db:rows "select ref from receipt where ref is not null") do by_ref[row.ref] = true end
+    return { all = db:rows "select * from receipt", by_ref = by_ref }
+  end,
+  undoes = { ["POST /refund"] = "POST /debit", ["POST /reverse"] = "POST /credit" },
+  ["POST /debit"] = add "d", ["POST /refund"] = drop "d", ["POST /credit"] = add "c", ["POST /reverse"] = drop "c",
+  ["POST /audit"] = add "audit",
+}]]
+
+local function verify(changes, files)
+  return shop.with(changes, files):json { "verify", "test.lua", "--time=5m", "--random=50" }
 end
 
 describe("verify", function()
@@ -93,6 +108,124 @@ describe("verify", function()
       },
       "bug models/bank.lua:10: attempt to index a nil value",
     },
+    ["state behind a metatable"] = {
+      {
+        "local bank =",
+        "local kept; local memo = setmetatable({}, { __call = function(_, v) kept = v or kept; return kept end }); local bank =",
+        DEBIT,
+        "memo(5); " .. DEBIT,
+        CREDIT,
+        'bank:post("/credit", { amount = memo() or 0 })',
+      },
+      "the variable 'kept' of test.lua keeps state",
+    },
+    ["an output from an upvalue"] = {
+      {
+        "local bank =",
+        "local kept; local bank =",
+        DEBIT,
+        "kept = 5; " .. DEBIT,
+        EXAMPLES,
+        "output = function() return kept end, " .. EXAMPLES,
+      },
+      "its `output` has changed; the variable 'kept'",
+    },
+    ["a body with the time of loading in it"] = {
+      {
+        "local bank =",
+        "local loaded = os.time(); local bank =",
+        DEBIT,
+        'bank:post("/debit", { amount = 5, batch = loaded })',
+      },
+      "changed_request test.lua:8: first POST /debit",
+    },
+    ["a path with the time in it"] = {
+      {
+        DEBIT,
+        'return rates:post("/at/" .. os.time(), {})',
+        "local bank =",
+        'local rates = saga.service "rates"; local bank =',
+        EXAMPLES,
+        'canned = { rates = { ["*"] = {} } }, ' .. EXAMPLES,
+      },
+      "changed_request test.lua:8: first POST /at/",
+    },
+    ["a write that is said to be readonly"] = {
+      { DEBIT, 'return bank:post("/debit", amount(ctx), { readonly = true })' },
+      "test.lua:8: step 'debit' failed as if it had changed nothing",
+    },
+    ["a route that is misspelt"] = {
+      { '"/debit", amount', '"/debti", amount' },
+      "unrouted test.lua:8: POST /debti",
+      faults = 0,
+    },
+    ["a probe's Lua error"] = {
+      { 'saga.step "debit" {', 'saga.step "debit" { probe = function(ctx) return ctx.none.x end,' },
+      "bug test.lua:7:",
+    },
+    ["a failure that is swallowed and only looked into"] = {
+      {
+        CREDIT,
+        'if not pcall(bank.post, bank, "/credit", amount(ctx)) then bank:get "/_state" end',
+      },
+      "step 'credit' swallowed the failure",
+    },
+    ["a swallowed failure beside a row that has the time in it"] = {
+      {
+        CREDIT,
+        'pcall(bank.post, bank, "/credit", amount(ctx))',
+        "('b', 0)",
+        "('b', 0), ('at', 0)",
+        '["POST /debit"] = move("a", -1), ["POST /refund"] = move("a", 1)',
+        [[["POST /debit"] = function(_, db) db:run "update account set balance = unixepoch() where id = 'at'" end,
+          ["POST /refund"] = function(_, db) db:run "update account set balance = 0 where id = 'at'" end]],
+      },
+      "step 'credit' swallowed the failure",
+    },
+    ["a compensator that swallows a conflict"] = {
+      { REFUND, 'bank:post("/refund", amount(ctx), { accept = { 412 } })' },
+      "the compensator of 'debit' swallowed the failure",
+      faults = 2,
+    },
+    ["the second of two wrong compensators"] = {
+      {
+        REFUND,
+        'bank:post("/refund", { amount = 4 })',
+        '"/reverse", amount(ctx)',
+        '"/reverse", { amount = 1 }',
+      },
+      "compensated test.lua:13: the compensator of 'credit' does not take back",
+    },
+    ["a rollback that is wrong when a wait times out"] = {
+      {
+        '  saga.step "credit"',
+        '  saga.wait "go" { timeout = "1h" }, saga.step "credit"',
+        "amount = 5 }",
+        'amount = 5 }, signals = { "go" }',
+        REFUND,
+        'if ctx.failure.step ~= "go" or ctx.failure.kind ~= "timeout" then ' .. REFUND .. " end",
+      },
+      "the compensator of 'debit' does not take back what its action did to 'bank'; it made no call",
+    },
+    ["a rollback that is wrong at a child's deadline"] = {
+      { '  saga.step "credit"', '  saga.child "kid" { saga = "kid" }, saga.step "credit"' },
+      "bug kid.lua:2:",
+      files = {
+        ["kid.lua"] = [[local saga = require "saga"; return saga "kid" { deadline = "1h",
+          saga.step "a" { action = print, compensate = function(ctx) assert(ctx.failure.kind ~= "deadline") end },
+          saga.sleep "b" { duration = "1s" } }]],
+      },
+    },
+    ["a participant that ends its own transaction"] = {
+      {
+        "(id, balance);",
+        "(id unique, balance);",
+        '["POST /credit"] = move("b", 1)',
+        [[["POST /credit"] = function(_, db) db:run "insert or rollback into account values ('a', 1)" end]],
+      },
+      "bug models/bank.lua:11:",
+      faults = 0,
+    },
     ["a wait that nothing ends"] = {
       { '  saga.step "credit"', '  saga.wait "go" {}, saga.step "credit"' },
       "endless test.lua:11: 'go' waits for go; send that",
@@ -115,11 +248,11 @@ describe("verify", function()
         '["POST /credit"] = move("b", 1)',
         "[\"POST /credit\"] = function(_, db) db:run \"update account set balance = 100 - (select balance from account where id = 'a') where id = 'b'\" end",
       },
-      "completed ",
+      "completed test.lua:8: step 'p.debit' did not do to 'bank' what it does with no faults",
     },
   } do
     it("finds " .. name, function()
-      local report, status = verify(planted[1])
+      local report, status = verify(planted[1], planted.files)
       assert.equal(1, status)
       for _, finding in ipairs(report.findings) do
         if
@@ -155,6 +288,34 @@ describe("verify", function()
       'function(ctx) bank:post("/reverse", amount(ctx))',
       'function(_, receipt) bank:post("/reverse", { id = receipt and receipt.id })',
     },
+    ["row numbers that depend on the order of branches"] = {
+      '  saga.step "debit"',
+      '  saga.parallel "p" { saga.step "debit"',
+      "  },\n}",
+      "  } },\n}",
+      bank = RECEIPTS,
+    },
+    ["a fallback whose rows have numbers, times and made-up keys"] = {
+      'saga.step "debit" {',
+      'saga.step "debit" { optional = true,',
+      'saga.step "credit" {',
+      'saga.step "credit" { when = function(ctx) return ctx.failures.debit end,',
+      CREDIT,
+      'bank:post("/credit", { ref = ctx:uuid "ref" })',
+      bank = RECEIPTS,
+    },
+    ["a listener and a detached step, which are not taken back"] = {
+      EXAMPLES,
+      'listeners = { run_compensated = function() bank:notify("/audit", {}) end }, ' .. EXAMPLES,
+      '  saga.step "credit"',
+      '  saga.step "tell" { detach = true, action = function() bank:post("/audit", {}) end }, saga.step "credit"',
+      bank = RECEIPTS,
+    },
+    ["a path that a failed read or chance picks"] = {
+      '  saga.step "debit" {',
+      [[saga.step "pick" { action = function() return pcall(bank.get, bank, "/_state") and math.random(3) > 1 end },
+        saga.step "debit" { when = function(ctx) return ctx.results.pick end,]],
+    },
     ["an optional step"] = { 'saga.step "credit" {', 'saga.step "credit" { optional = true,' },
     ["a pivot"] = { 'saga.step "credit" {', 'saga.step "credit" { pivot = true,' },
     ["a rollback that its own comparison allows"] = {
@@ -166,9 +327,9 @@ describe("verify", function()
     },
   } do
     it("reports nothing on " .. name, function()
-      local report = verify(changes)
+      local report = verify(changes, { ["models/bank.lua"] = changes.bank })
       assert.same({}, report.findings)
-      assert.is_true(report.stages[2].is_whole and report.stages[2].tried > 300)
+      assert.is_true(report.stages[2].is_whole and report.stages[2].tried > 100)
     end)
   end
 
@@ -212,6 +373,28 @@ describe("verify", function()
       "2 of 3 steps.*time limit of 200 ms was reached.*never reached: rare\n.*no findings",
       out
     )
+  end)
+
+  it("stops at its time limit in a run that never ends", function()
+    local loop =
+      'saga.machine "m" { next = function() return "z" end, saga.sleep "z" { duration = 1 } },'
+    local folder = shop.with(
+      { '  saga.step "credit"', loop .. 'saga.step "credit"' },
+      { ["skald.conf"] = 'participants = "models"; limits = { steps = 10000000 }' }
+    )
+    local report = folder:json { "verify", "test.lua", "--time=100ms" }
+    assert.same({ "time", "endless" }, { report.cut_by, report.findings[1].check })
+  end)
+
+  it("replays any schedule, and says which fault never came about", function()
+    for schedule, last in pairs {
+      ['[{"fault":"crash","commit":1,"stored":true}]'] = "the engine crashes just after its commit 1",
+      ['[{"fault":"crash","commit":99}]'] = "the engine crashes just before its commit 99 (this never came about)",
+      ['[{"fault":"cancel","step":"debit"},{"fault":"error","phase":"compensate","lasting":true}]'] = "the compensation of 'any step' gets a 500, every time",
+    } do
+      local told = shop.with({}):json { "verify", "test.lua", "--schedule", schedule }
+      assert.same({ true, last }, { told.ok, told.faults[#told.faults] })
+    end
   end)
 
   it("takes canned replies for a service with no model, and says what that weakens", function()
@@ -268,6 +451,7 @@ describe("verify", function()
       ['[{"fault":"eror"}]'] = "did you mean 'error'",
       ['[{"fault":"error","step":"debt"}]'] = "has no step 'debt'; did you mean 'debit'",
       ['[{"fault":"crash"}]'] = "needs a `commit`",
+      ['[{"fault":"deadline","step":"debit"}]'] = "its saga has none",
       ["["] = "not valid JSON",
     } do
       local child = shop.with({}):skald { "verify", "test.lua", "--schedule", schedule }

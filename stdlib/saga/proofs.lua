@@ -1,4 +1,4 @@
--- The options of a saga that only `verify` and `drill` read. docs/testing.md explains them.
+-- The options of a saga that only `verify` and `drill` read. docs/verify.md explains them.
 
 local options = require "skald.options"
 
@@ -10,6 +10,17 @@ proofs.NO_ROUTE = "is not a route such as 'GET /rates/{id}', or '*'"
 ---@return boolean
 function proofs.is_route(name)
   return name == "*" or type(name) == "string" and name:find "^%u+ /%S*$" ~= nil
+end
+
+---A judge objects by returning false, or words; or by raising an error.
+---@param verdict any
+---@param why any
+---@return string?
+function proofs.objection(verdict, why)
+  if type(verdict) == "string" then return verdict end
+  if verdict == false or verdict == nil and why ~= nil then
+    return tostring(why or "it returned false")
+  end
 end
 
 ---@type Checker

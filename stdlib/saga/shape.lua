@@ -15,6 +15,7 @@ local source = require "skald.source"
 ---@field duration integer? a sleep's, or a wait's timeout; in milliseconds
 ---@field deadline integer?
 ---@field signals string[]?
+---@field times_out boolean? a wait
 ---@field saga string?
 ---@field places table<string, Place> where the node, and each of its step's functions, is written
 
@@ -35,6 +36,7 @@ local function shape_of(plan, entry)
     duration = description.duration,
     deadline = description.deadline,
     signals = description.signals and require("saga.plan").signals_of(node),
+    times_out = description.signals and node.options.timeout and true,
     saga = description.saga,
     places = { node = node.site.place },
   }

@@ -1,4 +1,4 @@
--- The vocabulary of faults, for verify, drill, specs and stepping. docs/testing.md explains each, and
+-- The vocabulary of faults, for verify, drill, specs and stepping. docs/faults.md explains each, and
 -- bindings/http/faults.c makes those of calls happen.
 
 local json = require "skald.json"
@@ -82,6 +82,15 @@ function faults.names_step(fault, step)
   return fault.step == nil or fault.step == step or fault.step == step:gsub("%[%d+%]", "[]")
 end
 
+---@param fault Fault
+---@param call SimCall
+---@return boolean
+function faults.has_struck(fault, call)
+  return call.fault == fault.fault
+    and call.phase == fault.phase
+    and faults.names_step(fault, call.step)
+end
+
 ---@param list Fault[]
 ---@return Request # that makes those of calls the engine's rules
 function faults.request(list)
@@ -93,8 +102,12 @@ function faults.request(list)
 end
 
 ---@param fault Fault
+---@param is_wait boolean? its step waits for a signal
 ---@return string
-function faults.describe(fault)
+function faults.describe(fault, is_wait)
+  if is_wait and fault.fault == "timeout" then
+    return ("the signal for '%s' comes too late"):format(fault.step)
+  end
   if fault.fault == "crash" then
     return ("the engine crashes just %s its commit %d"):format(
       fault.stored and "after" or "before",

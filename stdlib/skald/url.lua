@@ -97,7 +97,8 @@ function url.quoted_key(key) return key and '"' .. key:gsub('["\\]', "\\%0") .. 
 ---@return boolean
 function url.is_loopback(address)
   local host = address:match "^%a+://([^/?#]*)":gsub("^.*@", ""):gsub(":%d*$", ""):lower()
-  return host == "localhost" or host == "[::1]" or host:find "^127%.%d+%.%d+%.%d+$" ~= nil
+  local b, c, d = host:match "^127%.(%d%d?%d?)%.(%d%d?%d?)%.(%d%d?%d?)$"
+  return host == "localhost" or host == "[::1]" or b ~= nil and math.max(b + 0, c + 0, d + 0) < 256
 end
 
 return url

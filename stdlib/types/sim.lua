@@ -16,10 +16,25 @@
 ---@field number integer? in its attempt
 ---@field writes boolean?
 
----@alias SimReply { sends: integer, status: integer?, body: string?, head: string?, delay: integer, retry_after: integer? }
+---@class SimReply
+---@field sends integer
+---@field status integer?
+---@field body string?
+---@field delay integer
+---@field retry_after integer?
 
----A few of a journal event's fields, and the `id` of its run.
----@alias SimEvent { type: string, id: string, step: string?, phase: string?, note: string?, run: string?, output: string?, kind: string?, code: string?, message: string?, scope: string? }
+---@class SimEvent a few of a journal event's fields
+---@field type string
+---@field id string of its run
+---@field step string?
+---@field phase string?
+---@field note string?
+---@field run string?
+---@field output string?
+---@field kind string?
+---@field code string?
+---@field message string?
+---@field scope string?
 
 ---@class SimSettings also those of ApiSettings in interp/api/api.h
 ---@field seed integer

@@ -1,6 +1,8 @@
 -- The calls that a spec's runs have made, and assertions about them.
 
 local json = require "skald.json"
+local names = require "skald.names"
+local options = require "skald.options"
 local stubs = require "skald.rig.stubs"
 local url = require "skald.url"
 
@@ -19,6 +21,10 @@ local calls = {}
 ---@field fault string?
 ---@field status integer? if it has arrived
 
+---@class saga.test.Log
+---@field [integer] saga.test.Call
+---@field services table<string, boolean> those that could be in it
+
 ---@param call SimCall
 ---@return saga.test.Call
 function calls.describe(call)
@@ -36,28 +42,35 @@ function calls.describe(call)
   return described
 end
 
----@param call saga.test.Call
+---@param log saga.test.Log
 ---@param wanted string "SERVICE", "SERVICE METHOD /route", or "METHOD /route"
----@return boolean
-local function matches(call, wanted)
-  local service, route = wanted:match "^(.-) ?(%u+ /%S*)$"
-  if not route then return call.service == wanted end
-  return (service == "" or service == call.service)
-    and stubs.new({ [route] = true }):find { method = call.method, target = call.path } == true
+---@return fun(call: saga.test.Call): boolean
+local function matcher(log, wanted)
+  local service, route = options.string(wanted, { label = "a call" }):match "^(.-) ?(%u+ /%S*)$"
+  service = service or wanted
+  if service ~= "" and not log.services[service] then
+    local problem = "'%s' is not a service of the saga, nor a route such as 'POST /charges/{id}'%s"
+    error(problem:format(service, names.hint(service, log.services)), 0)
+  end
+  local routes = stubs.new { [route or "*"] = true }
+  return function(call)
+    return (service == "" or service == call.service)
+      and routes:find { method = call.method, target = call.path } == true
+  end
 end
 
----@param log saga.test.Call[]
+---@param log saga.test.Log
 ---@param wanted string?
 ---@return saga.test.Call[]
 function calls.matching(log, wanted)
-  local found = {}
+  local found, matches = {}, wanted and matcher(log, wanted)
   for _, call in ipairs(log) do
-    found[#found + 1] = (not wanted or matches(call, wanted)) and call or nil
+    found[#found + 1] = (not matches or matches(call)) and call or nil
   end
   return found
 end
 
----@param log saga.test.Call[]
+---@param log saga.test.Log
 ---@return string
 local function trail(log)
   local lines = {}
@@ -72,7 +85,7 @@ local function trail(log)
   return lines[1] and "the calls were:" .. table.concat(lines) or "there was no call"
 end
 
----@param log saga.test.Call[]
+---@param log saga.test.Log
 ---@param wanted string
 ---@param times integer? by default, at least once
 function calls.assert_called(log, wanted, times)
@@ -90,12 +103,14 @@ function calls.assert_called(log, wanted, times)
 end
 
 ---Other calls may come in between.
----@param log saga.test.Call[]
+---@param log saga.test.Log
 ---@param wanted string[]
 function calls.assert_order(log, wanted)
-  local position = 1
+  local position, matchers =
+    1,
+    options.list_of(function(each) return matcher(log, each) end)(wanted, { label = "the order" })
   for _, call in ipairs(log) do
-    position = position + (wanted[position] and matches(call, wanted[position]) and 1 or 0)
+    position = position + (matchers[position] and matchers[position](call) and 1 or 0)
   end
   if not wanted[position] then return end
   local after = position > 1 and (" after '%s'"):format(wanted[position - 1]) or ""

@@ -23,7 +23,7 @@ local BUSY = { running = true, compensating = true, confirming = true }
 ---@class saga.Test
 ---@field package rig Rig
 ---@field package replies table<string, table<string, any>> by service and route
----@field package log saga.test.Call[]
+---@field package log saga.test.Log
 ---@field package runs table<string, table> by id: those that the spec holds
 local Test = {}
 
@@ -58,7 +58,10 @@ local Reply = {}
 ---@param status integer
 ---@param body any
 ---@return table
-function test.reply(status, body) return setmetatable({ status = status, body = body }, Reply) end
+function test.reply(status, body)
+  options.integer(100, 599)(status, { label = "a reply's status" })
+  return setmetatable({ status = status, body = body }, Reply)
+end
 
 ---@param self saga.Test
 ---@param call SimCall
@@ -79,11 +82,7 @@ end
 ---@param route string such as "POST /charges/{id}", or "*" for all others
 ---@param reply any a body, a test.reply, or a function of the call that gives one
 function methods.stub(self, service, route, reply)
-  local used = {}
-  for _, name in ipairs(self.rig.subject:services()) do
-    used[name] = true
-  end
-  options.one_of(used)(service, { label = "the stub's service" })
+  options.one_of(self.log.services)(service, { label = "the stub's service" })
   if not proofs.is_route(route) then error(("'%s' %s"):format(route, proofs.NO_ROUTE), 0) end
   self.replies[service] =
     options.merge(self.replies[service], { [route] = reply == nil and {} or reply })
@@ -98,11 +97,6 @@ function methods.inject(self, written)
   local list = table.move(self.rig.faults, 1, #self.rig.faults, 1, {})
   list[#list + 1] = fault
   self.rig:set_faults(list)
-end
-
-function methods.heal(self)
-  self.rig:set_faults {}
-  self.rig:release()
 end
 
 function methods.crash(self) self.rig:crash() end
@@ -151,6 +145,12 @@ local function come_to_rest(self)
   error("the runs do not come to rest", 0)
 end
 
+function methods.heal(self)
+  self.rig:set_faults {}
+  self.rig:release()
+  come_to_rest(self)
+end
+
 ---@param self saga.Test
 ---@param answer table
 ---@return table
@@ -166,12 +166,17 @@ local check_start = options.record { key = options.string }
 ---@param given { key: string? }?
 ---@return table run
 function methods.start(self, input, given)
+  local key = check_start(given or {}, { label = "start" }).key
+  -- As for any client, only a key makes it safe to send the start again after a crash.
+  for _, fault in ipairs(self.rig.faults) do
+    key = key or fault.fault == "crash" and "run " .. #names.sorted(self.runs) + 1 or nil
+  end
   return hold(
     self,
     ask(self, {
       method = "POST",
       target = ("/v1/sagas/%s/runs"):format(url.escape(self.rig.subject.script.name)),
-      key = url.quoted_key(check_start(given or {}, { label = "start" }).key),
+      key = url.quoted_key(key),
       body = json.encode(input == nil and {} or input),
     })
   )
@@ -235,6 +240,7 @@ end
 ---@param call saga.test.Call that a stub has answered with 202
 ---@param body table
 function methods.call_back(self, call, body)
+  options.table(call, { label = "the call to answer" })
   post(self, call.headers["saga-callback"]:match "^http://[^/]*(.*)", body)
 end
 
@@ -279,7 +285,8 @@ local function watcher(self)
     end,
     deliver = function(call, handle)
       local status, body = handle()
-      latest[call.head].status = status
+      local sent = latest[call.head]
+      sent.status = status
       return status, body
     end,
     bug = function(participant, message)
@@ -300,8 +307,13 @@ local function open(path, given)
   local subject =
     subject_module.load(path, { participants = participants or nil }, settings.STAND_IN)
   if participants == false then subject.settings.participants = nil end
-  local self =
-    setmetatable({ rig = rig_module.open(subject), replies = {}, log = {}, runs = {} }, Test)
+  local self = setmetatable(
+    { rig = rig_module.open(subject), replies = {}, log = { services = {} }, runs = {} },
+    Test
+  )
+  for _, name in ipairs(subject:services()) do
+    self.log.services[name] = true
+  end
   self.rig.watcher = watcher(self)
   function self.rig.stand_in(call) return stand_in(self, call) end
   return self

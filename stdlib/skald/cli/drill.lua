@@ -53,7 +53,7 @@ local function list_targets(subject, own)
     is_hosted[script.name] = not subject.settings.flagged[script.name]
   end
   for _, name in ipairs(names.sorted(own.services)) do
-    local address = own.services[name].url:gsub("//[^/]*@", "//")
+    local address = own.services[name].url:match "^%a+://[^/]*":gsub("//.*@", "//") -- the rest may be secret
     targets[#targets + 1] = is_used[name]
         and { name = name, url = address, is_hosted = is_hosted[name] or false }
       or nil
@@ -210,7 +210,7 @@ function command.drill(flags, path)
   if not folder then exit.with(exit.TROUBLE, "cannot make a temporary folder: %s", cause) end
   own.database = folder .. "/drill.db"
   local held, failure = pcall(hold_on_own_engine, state, own, flags)
-  local has_work_left = state.unfinished > 0 or not held and state.is_playing
+  local has_work_left = state.unfinished > 0 or not held and state.ground.is_playing
   if has_work_left then
     style.complain(
       ("runs may be unfinished. To see and finish them, use --db %s"):format(own.database)
@@ -222,7 +222,8 @@ function command.drill(flags, path)
   local whole = drill.summary(state)
   whole.targets = targets
   publish(whole, flags, junit)
-  return not whole.ok and exit.FINDING or state.is_interrupted and 128 + system.await_signal(0) or 0
+  if whole.fail > 0 or state.unfinished > 0 then return exit.FINDING end
+  return state.is_interrupted and 128 + system.await_signal(0) or 0
 end
 
 return command

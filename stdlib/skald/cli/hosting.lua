@@ -25,7 +25,7 @@ hosting.DEFAULT_ADDRESS = "127.0.0.1:7242"
 ---@field participants Script[]
 ---@field participants_listener Listener?
 ---@field services table<string, table>
----@field role table?
+---@field role Role?
 ---@field reloader Reloader?
 ---@field host Host?
 ---@field running_participants Participants?
@@ -184,7 +184,15 @@ local function host_settings(self)
   }
 end
 
----@param role { may_create: boolean?, serves: boolean?, logs_lines: boolean?, silent: boolean?, takes_guests: boolean?, token: string? }
+---@class Role see HostSettings in interp/host/host.h
+---@field may_create boolean?
+---@field serves boolean?
+---@field logs_lines boolean?
+---@field silent boolean?
+---@field takes_guests boolean?
+---@field token string?
+
+---@param role Role
 ---@param listener Listener?
 ---@return boolean opened false if another process owns the database
 function Hosting:open(role, listener)

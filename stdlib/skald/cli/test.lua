@@ -18,7 +18,9 @@ function command.test(_, ...)
   _G.arg = { [0] = "busted", ... }
   -- Closing the state frees everything, which lets a leak checker tell what was really lost.
   local leave = os.exit
-  os.exit = function(status) leave((status == 0 or status == true) and 0 or exit.FINDING, true) end -- luacheck: ignore 122
+  function os.exit(status) -- luacheck: ignore 122
+    leave((status == 0 or status == true) and 0 or exit.FINDING, true)
+  end
   require "busted.runner" { standalone = false }
   return 0
 end

@@ -27,7 +27,8 @@ local function use_canned_replies(rig)
   for _, name in ipairs(subject:services()) do
     if not (rig.models[name] or subject.canned[name]) then
       exit.usage(
-        "service '%s' has no Lua participant; give --participants DIR, or stand in for it in the saga: canned = { %s = { [\"*\"] = {} } }",
+        "service '%s' has no Lua participant; give --participants DIR,"
+          .. ' or stand in for it in the saga: canned = { %s = { ["*"] = {} } }',
         name,
         name:find "^[%a_][%w_]*$" and name or ("[%q]"):format(name)
       )
@@ -118,7 +119,7 @@ function command.verify(flags, path)
   local rig <close> = rig_module.open(subject)
   use_canned_replies(rig)
   system.catch_signals()
-  collectgarbage "generational" -- nearly all of a trial dies with it
+  collectgarbage("generational", 1) -- nearly all of a trial dies with it, while still in the cache
   local outcome = (flags.schedule and replay or explore)(rig, cases, flags)
   if flags.json then print(json.encode(outcome)) end
   local signal = outcome.cut_by == "interrupt" and system.await_signal(0)

@@ -26,7 +26,7 @@ local READ_EVERY_MS, SETTLING_MS = 100, 3000
 ---@field results table[]
 ---@field unfinished integer runs
 ---@field has_deferred boolean? some participant has answered with 202
----@field is_playing boolean? runs are under way
+---@field has_nothing_to_undo boolean?
 ---@field has_state boolean?
 ---@field is_interrupted boolean?
 
@@ -90,11 +90,10 @@ end
 ---@param pace Pace?
 ---@return Tally? # nil if the drill must stop
 local function hold(self, scenario, pace)
-  local ground = setmetatable({ pace = pace }, { __index = self.ground })
-  local before = read_states(self)
-  self.is_playing = true
+  local ground, usual_pace, before = self.ground, self.ground.pace, read_states(self)
+  ground.pace = pace or usual_pace
   local measure = load.play(ground, scenario)
-  self.is_playing = false
+  ground.pace, ground.is_playing = usual_pace, false
   local tally = verdict.tally(ground.client, measure)
   self.has_deferred = self.has_deferred or tally.has_deferred
   local evidence = {
@@ -163,6 +162,7 @@ function drill.hold_all(self)
     local tally = hold(self, first, pace)
     if not tally then return end
     scenarios = library.others(steps_called(self.subject, tally), self.delay)
+    self.has_nothing_to_undo = #scenarios == 0 or scenarios[#scenarios].group == "rollback"
   end
   table.move(self.plan.scenarios, 1, #self.plan.scenarios, #scenarios + 1, scenarios)
   scenarios[#scenarios + 1] = library.load()
@@ -185,9 +185,13 @@ function drill.summary(self)
   for _, result in ipairs(self.results) do
     whole[result.verdict] = whole[result.verdict] + 1
   end
-  whole.ok = whole.fail == 0 and self.unfinished == 0
+  whole.ok = whole.fail == 0 and self.unfinished == 0 and not self.is_interrupted
+  whole.interrupted = self.is_interrupted or nil
   whole.notes[1] = not self.has_state
       and "no state was read, so nothing shows that the rollbacks were whole; give the drill a `state` function"
+    or nil
+  whole.notes[#whole.notes + 1] = self.has_nothing_to_undo
+      and "no compensator was tried, since the rehearsal called no step that has one"
     or nil
   whole.notes[#whole.notes + 1] = self.unfinished > 0
       and ("the drill stopped, since %s not ended"):format(

@@ -3,9 +3,9 @@
 
 local faults = require "skald.faults"
 local json = require "skald.json"
+local subject = require "skald.rig.subject"
 local system = require "skald.system"
 local text = require "skald.text"
-local url = require "skald.url"
 
 local load = {}
 
@@ -26,6 +26,7 @@ local MOST_POLLED = 64 -- at a time, oldest first
 ---@field next_input fun(): string, string? JSON, and a business key
 ---@field signals { name: string, payload: any, after: integer?, to: string? }[]
 ---@field show fun(measure: Measure)
+---@field is_playing boolean? runs are under way
 
 ---@class Measure
 ---@field scenario Scenario
@@ -40,6 +41,7 @@ local MOST_POLLED = 64 -- at a time, oldest first
 ---@field began integer
 ---@field ms integer
 ---@field injected integer
+---@field strays integer calls that were still on their way at the end
 ---@field alerts_delivered integer
 ---@field is_interrupted boolean?
 
@@ -49,14 +51,9 @@ local function send_due_signals(ground, run)
   for number, signal in ipairs(ground.signals) do
     local id = not signal.to and run.id or run.children[signal.to]
     if id and not run.signalled[number] and text.now() >= run.at + (signal.after or 0) then
-      local target = ("/v1/runs/%s/signals/%s"):format(id, url.escape(signal.name))
-      local body = json.encode(signal.payload == nil and {} or signal.payload)
       -- A run that is rolling back refuses it, and a child may be about to exist.
-      local sent, refusal = pcall(
-        ground.client.request,
-        ground.client,
-        { method = "POST", target = target, body = body }
-      )
+      local sent, refusal =
+        pcall(ground.client.request, ground.client, subject.signal_request(signal, id))
       if not sent and refusal.code == "bad_signal" then error(refusal, 0) end
       run.signalled[number] = sent or refusal.code ~= "unknown_run"
     end
@@ -67,7 +64,7 @@ end
 ---@param measure Measure
 local function start_one(ground, measure)
   local input, key = ground.next_input()
-  ground.client.flags.key = key
+  ground.client.flags.key, ground.is_playing = key, true
   local id = ground.client:start(
     ground.script,
     input,
@@ -101,6 +98,21 @@ local function start_due(ground, measure)
   end
 end
 
+---The database is dropped afterwards, so a run counts as under way until this is false.
+---@param ground Ground
+---@param run table
+---@return boolean
+local function has_detached_work(ground, run)
+  for _, step in ipairs(run.steps) do
+    if step.detached and step.status ~= "completed" then return true end
+    local found, child = pcall(
+      function() return step.child and ground.client:get("/v1/runs/" .. step.child) end
+    )
+    if found and child and has_detached_work(ground, child) then return true end
+  end
+  return false
+end
+
 ---@param ground Ground
 ---@param measure Measure
 ---@param sets_aside boolean whether stuck runs stop counting as under way
@@ -114,7 +126,7 @@ local function poll(ground, measure, sets_aside)
     for _, step in ipairs(seen and seen.steps or {}) do
       run.children[step.path] = step.child
     end
-    if seen and seen.ended_at ~= json.null then
+    if seen and seen.ended_at ~= json.null and not has_detached_work(ground, seen) then
       measure.ended[#measure.ended + 1] = seen
     else
       table.insert(sets_aside and is_blocked and measure.parked or still, run)
@@ -149,7 +161,9 @@ local function pause(ground, measure)
   local wait = ground.pace.rate and 1 or POLL_MS
   local oldest = measure.open[1]
     and ground.client:get("/v1/runs/" .. measure.open[1].id, { wait = wait .. "ms" })
-  if not oldest or oldest.status == "stuck" then system.await_signal(wait) end
+  if not oldest or oldest.status == "stuck" or oldest.ended_at ~= json.null then
+    system.await_signal(wait)
+  end
 end
 
 ---Goes on until `is_done`, or until nothing has been started for as long as the drill's patience.
@@ -215,6 +229,7 @@ function load.play(ground, scenario)
   drive(ground, measure, false, function() return client:get("/v1/faults").strays == 0 end)
   sample(ground, measure, true)
   local after = client:get "/v1/faults"
+  measure.strays = after.strays
   measure.injected, measure.alerts_delivered =
     after.injected - before.injected, after.alerts_delivered - before.alerts_delivered
   return measure

@@ -7,6 +7,11 @@ local report = {}
 
 local COLOURS = { pass = "green", fail = "red", skip = "yellow" }
 local BARS = { "▁", "▂", "▃", "▄", "▅", "▆", "▇", "█" }
+local SUITE = [[
+<?xml version="1.0" encoding="UTF-8"?>
+<testsuite name="%s" tests="%d" failures="%d" errors="0" skipped="%d" time="%.3f">
+%s</testsuite>
+]]
 local SPARK_WIDTH, MOST_ROWS = 12, 5
 
 ---The dead letters over time, and their peak.
@@ -132,7 +137,7 @@ function report.junit(whole)
   for i, result in ipairs(whole.scenarios) do
     cases[i], ms = test_case(whole.saga, result), ms + result.ms
   end
-  return ('<?xml version="1.0" encoding="UTF-8"?>\n<testsuite name="%s" tests="%d" failures="%d" errors="0" skipped="%d" time="%.3f">\n%s</testsuite>\n'):format(
+  return SUITE:format(
     escaped(whole.saga),
     #cases,
     whole.fail,

@@ -4,6 +4,7 @@ local difference = require "skald.rig.difference"
 local json = require "skald.json"
 local names = require "skald.names"
 local options = require "skald.options"
+local proofs = require "saga.proofs"
 local story = require "skald.cli.story"
 local style = require "skald.cli.style"
 local text = require "skald.text"
@@ -96,6 +97,19 @@ local function check_endings(result, measure, complain)
   local expected, late = measure.scenario.expect, math.max(#measure.open, measure.overdue)
   if late > 0 and not measure.is_interrupted then
     complain("%s did not end in time", style.count(late, "run"))
+  end
+  if measure.strays > 0 and not measure.is_interrupted then
+    complain("%s did not arrive in time", style.count(measure.strays, "delayed call"))
+  end
+  local reaches_end = not measure.scenario.rehearsal or measure.scenario.faults[1]
+  for _, run in ipairs(measure.ended) do
+    reaches_end = reaches_end or story.present(run.failure) and run.failure.code == "rehearsal"
+  end
+  if not reaches_end and measure.ended[1] then
+    return complain(
+      "every run failed by itself, at %s",
+      story.describe_run_failure(measure.ended[1].failure)
+    )
   end
   for _, run in ipairs(measure.ended) do
     local is_wrong = expected and run.status ~= expected
@@ -196,10 +210,8 @@ function verdict.of(subject, measure, evidence)
       before = difference.decoded(evidence.before),
       after = difference.decoded(evidence.after),
     }
-    local checked, answer, why = pcall(scenario.check, view)
-    if not checked or answer == false or type(answer) == "string" then
-      complain("%s", why or answer or "its check returned false")
-    end
+    local checked, objection = pcall(function() return proofs.objection(scenario.check(view)) end)
+    if objection or not checked then complain("%s", objection) end
   end
   result.verdict = result.problems[1] and "fail"
     or (is_void or measure.is_interrupted) and "skip"

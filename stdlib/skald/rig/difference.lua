@@ -3,12 +3,15 @@
 
 local json = require "skald.json"
 local names = require "skald.names"
+local options = require "skald.options"
 
 local difference = {}
 
 ---@alias Facts table<string, integer> how often each row or value is there, by its place, a NUL and its JSON
 
----@alias Mask table<string, boolean> places such as "loans[].id", whose values do not count
+---Places whose values do not count, such as "loans[].id"; with "{}" after it, an object whose keys do
+---not; and with "." before it, a column of any list.
+---@alias Mask table<string, boolean>
 
 ---@param place string
 ---@param name string
@@ -20,12 +23,13 @@ local function member_of(place, name) return place == "" and name or place .. ".
 ---@param mask Mask
 ---@return any
 local function masked(value, place, mask)
-  if mask[place] then return "*" end
+  if mask[place] or mask[place:match "%[%](%.[^.]*)$"] then return "*" end
   if type(value) ~= "table" then return value end
-  local is_list = json.type(value) == "array"
+  local is_list = json.type(value) == "array" or mask[place .. "{}"]
   local copy = is_list and json.array() or {}
   for key, member in pairs(value) do
-    copy[key] = masked(member, is_list and place .. "[]" or member_of(place, key), mask)
+    copy[mask[place .. "{}"] and #copy + 1 or key] =
+      masked(member, is_list and place .. "[]" or member_of(place, key), mask)
   end
   return copy
 end
@@ -76,16 +80,55 @@ function difference.add(facts, others, sign)
   return facts
 end
 
----The places at which two states differ.
----@param one string JSON
----@param other string
----@return Mask
-function difference.places(one, other)
-  local mask = {}
-  for fact in pairs(difference.between(one, other, nil, true)) do
-    mask[fact:match "^[^\0]*"] = true
+---@param one any
+---@param other any
+---@param place string
+---@param mask Mask
+local function mask_keys(one, other, place, mask)
+  if json.type(one) ~= "object" or json.type(other) ~= "object" then return end
+  for key, member in pairs(one) do
+    mask[place .. "{}"] = mask[place .. "{}"] or other[key] == nil or nil
+    mask_keys(member, other[key], member_of(place, key), mask)
   end
-  return mask
+end
+
+---@class Noise what chance and the clock do to a state
+---@field of_ids Mask row numbers, and keys that are made up
+---@field of_values Mask those, and the places that vary
+---@field places string[] that vary
+---@field rows Facts of the first state: positive for those that vary
+
+---@param one string JSON
+---@param other string after a like run
+---@param serials { name: string }[]
+---@return Noise
+function difference.noise(one, other, serials)
+  local of_ids, places = {}, {}
+  for _, column in ipairs(serials) do
+    of_ids["." .. column.name] = true
+  end
+  mask_keys(json.decode(one), (json.decode(other)), "", of_ids)
+  for fact in pairs(difference.between(one, other, of_ids, true)) do
+    places[fact:match "^[^\0]*"] = true
+  end
+  return {
+    of_ids = of_ids,
+    of_values = options.merge(of_ids, places),
+    places = names.sorted(places),
+    rows = difference.between(other, one, of_ids),
+  }
+end
+
+---What is left of a difference without the noise. A row that did not vary must be there as it was.
+---@param differ fun(mask: Mask): Facts
+---@param noise Noise
+---@return Facts
+function difference.beyond(differ, noise)
+  local facts = differ(noise.of_ids)
+  for fact, count in pairs(facts) do
+    if count < 0 and not noise.rows[fact] then return facts end
+  end
+  return differ(noise.of_values)
 end
 
 ---@param facts Facts

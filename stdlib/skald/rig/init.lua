@@ -23,6 +23,7 @@ local SENT_MS = 2 -- from a commit until the attempts in it have sent their call
 ---@field commit fun(number: integer, has_crashed: boolean) before its events
 ---@field event fun(event: SimEvent) once it is stored. Its step is as a fault names it
 ---@field bug fun(model: Model, message: string)
+---@field unrouted fun(call: SimCall) its participant has no such route
 
 ---@class Rig
 ---@field subject Subject
@@ -32,6 +33,7 @@ local SENT_MS = 2 -- from a commit until the attempts in it have sent their call
 ---@field faults Fault[]
 ---@field residue string? a variable that runs had changed, at the latest reset or crash
 ---@field lost string? one that a crash has lost since the reset
+---@field is_hasty boolean? a crash keeps each Lua state that no run has changed
 ---@field package sim Sim
 ---@field package agenda { at: integer, deed: function }[] latest first
 ---@field package requests { request: Request, answered: function? }[]
@@ -41,6 +43,7 @@ local SENT_MS = 2 -- from a commit until the attempts in it have sent their call
 ---@field package prefixes table<string, string> by run
 ---@field package commits integer
 ---@field package must_crash boolean
+---@field package has_loaded_late boolean?
 local Rig = {}
 Rig.__index = Rig
 
@@ -103,6 +106,7 @@ local function handle(self, call)
   end
   status, body, bug = participant:handle(call, (select(2, self.sim:now())))
   if bug and self.watcher.bug then self.watcher.bug(participant, bug) end
+  if status == 404 and self.watcher.unrouted then self.watcher.unrouted(call) end
   if status == 202 then self:after(0, function() do_work(self, participant) end) end
   return status, body
 end
@@ -146,7 +150,9 @@ local function stop_run(self, fault, event)
   self.spent[fault] = true
   local root = self.roots[event.id]
   self:after(SENT_MS, function()
-    if fault.fault == "deadline" then return self.sim:jump(self.subject.shape.deadline or 0) end
+    if fault.fault == "deadline" then
+      return self.sim:jump(self.subject:step_at(event.step).deadline or 0)
+    end
     self:send {
       method = "POST",
       target = "/v1/runs/" .. root .. "/cancel",
@@ -212,9 +218,10 @@ function Rig:release() self.sim:request { method = "POST", target = "/v1/faults/
 
 ---@param self Rig
 ---@param keeps_residue boolean?
-local function boot(self, keeps_residue)
+---@param loads_anew boolean? even a script whose variables are as they were
+local function boot(self, keeps_residue, loads_anew)
   self.residue = not keeps_residue and self.sim:residue() or nil
-  self.sim:boot(not self.residue)
+  self.sim:boot(not self.residue and not loads_anew)
   for _, script in ipairs(self.subject.scripts) do
     self.sim:deploy(script.bundle)
   end
@@ -224,8 +231,9 @@ end
 function Rig:crash()
   self.must_crash = false
   self.sim:jump(DOWN_MS)
-  boot(self)
+  boot(self, false, not self.is_hasty)
   self.lost = self.lost or self.residue
+  self.has_loaded_late = self.has_loaded_late or not self.is_hasty
 end
 
 ---@param self Rig
@@ -273,7 +281,8 @@ function Rig:request(request)
 end
 
 ---Forgets every run and fault, and makes the participants new.
----@param how { seed: integer, keeps_residue: boolean?, later: integer? } whether the sagas' variables stay as runs have left them, and how much later it is
+---With `keeps_residue`, the sagas' variables stay as runs have left them. `later` moves the clock.
+---@param how { seed: integer, keeps_residue: boolean?, later: integer? }
 function Rig:reset(how)
   self.sim:reset(how.seed)
   self.sim:jump(how.later or 0)
@@ -283,7 +292,9 @@ function Rig:reset(how)
   for _, participant in pairs(self.models) do
     participant:reset(how.seed)
   end
-  boot(self, how.keeps_residue)
+  -- What a script took from the clock when it was loaded after a crash must not outlive the trial.
+  boot(self, how.keeps_residue, self.has_loaded_late)
+  self.has_loaded_late = false
 end
 
 ---@return table<string, string> # the JSON of each participant that has a `state`

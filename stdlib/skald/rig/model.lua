@@ -14,6 +14,7 @@ local model = {}
 ---@field name string
 ---@field has_state boolean
 ---@field barrier boolean
+---@field serials { name: string }[] its columns of row numbers
 ---@field place Place?
 ---@field first_state string? JSON
 ---@field is_erratic boolean?

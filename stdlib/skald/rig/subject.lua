@@ -7,6 +7,7 @@ local names = require "skald.names"
 local sandbox = require "skald.sandbox"
 local scripts = require "skald.cli.scripts"
 local settings = require "skald.cli.settings"
+local url = require "skald.url"
 
 local subject = {}
 
@@ -14,6 +15,7 @@ local subject = {}
 ---@field pattern string as a fault names it
 ---@field shape saga.Shape
 ---@field has table<string, boolean>
+---@field deadline integer? that of its saga, or else of the nearest parent that has one
 
 ---@class Subject
 ---@field path string
@@ -44,25 +46,22 @@ end
 ---@param shape saga.Shape
 ---@param prefix string what a fault's rule has before the path of this saga's steps
 ---@param path string
----@param shapes table<string, saga.Shape> by saga
-local function list_steps(self, shape, prefix, path, shapes)
+---@param within { shapes: table<string, saga.Shape>, deadline: integer? } the shapes are by saga
+local function list_steps(self, shape, prefix, path, within)
+  within = { shapes = within.shapes, deadline = shape.deadline or within.deadline }
   local is_loop = shape.kind == "each" or shape.kind == "machine"
+  local inside = path ~= "" and path .. (is_loop and "[]." or ".") or ""
   for _, child in ipairs(shape.children or {}) do
-    list_steps(
-      self,
-      child,
-      prefix,
-      (path ~= "" and path .. (is_loop and "[]." or ".") or "") .. child.name,
-      shapes
-    )
+    list_steps(self, child, prefix, inside .. child.name, within)
   end
   if shape.children or self.by_pattern[prefix .. path] then return end
-  local step = { pattern = prefix .. path, shape = shape, has = {} }
+  local step = { pattern = prefix .. path, shape = shape, has = {}, deadline = within.deadline }
   for _, name in ipairs(shape.has) do
     step.has[name] = true
   end
   self.steps[#self.steps + 1], self.by_pattern[step.pattern] = step, step
-  if shapes[shape.saga] then list_steps(self, shapes[shape.saga], path .. "/", "", shapes) end
+  local child = within.shapes[shape.saga]
+  if child then list_steps(self, child, path .. "/", "", within) end
 end
 
 ---@param self Subject
@@ -81,7 +80,7 @@ local function read_shapes(self)
     end
   end
   self.shape = shapes[self.script.name]
-  list_steps(self, self.shape, "", "", shapes)
+  list_steps(self, self.shape, "", "", { shapes = shapes })
 end
 
 ---@param path string
@@ -126,18 +125,30 @@ end
 
 ---@param path string as a fault names it, with or without numbers
 ---@return Step?
-function Subject:step_at(path) return self.by_pattern[(path:gsub("%[%d+%]", "[]"))] end
+function Subject:step_at(path)
+  return self.by_pattern[path] or self.by_pattern[(path:gsub("%[%d+%]", "[]"))]
+end
 
----Stops the command if a fault names a step that there is not, since it would quietly never happen.
+---Stops the command if there is none.
+---@param path string
+---@return Step
+function Subject:find_step(path)
+  return self:step_at(path)
+    or exit.usage(
+      "'%s' has no step '%s'%s",
+      self.script.name,
+      path,
+      names.hint(path, self.by_pattern)
+    )
+end
+
+---Stops the command if a fault would quietly never happen.
 ---@param fault Fault
 function Subject:require_step(fault)
-  if not fault.step or self:step_at(fault.step) then return end
-  exit.usage(
-    "'%s' has no step '%s'%s",
-    self.script.name,
-    fault.step,
-    names.hint(fault.step, self.by_pattern)
-  )
+  local step = fault.step and self:find_step(fault.step)
+  if fault.fault == "deadline" and not step.deadline then
+    exit.usage("no deadline can pass during '%s', since its saga has none", fault.step)
+  end
 end
 
 ---@param place Place?
@@ -195,6 +206,17 @@ end
 ---@return string
 function subject.numbered(text, number) return (text:gsub("{n}", tostring(number))) end
 
+---@param signal { name: string, payload: any }
+---@param id string a run's
+---@return Request
+function subject.signal_request(signal, id)
+  return {
+    method = "POST",
+    target = ("/v1/runs/%s/signals/%s"):format(id, url.escape(signal.name)),
+    body = json.encode(signal.payload == nil and {} or signal.payload),
+  }
+end
+
 ---Those that the flags give, or else the saga's examples, or else one with no input.
 ---@param flags Flags
 ---@return Case[]
@@ -212,6 +234,11 @@ function Subject:cases(flags)
     for i, given in ipairs(flags.signal or {}) do
       case.signals = i == 1 and {} or case.signals
       table.insert(case.signals, 1, read_signal(given)) -- repeated flags come last first
+    end
+    for _, signal in ipairs(case.signals) do
+      if signal.to and not self:find_step(signal.to).shape.saga then
+        exit.usage("%s: a signal is sent to '%s', which is not a child", case.label, signal.to)
+      end
     end
     local checked, input, problem = self.box:call("check_input", subject.numbered(case.input, 1))
     local advice = not (flags.input or case.number)

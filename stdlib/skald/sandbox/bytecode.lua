@@ -5,7 +5,7 @@ local environment = require "skald.sandbox.environment"
 
 local bytecode = {}
 
-bytecode.OPS = { GETTABUP = 11, GETFIELD = 14, SETTABUP = 15, CALL = 68 }
+bytecode.OPS = { GETTABUP = 11, GETFIELD = 14, SETTABUP = 15, TEST = 66, CALL = 68 }
 
 local HEADER_BYTES, ABSOLUTE_LINE = 32, -128
 local NUMBER_TAGS, STRING_TAGS = { [3] = true, [19] = true }, { [4] = true, [20] = true }
@@ -18,6 +18,7 @@ local NUMBER_TAGS, STRING_TAGS = { [3] = true, [19] = true }, { [4] = true, [20]
 ---@field line integer
 
 ---@class Prototype
+---@field parameters integer
 ---@field code Instruction[]
 ---@field strings table<integer, string> constants, from 0
 ---@field upvalues table<integer, string> names, from 0
@@ -88,7 +89,7 @@ function Reader:prototype()
   local prototype = { code = {}, inner = {} }
   local _, first_line = self:string(), self:size()
   self:size()
-  self:take "c3"
+  prototype.parameters = self:take "Bxx"
   self:list(function(index)
     local word = self:take "I4"
     prototype.code[index + 1] =

@@ -58,8 +58,6 @@ local check_service = options.record {
   timeout = options.timeout,
   concurrency = options.integer(1, 65536),
   queue = options.integer(0, 10000000),
-  steps = options.integer(1, 10000000),
-  child_depth = options.integer(1, 1000),
   breaker = function(value, site)
     if value == false then return { failures = 0 } end
     return options.record { failures = options.integer(2, 1000000), wait = options.timeout }(
@@ -93,6 +91,8 @@ local check_conf = options.record {
     cpu = options.timeout,
     memory = size,
     active_runs = options.integer(1, 10000000),
+    steps = options.integer(1, 10000000),
+    child_depth = options.integer(1, 1000),
   },
 }
 

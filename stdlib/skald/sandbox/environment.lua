@@ -18,6 +18,12 @@ function table.sort(list, comparator) return sort(list, comparator or less) end 
 local ABSENT =
   " collectgarbage coroutine debug dofile io jit loadfile loadstring package unpack warn "
 
+---@param name any
+---@return boolean
+function environment.is_absent(name)
+  return ABSENT:find(" " .. tostring(name) .. " ", 1, true) ~= nil
+end
+
 local SHARED = [[
   _VERSION assert error ipairs pcall rawequal select tonumber tostring type math string table utf8
 ]]
@@ -108,7 +114,7 @@ function environment.new(extras)
   -- In a declaration, `compensate = refnud` would otherwise quietly mean "no compensator".
   local allowed = setmetatable(environment.allowed(extras), {
     __index = function(_, name)
-      if ABSENT:find(" " .. tostring(name) .. " ", 1, true) then return nil end
+      if environment.is_absent(name) then return nil end
       error(("'%s' is not defined"):format(name), 2)
     end,
   })

@@ -16,14 +16,14 @@ local OPS = bytecode.OPS
 
 -- Globals
 
--- Code for several versions of Lua tests for these.
+-- Code for several versions of Lua falls back on these.
 local PORTABLE = { unpack = true, loadstring = true, jit = true }
 
 ---@param prototype Prototype
 ---@param known table<string, any>
 ---@param warn fun(line: integer, message: string)
 local function check_globals(prototype, known, warn)
-  for _, instruction in ipairs(prototype.code) do
+  for position, instruction in ipairs(prototype.code) do
     if instruction.op == OPS.SETTABUP and prototype.upvalues[instruction.a] == "_ENV" then
       warn(
         instruction.line,
@@ -31,7 +31,8 @@ local function check_globals(prototype, known, warn)
       )
     elseif instruction.op == OPS.GETTABUP and prototype.upvalues[instruction.b] == "_ENV" then
       local name = prototype.strings[instruction.c]
-      if not (known[name] or PORTABLE[name]) then
+      local is_tested = environment.is_absent(name) and prototype.code[position + 1].op == OPS.TEST
+      if not (known[name] or PORTABLE[name] or is_tested) then
         warn(
           instruction.line,
           ("the global '%s' is not defined%s"):format(name, _G[name] and " in the sandbox" or "")
@@ -54,7 +55,7 @@ local SEE_WHAT_FOLLOWS = { compensate = true, confirm = true, output = true }
 ---@return { field: string, name: string, line: integer }[]
 local function list_reads(prototype)
   local reads, holds = {}, {}
-  for _, instruction in ipairs(prototype.code) do
+  for _, instruction in ipairs(prototype.parameters > 0 and prototype.code or {}) do
     local key = instruction.op == OPS.GETFIELD and prototype.strings[instruction.c]
     if key and holds[instruction.b] then
       reads[#reads + 1] = { field = holds[instruction.b], name = key, line = instruction.line }
@@ -139,7 +140,7 @@ local function check_results(plan, warn)
   for _, reader in pairs(plan.entries) do
     local is_body = reader.parent and reader.parent.node == reader.node
     for option, fn in pairs(is_body and {} or reader.node.options) do
-      local takes_ctx = type(fn) == "function" and option ~= "invariant"
+      local takes_ctx = type(fn) == "function" and option ~= "invariant" and option ~= "input"
       local start = takes_ctx and source.start_of(fn)
       for _, read in ipairs(start and list_reads(bytecode.read(fn)) or {}) do
         local key = table.concat({ start.file, read.line, read.name }, "\0")

@@ -14,6 +14,17 @@ local now, changes, in_request = 0, 0, false
 
 local has_read_time = false
 
+-- The columns that SQLite numbers by itself, and those that refer to one.
+local SERIALS = [[
+  create temp table skald_serial as with serial as (
+    select t.name as parent, c.name from sqlite_schema t, pragma_table_info(t.name) c
+    where t.type = 'table' and t.name not like 'skald!_%' escape '!' and c.pk
+      and not exists (select * from pragma_index_list(t.name) where origin = 'pk'))
+  select name from serial union
+  select k."from" from sqlite_schema t, pragma_foreign_key_list(t.name) k
+  where k."table" in (select parent from serial);
+]]
+
 function environment.now()
   has_read_time = true
   return now
@@ -35,7 +46,10 @@ participant.transactions = {
     in_request = false
   end,
   abort = function()
-    if in_request then sql.abort(db, "rollback to request; release request") end
+    -- INSERT OR ROLLBACK ends the whole transaction. That is a bug, so the trial is over anyway.
+    if in_request and not sql.abort(db, "rollback to request; release request") then
+      sql.script(db, "savepoint new")
+    end
     in_request = false
   end,
 }
@@ -45,8 +59,9 @@ participant.transactions = {
 function entry.open(stored)
   participant.open(stored, ":memory:")
   declared, db = participant.opened()
-  sql.script(db, "savepoint new")
+  sql.script(db, SERIALS .. "savepoint new")
   return json.encode {
+    serials = db:rows "select name from temp.skald_serial",
     has_state = declared.state ~= nil,
     barrier = declared.barrier,
     place = declared.site.place,

@@ -23,6 +23,17 @@ local function stdlib_functions()
   return found
 end
 
+---@param class table?
+---@return boolean # false if it has functions, and they are all the stdlib's
+local function is_users_class(class)
+  local has_functions = false
+  for _, member in next, class or {} do
+    if type(member) == "function" and file_of(member) then return true end
+    has_functions = has_functions or type(member) == "function"
+  end
+  return not has_functions
+end
+
 ---@param root saga.Node
 ---@return Snapshot
 function residue.take(root)
@@ -51,6 +62,7 @@ function residue.take(root)
         class = debug.getmetatable(object),
         owner = owners[object],
       }
+      if is_users_class(entry.class) then reach(entry.class, entry.owner) end
       for key, value in next, object do
         entry.copy[key], entry.size = value, entry.size + 1
         reach(key, entry.owner)
@@ -74,12 +86,15 @@ end
 ---@param snapshot Snapshot
 ---@return string? # words for one that has changed
 function residue.find(snapshot)
-  for _, upvalue in ipairs(snapshot.upvalues) do
-    if not rawequal(select(2, debug.getupvalue(upvalue.fn, upvalue.index)), upvalue.value) then
-      return upvalue.owner
-    end
+  local upvalues, tables, getupvalue, next =
+    snapshot.upvalues, snapshot.tables, debug.getupvalue, next
+  for i = 1, #upvalues do
+    local upvalue = upvalues[i]
+    local _, value = getupvalue(upvalue.fn, upvalue.index)
+    if value ~= upvalue.value then return upvalue.owner end
   end
-  for _, entry in ipairs(snapshot.tables) do
+  for i = 1, #tables do
+    local entry = tables[i]
     local copy, size = entry.copy, 0
     for key, value in next, entry.table do
       if copy[key] ~= value then return entry.owner end

@@ -24,7 +24,12 @@ local plan, new_context
 ---@type table<string, table> by name: the bundles of the sagas that its own bundle brings along
 local family = {}
 
-function environment.now() return attempt.position() and attempt.fact "now" or text.now() end
+---@type integer? the engine's time, while the script loads
+local loading_at
+
+function environment.now()
+  return attempt.position() and attempt.fact "now" or loading_at or text.now()
+end
 
 ---@type Snapshot?
 local snapshot
@@ -77,13 +82,15 @@ function entry.gather(folder, file)
 end
 
 ---@param stored string
+---@param now string?
 ---@return string descriptions
 ---@return string name
 ---@return string services
 ---@return string children
-function entry.load(stored)
+function entry.load(stored, now)
+  loading_at = now and math.tointeger(now)
   local root, main, brought = bundle.run(stored, print_to_journal)
-  family = brought or {}
+  family, loading_at = brought or {}, nil
   local name, services, children = adopt(root, main)
   return json.encode(plan.descriptions), name, services, children
 end
@@ -118,16 +125,11 @@ function entry.proofs()
   return json.encode { examples = own.examples, canned = own.canned, judges = places }
 end
 
----A judge objects by returning false, or words; or by raising an error.
 ---@param name "invariant"|"compensated"|"completed"
 ---@param arguments string a JSON list
 ---@return string? objection
 function entry.judge(name, arguments)
-  local verdict, why = judges()[name](table.unpack((json.decode(arguments))))
-  if type(verdict) == "string" then return verdict end
-  if verdict == false or verdict == nil and why ~= nil then
-    return tostring(why or "it returned false")
-  end
+  return require("saga.proofs").objection(judges()[name](table.unpack((json.decode(arguments)))))
 end
 
 ---@return string # a JSON list of { file, line, message }

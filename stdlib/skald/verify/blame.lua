@@ -17,11 +17,12 @@ local blame = {}
 ---@param rig Rig
 ---@param changes Change[] to add to
 ---@return Watcher
-function blame.watcher(rig, changes)
+local function watcher(rig, changes)
   local deferred = {}
   return {
     deliver = function(call, handle)
-      local participant = call.step and rig.models[call.service]
+      local is_owed = call.step and not rig.subject:step_at(call.step).has.detach
+      local participant = is_owed and rig.models[call.service]
       local before = participant and participant:state()
       local status, body = handle()
       if not before then return status, body end
@@ -97,6 +98,21 @@ local function find_suspect(changes, has_completed)
   end
 end
 
+---@param result Trial
+---@param step string
+---@param phase string
+---@return SimCall? # the last that writes, or else the last
+local function last_call(result, step, phase)
+  local last
+  for _, point in ipairs(result.points) do
+    local call = point.step == step and point.call
+    if call and call.phase == phase and (call.writes or not (last and last.writes)) then
+      last = call
+    end
+  end
+  return last
+end
+
 ---Whether a call of this phase has failed, and its function was not tried again.
 ---@param result Trial
 ---@param changes Change[]
@@ -104,10 +120,7 @@ end
 ---@param phase string
 ---@return boolean
 local function has_swallowed(result, changes, step, phase)
-  local last
-  for _, point in ipairs(result.points) do
-    last = point.call and point.step == step and point.call.phase == phase and point.call or last
-  end
+  local last = last_call(result, step, phase)
   for _, change in ipairs(changes) do
     local call = change.call
     if last and call.identity == last.identity and call.attempt == last.attempt then
@@ -119,10 +132,10 @@ end
 
 ---@param result Trial
 ---@param name string
----@return string?
+---@return SimCall?
 local function find_struck(result, name)
   for _, point in ipairs(result.points) do
-    if point.call and point.call.fault and point.call.service == name then return point.step end
+    if point.call and point.call.fault and point.call.service == name then return point.call end
   end
 end
 
@@ -138,6 +151,7 @@ local function blame_state(rig, result, name, all)
     changes[#changes + 1] = change.call.service == name and change or nil
   end
   local breach, participant = breach_of(changes), rig.models[name]
+  if not participant then return place_of(subject), "its `output` has changed" end
   if breach then
     local cause = participant.barrier and "its barrier does not cover this; see `undoes`"
       or "it has no barrier"
@@ -145,7 +159,7 @@ local function blame_state(rig, result, name, all)
       ("participant '%s' %s: %s"):format(name, breach, cause)
   end
   local step = find_suspect(changes, result.status == "completed" and result or nil)
-  if step and not result.undone[step] and not subject:step_at(step).has.compensate then
+  if step and not subject:step_at(step).has.compensate then
     return place_of(subject, step),
       ("step '%s' changes '%s', and has no compensator"):format(step, name)
   elseif step and not result.undone[step] then
@@ -154,15 +168,23 @@ local function blame_state(rig, result, name, all)
   elseif step then
     local why = has_swallowed(result, changes, step, "compensate")
         and "swallowed the failure of its call, so it counted as done"
-      or ("does not take back what its action did to '%s'"):format(name)
+      or ("does not take back what its action did to '%s'%s"):format(
+        name,
+        last_call(result, step, "compensate") and "" or "; it made no call"
+      )
     return place_of(subject, step, "compensate"), ("the compensator of '%s' %s"):format(step, why)
   end
-  step = find_struck(result, name) or changes[1] and changes[#changes].call.step
-  if not step then return place_of(subject), ("no step has called '%s'"):format(name) end
-  local why = has_swallowed(result, changes, step, "action")
-      and "swallowed the failure of its call, so it counted as done"
+  local call = find_struck(result, name) or changes[1] and changes[#changes].call
+  if not call then
+    return place_of(subject),
+      ("'%s' is not as it should be, and no step has called it"):format(name)
+  end
+  local phase = last_call(result, call.step, "probe") and "probe" or call.phase
+  local why = phase == "probe" and "answered that its action had happened"
+    or has_swallowed(result, changes, call.step, phase) and "swallowed the failure of its call, so it counted as done"
     or ("did not do to '%s' what it does with no faults"):format(name)
-  return place_of(subject, step, "action"), ("step '%s' %s"):format(step, why)
+  local who = phase == "action" and "step" or ("the %s of"):format(ROLES[phase])
+  return place_of(subject, call.step, phase), ("%s '%s' %s"):format(who, call.step, why)
 end
 
 ---@param folder string
@@ -179,8 +201,7 @@ end
 
 ---Each gives a title, a place, and why.
 ---@type table<string, Explainer>
-blame.EXPLAINERS = {}
-local EXPLAINERS = blame.EXPLAINERS
+local EXPLAINERS = {}
 
 function EXPLAINERS.bug(rig, result)
   local bug, subject = result.bug, rig.subject
@@ -196,6 +217,13 @@ function EXPLAINERS.bug(rig, result)
   local who = bug.phase and ("the %s of '%s'"):format(ROLES[bug.phase], bug.step)
     or ("'%s'"):format(bug.step or subject.script.name)
   return who .. " raises a Lua error", place, why
+end
+
+function EXPLAINERS.unrouted(rig, result)
+  local call = result.unrouted
+  return ("participant '%s' gets a call that it has no route for"):format(call.service),
+    place_of(rig.subject, call.step, call.phase),
+    ("%s %s"):format(call.method, call.target)
 end
 
 function EXPLAINERS.changed_request(rig, result)
@@ -267,6 +295,18 @@ for check, title in pairs {
     return title:format(listed),
       split_place(subject.folder, objection.words, subject:locate(subject.judges[check]))
   end
+end
+
+---Runs a schedule again, and watches each call's effect.
+---@param judge Judge
+---@param schedule Fault[]
+---@return Trial
+---@return fun(objection: Objection): string, string, string # gives a title, a place, and why
+function blame.replay(judge, schedule)
+  local changes = {}
+  local result = judge:try(schedule, { watcher = watcher(judge.rig, changes) })
+  return result,
+    function(objection) return EXPLAINERS[objection.check](judge.rig, result, objection, changes) end
 end
 
 return blame

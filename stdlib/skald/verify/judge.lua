@@ -14,8 +14,11 @@ local judge = {}
 
 local ANOTHER_TIME_MS = ((397 * 24 + 5) * 60 + 7) * 60000 + 11000 -- on which every field of a date differs
 
+local SPARE_TURNS = 20000
+local OUTPUT = "the output" -- among the names of participants, which have no spaces
+
 ---@class Objection
----@field check "bug"|"changed_request"|"stuck"|"endless"|"compensated"|"completed"|"invariant"|"carried_state"
+---@field check "bug"|"unrouted"|"changed_request"|"stuck"|"endless"|"compensated"|"completed"|"invariant"|"carried_state"
 ---@field signature string the same for objections with the same cause
 ---@field differences table<string, Facts>? by participant
 ---@field words string? a judge's own
@@ -25,7 +28,8 @@ local ANOTHER_TIME_MS = ((397 * 24 + 5) * 60 + 7) * 60000 + 11000 -- on which ev
 ---@field rig Rig
 ---@field case Case
 ---@field baseline Trial
----@field masks table<string, Mask> by participant: what differs between two runs with no faults
+---@field noises table<Trial, table<string, Noise>> by twin and participant
+---@field must_stop? fun(): boolean
 ---@field without_twin integer how many completed runs had none
 ---@field package names string[] of the participants that have a state
 ---@field package verdicts table<string, string|false> of the invariant, by ending
@@ -36,29 +40,42 @@ Judge.__index = Judge
 
 judge.SEED = 1
 
+---@param self Judge
+---@param twin Trial
+---@return table<string, Noise>
+local function noises_of(self, twin)
+  if self.noises[twin] then return self.noises[twin] end
+  local how = { seed = judge.SEED + 1, later = ANOTHER_TIME_MS, most_turns = self.most_turns }
+  local other, noises = trial.run(self.rig, self.case, twin.schedule, how), {}
+  other = other.status == twin.status and other or twin
+  for name, state in pairs(twin.states) do
+    noises[name] = difference.noise(state, other.states[name], self.rig.models[name].serials)
+  end
+  noises[OUTPUT] = difference.noise(twin.output or "null", other.output or "null", {})
+  self.noises[twin] = noises
+  return noises
+end
+
 ---@param rig Rig
 ---@param case Case
+---@param must_stop? fun(): boolean
 ---@return Judge
-function judge.new(rig, case)
-  local baseline = trial.run(rig, case, {}, { seed = judge.SEED })
+function judge.new(rig, case, must_stop)
+  local baseline = trial.run(rig, case, {}, { seed = judge.SEED, must_stop = must_stop })
   if baseline.refusal then exit.usage("%s is refused: %s", case.label, baseline.refusal) end
   local self = setmetatable({
     rig = rig,
     case = case,
     baseline = baseline,
+    must_stop = must_stop,
+    most_turns = (baseline.status and 100 * baseline.turns or 0) + SPARE_TURNS,
     names = names.sorted(baseline.states),
     verdicts = {},
-    masks = {},
+    noises = {},
     twins = {},
     without_twin = 0,
   }, Judge)
-  self.most_turns = 100 * baseline.turns + 20000
-  local other = trial.run(rig, case, {}, { seed = judge.SEED + 1, later = ANOTHER_TIME_MS })
-  for name, state in pairs(baseline.states) do
-    self.masks[name] = other.status == baseline.status
-        and difference.places(state, other.states[name])
-      or {}
-  end
+  if baseline.status == "completed" and not baseline.bug then noises_of(self, baseline) end
   return self
 end
 
@@ -72,6 +89,7 @@ function Judge:try(schedule, how)
     keeps_residue = how.keeps_residue,
     watcher = how.watcher,
     most_turns = self.most_turns,
+    must_stop = self.must_stop,
   })
 end
 
@@ -119,13 +137,15 @@ end
 ---@param call SimCall
 ---@return string # the same for calls that differ only in ids
 local function outline(call)
-  return table.concat(
-    { call.step, call.service, call.method, (call.target:match("^[^?]*"):gsub("[^/]*%d[^/]*", "")) },
-    " "
-  )
+  return table.concat({
+    call.step or "",
+    call.service,
+    call.method,
+    (call.target:match("^[^?]*"):gsub("[^/]*%d[^/]*", "")),
+  }, " ")
 end
 
----Whether an action has caught a fault, and called something else instead.
+---Whether an action has caught a fault, and written something else instead.
 ---@param result Trial
 ---@param twin Trial
 ---@return boolean
@@ -137,11 +157,30 @@ local function falls_back(result, twin)
   for _, point in ipairs(result.points) do
     local call = point.call
     if call and call.phase == "action" and not result.failures[call.step] then
-      if was_struck[call.step] == call.attempt and not known[outline(call)] then return true end
+      local is_instead = call.writes and was_struck[call.step] == call.attempt
+      if is_instead and not known[outline(call)] then return true end
       if call.fault then was_struck[call.step] = call.attempt end
     end
   end
   return false
+end
+
+---Whether a run has gone another way than its twin, and neither a lost variable nor a write whose
+---failure was swallowed can be why.
+---@param result Trial
+---@param twin Trial
+---@return boolean
+local function has_own_path(result, twin)
+  if result.lost or standing_steps(result) == standing_steps(twin) then return false end
+  local unanswered = {}
+  for _, point in ipairs(result.points) do
+    local call = point.call
+    if call and call.writes and result.succeeded[call.step] then
+      unanswered[call.identity] = call.fault ~= "slow" and call.fault ~= "duplicate" and call.fault
+        or nil
+    end
+  end
+  return not next(unanswered)
 end
 
 ---@param self Judge
@@ -163,30 +202,67 @@ end
 
 -- Checks
 
+---Takes the notifications out of a difference, and from a rollback's the detached steps too.
+---@param facts Facts
+---@param of Trial
+---@param name string
+---@param mask Mask?
+---@param sign integer
+local function add_asides(facts, of, name, mask, sign)
+  for _, aside in ipairs(of.asides or {}) do
+    if aside.call.service == name and (not aside.call.step or of.status == "compensated") then
+      difference.add(facts, difference.between(aside.before, aside.after, mask), sign)
+    end
+  end
+end
+
 ---@param self Judge
----@param check "compensated"|"completed"
----@param expected table<string, string>
+---@param expected Trial|{ states: table<string, string> }
 ---@param result Trial
----@return Objection?
-local function compare(self, check, expected, result)
-  local subject, differences = self.rig.subject, {}
-  for name, state in pairs(expected) do
-    local facts = difference.between(
-      state,
-      result.states[name],
-      check == "completed" and self.masks[name] or nil
-    )
+---@return table<string, Facts>
+local function differences_of(self, expected, result)
+  local differences = {}
+  local function note(name, differ)
+    local facts = expected.status and difference.beyond(differ, noises_of(self, expected)[name])
+      or differ()
     differences[name] = next(facts) and facts or nil
   end
+  for name, state in pairs(expected.states) do
+    if state ~= result.states[name] then
+      note(name, function(mask)
+        local facts = difference.between(state, result.states[name], mask)
+        add_asides(facts, result, name, mask, -1)
+        add_asides(facts, expected, name, mask, 1)
+        return facts
+      end)
+    end
+  end
+  -- An output may well tell of retries, but a crash alone must not change it.
+  if result.lost and #result.schedule == 1 and expected.status then
+    note(
+      OUTPUT,
+      function(mask)
+        return difference.between(expected.output or "null", result.output or "null", mask)
+      end
+    )
+  end
+  return differences
+end
+
+---@param self Judge
+---@param expected Trial|{ states: table<string, string> }
+---@param result Trial
+---@return Objection?
+local function compare(self, expected, result)
+  local subject, check, signature = self.rig.subject, result.status, result.status
+  local differences = differences_of(self, expected, result)
   local words = subject.judges[check]
-    and subject:judge(check, difference.decoded(expected), difference.decoded(result.states))
+    and subject:judge(check, difference.decoded(expected.states), difference.decoded(result.states))
   if not words and (subject.judges[check] or not next(differences)) then return nil end
-  return {
-    check = check,
-    signature = check .. key_of(differences),
-    differences = differences,
-    words = words,
-  }
+  for _, name in ipairs(names.sorted(differences)) do
+    signature = signature .. name .. key_of(differences[name])
+  end
+  return { check = check, signature = signature, differences = differences, words = words }
 end
 
 ---@return table<string, string>
@@ -232,11 +308,12 @@ end
 ---@return Objection?
 local function check_states(self, result)
   if result.status == "compensated" then
-    return compare(self, "compensated", self:first_states(), result)
+    return compare(self, { states = self:first_states() }, result)
   end
   local twin = find_twin(self, result)
-  local objection = twin and compare(self, "completed", twin.states, result)
-  if twin and not (objection and falls_back(result, twin)) then return objection end
+  local objection = twin and compare(self, twin, result)
+  local is_excused = objection and (falls_back(result, twin) or has_own_path(result, twin))
+  if twin and not is_excused then return objection end
   self.without_twin = self.without_twin + 1
 end
 
@@ -245,6 +322,9 @@ end
 ---@return Objection?
 function Judge:objection(result)
   if result.bug then return { check = "bug", signature = "bug" .. result.bug.message } end
+  if result.unrouted then
+    return { check = "unrouted", signature = "unrouted" .. outline(result.unrouted) }
+  end
   if result.changed then
     local call = result.changed.first
     return {
@@ -275,8 +355,9 @@ end
 ---Runs the same run twice in one Lua state. It can differ only by what the first has left there.
 ---@return Objection?
 function Judge:check_second_run()
-  local first = requests_of(self:try {})
-  local second, position = requests_of(self:try({}, { keeps_residue = true })), 1
+  local trials = { self:try {}, self:try({}, { keeps_residue = true }) }
+  if trials[1].is_cut or trials[2].is_cut then return nil end
+  local first, second, position = requests_of(trials[1]), requests_of(trials[2]), 1
   while first[position] and first[position] == second[position] do
     position = position + 1
   end

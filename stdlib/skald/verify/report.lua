@@ -88,6 +88,25 @@ local function replay_commands(path, flags, case, written)
   }
 end
 
+---@param fault Fault
+---@param result Trial
+---@return boolean
+local function has_happened(fault, result)
+  for _, point in ipairs(result.points) do
+    if point.call and faults.has_struck(fault, point.call) then return true end
+    if point.commit and point.commit == fault.commit then return true end
+    if
+      point.kind == "step"
+      and point.is_struck
+      and not fault.commit
+      and faults.names_step(fault, point.step)
+    then
+      return true
+    end
+  end
+  return false
+end
+
 ---Runs a schedule once more, and tells all about it.
 ---@param judge Judge
 ---@param schedule Fault[]
@@ -95,10 +114,13 @@ end
 ---@param objection Objection? if it is known
 ---@return table # with a `check`, `title`, `place` and `why` only if something is wrong
 function report.replay(judge, schedule, flags, objection)
-  local rig, changes, written, described = judge.rig, {}, json.array(), json.array()
-  local result = judge:try(schedule, { watcher = blame.watcher(rig, changes) })
+  local rig, written, described = judge.rig, json.array(), json.array()
+  local result, explain = blame.replay(judge, schedule)
   for i, fault in ipairs(schedule) do
-    written[i], described[i] = faults.as_written(fault), faults.describe(fault)
+    local is_wait = fault.step and rig.subject:step_at(fault.step).shape.signals ~= nil
+    written[i] = faults.as_written(fault)
+    described[i] = faults.describe(fault, is_wait)
+      .. (has_happened(fault, result) and "" or " (this never came about)")
   end
   local told = {
     example = judge.case.label,
@@ -112,8 +134,7 @@ function report.replay(judge, schedule, flags, objection)
   objection = objection or judge:objection(result) or not schedule[1] and judge:check_second_run()
   if not objection then return told end
   told.check, told.differences = objection.check, {}
-  told.title, told.place, told.why =
-    blame.EXPLAINERS[objection.check](rig, result, objection, changes)
+  told.title, told.place, told.why = explain(objection)
   if result.lost then
     told.why = ("%s; %s keeps state, which the crash has lost"):format(told.why, result.lost)
   end
@@ -151,21 +172,25 @@ local function weaknesses(found)
   local rig, notes, varying, without_twin = found.rig, json.array(), {}, 0
   for _, name in ipairs(rig.subject:services()) do
     if not rig.models[name] then
-      notes[#notes + 1] = ("'%s' is canned replies: its rollback, its state after a completed run and its barrier are not checked"):format(
-        name
-      )
+      local unchecked = "its rollback, its barrier and what runs leave there are not checked"
+      notes[#notes + 1] = ("'%s' is canned replies: " .. unchecked):format(name)
     elseif not rig.models[name].has_state then
       notes[#notes + 1] = ("'%s' has no `state`: what runs leave there is not checked"):format(name)
     end
   end
   for _, judge in ipairs(found.judges) do
     without_twin = without_twin + judge.without_twin
-    for name, mask in pairs(judge.masks) do
-      for place in pairs(mask) do
-        varying[("%s of '%s'"):format(place == "" and "the state" or place, name)] = true
+    for _, noises in pairs(judge.noises) do
+      for name in pairs(rig.models) do
+        for _, place in ipairs(noises[name] and noises[name].places or {}) do
+          varying[("%s of '%s'"):format(place == "" and "the state" or place, name)] = true
+        end
       end
     end
-    if judge.baseline.status == "compensated" then
+    if found.unexplored[judge] then
+      notes[#notes + 1] = judge.case.label
+        .. " is wrong even with no faults, so none was tried on it"
+    elseif judge.baseline.status == "compensated" then
       notes[#notes + 1] = judge.case.label .. " is rolled back even with no faults"
     end
   end
@@ -173,7 +198,7 @@ local function weaknesses(found)
     and "these differ between runs with no faults, and are not compared in completed runs: "
       .. table.concat(names.sorted(varying), ", ")
   notes[#notes + 1] = without_twin > 0
-      and style.count(without_twin, "completed run") .. " took a path that no run without faults takes, and were not compared"
+      and style.count(without_twin, "completed run") .. " took a path that no fault-free run takes: not compared"
     or nil
   return notes
 end
@@ -255,7 +280,9 @@ local CUTS =
 local function print_coverage(whole)
   local rows, covered = {}, whole.coverage
   for i, stage in ipairs(whole.stages) do
-    local extent = not stage.is_whole and "cut short" or stage.name ~= "random" and "all" or ""
+    local extent = not stage.is_whole and "cut short"
+      or stage.name ~= "random" and stage.tried > 0 and "all"
+      or ""
     rows[i] =
       { style.count(stage.tried, STAGES[stage.name]), extent, { "dim", style.duration(stage.ms) } }
   end

@@ -3,6 +3,7 @@
 -- A trial lists the points at which a further fault could strike. Trials are deterministic, so a
 -- schedule with one more fault, at a later point, goes the same way up to there.
 
+local blame = require "skald.verify.blame"
 local judge_module = require "skald.verify.judge"
 local text = require "skald.text"
 
@@ -19,6 +20,7 @@ local OF_READS = {
 }
 local OF_WRITES =
   { { fault = "reply_lost" }, { fault = "duplicate" }, { fault = "reply_lost", lasting = true } }
+local OF_SECOND_PHASES = { { fault = "conflict" } }
 local OF_ACTIONS = { { fault = "late", lasting = true } }
 local OF_BRANCHES = { { fault = "slow", delay = 100 }, { fault = "slow", delay = 200 } }
 
@@ -26,11 +28,12 @@ local OF_BRANCHES = { { fault = "slow", delay = 100 }, { fault = "slow", delay =
 ---@param options Fault[]
 local function add_call_faults(point, options)
   local call = point.call
-  local writes = call.writes and call.phase ~= "probe"
+  -- A POST that is said to be `readonly` may write all the same.
+  local writes = call.method ~= "GET" and call.phase ~= "probe"
   for _, kinds in ipairs {
     OF_READS,
     writes and OF_WRITES or {},
-    writes and call.phase == "action" and OF_ACTIONS or {},
+    writes and (call.phase == "action" and OF_ACTIONS or OF_SECOND_PHASES) or {},
     point.overlaps and OF_BRANCHES or {},
   } do
     for _, kind in ipairs(kinds) do
@@ -47,11 +50,25 @@ local function add_call_faults(point, options)
   end
 end
 
+---@param point Point
+---@param step Step
+---@param may_stop boolean
+---@param options Fault[]
+local function add_step_faults(point, step, may_stop, options)
+  options[#options + 1] = may_stop and { fault = "cancel", step = point.step } or nil
+  options[#options + 1] = may_stop and step.deadline and { fault = "deadline", step = point.step }
+    or nil
+  options[#options + 1] = step.shape.signals
+      and step.shape.times_out
+      and { fault = "timeout", step = point.step, phase = "action", attempt = 1 }
+    or nil
+end
+
 ---The faults that could follow those of a trial.
+---@param subject Subject
 ---@param result Trial
----@param has_deadline boolean
 ---@return Fault[]
-local function next_faults(result, has_deadline)
+local function next_faults(subject, result)
   local options, may_stop = {}, true
   for _, fault in ipairs(result.schedule) do
     may_stop = may_stop and fault.fault ~= "cancel" and fault.fault ~= "deadline"
@@ -63,9 +80,8 @@ local function next_faults(result, has_deadline)
       options[#options + 1] = { fault = "crash", commit = point.commit, stored = true }
     elseif point.kind == "call" and not point.call.fault then
       add_call_faults(point, options)
-    elseif point.kind == "step" and may_stop then
-      options[#options + 1] = { fault = "cancel", step = point.step }
-      options[#options + 1] = has_deadline and { fault = "deadline", step = point.step } or nil
+    elseif point.kind == "step" then
+      add_step_faults(point, subject:step_at(point.step), may_stop, options)
     end
   end
   return options
@@ -95,6 +111,7 @@ end
 ---@field rig Rig
 ---@field judges Judge[]
 ---@field findings Finding[]
+---@field unexplored table<Judge, boolean> those whose run is wrong with no faults
 ---@field stages Stage[]
 ---@field cut_by "time"|"findings"|"interrupt"|nil
 ---@field reached table<string, boolean> by step
@@ -108,8 +125,14 @@ end
 ---@param schedule Fault[]
 ---@param objection Objection
 local function report(self, judge, schedule, objection)
-  if self.seen[objection.signature] then return end
-  self.seen[objection.signature] = true
+  local cause = objection.signature
+  if objection.differences then
+    local _, explain = blame.replay(judge, schedule)
+    cause = objection.check .. select(2, explain(objection))
+  end
+  local is_known = self.seen[cause]
+  self.seen[cause], self.seen[objection.signature] = true, true
+  if is_known then return end
   self.findings[#self.findings + 1] = { judge = judge, schedule = schedule, objection = objection }
   if #self.findings == MOST_FINDINGS then self.cut_by = "findings" end
 end
@@ -117,7 +140,10 @@ end
 ---@param judge Judge
 ---@param schedule Fault[]
 ---@return Objection?
-local function objection_to(judge, schedule) return judge:objection(judge:try(schedule)) end
+local function objection_to(judge, schedule)
+  local result = judge:try(schedule)
+  return not result.is_cut and judge:objection(result) or nil
+end
 
 ---Drops each fault that a finding can do without.
 ---@param judge Judge
@@ -147,28 +173,29 @@ local function note_coverage(self, result)
 end
 
 ---@param self Search
+---@return boolean
+local function must_stop(self)
+  if text.now() > self.ends_at then self.cut_by = self.cut_by or "time" end
+  if self.tick(self) then self.cut_by = self.cut_by or "interrupt" end
+  return self.cut_by ~= nil
+end
+
+---@param self Search
 ---@param judge Judge
 ---@param schedule Fault[]
 ---@return Trial? # unless it is wrong, or the search is over
 local function try(self, judge, schedule)
-  if text.now() > self.ends_at then self.cut_by = self.cut_by or "time" end
-  if self.tick(self) then self.cut_by = self.cut_by or "interrupt" end
-  if self.cut_by then return nil end
+  if must_stop(self) then return nil end
   local result = judge:try(schedule)
   local objection, stage = judge:objection(result), self.stages[#self.stages]
+  if self.cut_by then return nil end
   stage.tried = stage.tried + 1
   note_coverage(self, result)
   if not objection then return result end
   if not self.seen[objection.signature] then
     report(self, judge, shrink(judge, schedule, objection))
+    self.seen[objection.signature] = true
   end
-end
-
----@param self Search
----@param result Trial
----@return Fault[]
-local function options_after(self, result)
-  return next_faults(result, self.rig.subject.shape.deadline ~= nil)
 end
 
 ---@alias Lead { judge: Judge, schedule: Fault[] } a schedule under which the saga is right
@@ -180,7 +207,7 @@ local function extend_all(self, leads)
   local longer = {}
   for _, lead in ipairs(leads) do
     if self.cut_by then break end
-    for _, fault in ipairs(options_after(self, lead.judge:try(lead.schedule))) do
+    for _, fault in ipairs(next_faults(self.rig.subject, lead.judge:try(lead.schedule))) do
       local schedule = extended(lead.schedule, fault)
       longer[#longer + 1] = try(self, lead.judge, schedule)
         and { judge = lead.judge, schedule = schedule }
@@ -199,7 +226,7 @@ local function wander(self, leads, count)
     local lead = leads[math.random(#leads)]
     local result = lead.judge:try(lead.schedule)
     while result and #result.schedule < LONGEST_RANDOM and stage.tried < count do
-      local options = options_after(self, result)
+      local options = next_faults(self.rig.subject, result)
       -- Early ones are likelier, so that there is room for more.
       local fault = options[1] and options[math.random(math.random(#options))]
       result = fault and try(self, lead.judge, extended(result.schedule, fault))
@@ -228,9 +255,10 @@ end
 local function try_without_faults(self, cases)
   local leads = {}
   for i, case in ipairs(cases) do
-    local judge = judge_module.new(self.rig, case)
-    local objection = objection_to(judge, {}) or judge:check_second_run()
-    self.judges[i] = judge
+    local judge = judge_module.new(self.rig, case, function() return must_stop(self) end)
+    local objection = judge:objection(judge.baseline) or judge:check_second_run()
+    if self.cut_by == "interrupt" then break end
+    self.judges[i], self.unexplored[judge] = judge, objection and true
     note_coverage(self, judge.baseline)
     if objection then report(self, judge, {}, objection) end
     leads[#leads + 1] = not objection and { judge = judge, schedule = {} } or nil
@@ -247,6 +275,7 @@ function search.run(rig, cases, how)
     rig = rig,
     judges = {},
     findings = {},
+    unexplored = {},
     stages = {},
     reached = {},
     undone = {},
@@ -255,8 +284,15 @@ function search.run(rig, cases, how)
     tick = how.tick,
   }
   math.randomseed(how.seed)
-  local singles = in_stage(self, "single", extend_all, try_without_faults(self, cases))
+  local singles = in_stage(
+    self,
+    "single",
+    function() return extend_all(self, try_without_faults(self, cases)) end
+  )
   in_stage(self, "random", wander, in_stage(self, "pairs", extend_all, singles), how.random)
+  for _, judge in ipairs(self.judges) do
+    judge.must_stop = nil -- so that findings can be told
+  end
   return self
 end
 

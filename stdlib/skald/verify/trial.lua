@@ -4,6 +4,7 @@
 local faults = require "skald.faults"
 local json = require "skald.json"
 local rig_module = require "skald.rig"
+local signals = require "skald.verify.signals"
 local subject = require "skald.rig.subject"
 local url = require "skald.url"
 
@@ -11,7 +12,7 @@ local trial = {}
 
 local OPERATOR_MS = 1000
 local MOST_ATTEMPTS = 100 -- under a lasting fault, for a step that would retry for ever
-local MOST_TURNS = 2000000
+local MOST_TURNS, TURNS_BETWEEN_LOOKS = 2000000, 4096
 
 ---@class Point somewhere that a fault could strike
 ---@field kind "call"|"commit"|"step"
@@ -21,6 +22,11 @@ local MOST_TURNS = 2000000
 ---@field at integer? when a call left
 ---@field overlaps boolean? another step's call left at about the same time
 ---@field is_struck boolean?
+
+---@class Aside what a notification or a detached step did, which no rollback takes back
+---@field call SimCall
+---@field before string JSON
+---@field after string
 
 ---@class Trial
 ---@field case Case
@@ -40,7 +46,10 @@ local MOST_TURNS = 2000000
 ---@field succeeded table<string, boolean> likewise
 ---@field undone table<string, boolean> likewise
 ---@field states table<string, string>
+---@field asides Aside[]
+---@field unrouted SimCall? one for which its participant has no route
 ---@field turns integer
+---@field is_cut boolean? it was told to stop
 ---@field refusal string? of the start or a signal
 
 ---What must be the same each time that a call is sent. Its key may be the script's own.
@@ -56,89 +65,118 @@ function trial.describe_request(call)
   )
 end
 
+local HARMLESS = { unavailable = true, rejected = true, conflict = true }
+
+---Notes a write that comes again as another request. A function's first call is the same call even
+---under another key, unless it had no effect.
+---@param result Trial
+---@param firsts table<string, SimCall>
+---@param call SimCall
+local function compare_with_first(result, firsts, call)
+  local opening = call.number == 1 and call.phase .. call.step
+  local first = firsts[call.identity] or opening and firsts[opening] or call
+  firsts[call.identity] = first
+  if opening then firsts[opening] = call.fault and not HARMLESS[call.fault] and call or nil end
+  if first ~= call and trial.describe_request(first) ~= trial.describe_request(call) then
+    result.changed = result.changed or { first = first, second = call }
+  end
+end
+
+---@param result Trial
+---@param point Point
+local function add_point(result, point)
+  result.points[#result.points + 1] = point
+  if point.is_struck then result.first_free = #result.points + 1 end
+end
+
+---Drops the lasting faults that have struck.
 ---@param rig Rig
 ---@param result Trial
----@return Watcher
-local function watch(rig, result)
-  local watcher, points, by_key, struck, replays, last_call = {}, result.points, {}, {}, {}, nil
-
-  ---@param point Point
-  local function add(point)
-    points[#points + 1] = point
-    if point.is_struck then result.first_free = #points + 1 end
-  end
-
-  local function heal()
-    local kept = {}
-    for _, fault in ipairs(rig.faults) do
-      kept[#kept + 1] = not (fault.lasting and struck[fault.phase .. fault.step]) and fault or nil
+local function heal(rig, result)
+  local kept = {}
+  for _, fault in ipairs(rig.faults) do
+    local has_struck = false
+    for _, point in ipairs(fault.lasting and result.points or {}) do
+      has_struck = has_struck or point.call and faults.has_struck(fault, point.call)
     end
-    rig:set_faults(kept)
-    rig:release()
+    kept[#kept + 1] = not has_struck and fault or nil
   end
+  rig:set_faults(kept)
+  rig:release()
+end
 
-  function watcher.call(call)
+---@param rig Rig
+---@param result Trial
+---@return fun(call: SimCall)
+local function call_watcher(rig, result)
+  local firsts, struck, last = {}, {}, nil
+  return function(call)
     if not call.step then return end
     local is_new_fault = call.fault ~= nil
       and not (struck[call.phase .. call.step] == call.fault and call.attempt > 1)
     local point =
       { kind = "call", step = call.step, call = call, at = rig:now(), is_struck = is_new_fault }
-    if last_call and last_call.step ~= call.step and point.at - last_call.at < 5 then
-      point.overlaps, last_call.overlaps = true, true
+    if last and last.step ~= call.step and point.at - last.at < 5 then
+      point.overlaps, last.overlaps = true, true
     end
-    last_call = point
-    add(point)
+    last = point
+    add_point(result, point)
     if call.fault then struck[call.phase .. call.step] = call.fault end
-    if call.fault and call.attempt == MOST_ATTEMPTS then rig:after(0, heal) end
-    if not call.writes or call.phase == "probe" then return end
-    local first = by_key[call.identity] or call
-    by_key[call.identity] = first
-    if first ~= call and trial.describe_request(first) ~= trial.describe_request(call) then
-      result.changed = result.changed or { first = first, second = call }
+    if call.fault and call.attempt == MOST_ATTEMPTS then
+      rig:after(0, function() heal(rig, result) end)
     end
+    if call.writes and call.phase ~= "probe" then compare_with_first(result, firsts, call) end
   end
+end
 
-  function watcher.commit(number, has_crashed)
-    add { kind = "commit", commit = number, is_struck = has_crashed }
+---@param rig Rig
+---@param result Trial
+---@param replays table<string, integer> by letter
+---@param event SimEvent
+local function replay_letter(rig, result, replays, event)
+  local letter = event.id .. event.phase .. event.path
+  replays[letter] = (replays[letter] or 0) + 1
+  if replays[letter] > #result.schedule then
+    result.letter = result.letter or event
+    return
   end
+  rig:after(OPERATOR_MS, function()
+    heal(rig, result)
+    rig:send {
+      method = "POST",
+      target = ("/v1/runs/%s/retry"):format(event.id),
+      body = json.encode { by = "verify", step = event.path },
+    }
+  end)
+end
 
-  function watcher.bug(participant, message)
-    result.bug = result.bug or { message = message, participant = participant }
+---@param result Trial
+---@param step string
+local function reach(result, step)
+  local is_struck = false
+  for _, fault in ipairs(result.schedule) do
+    is_struck = is_struck or (faults.OF_RUNS[fault.fault] or not fault.call) and fault.step == step
   end
+  result.reached[step] = true
+  add_point(result, { kind = "step", step = step, is_struck = is_struck })
+end
 
-  ---@param event SimEvent
-  local function on_parked(event)
-    local letter = event.id .. event.phase .. event.path
-    replays[letter] = (replays[letter] or 0) + 1
-    if replays[letter] > #result.schedule then
-      result.letter = result.letter or event
-      return
-    end
-    rig:after(OPERATOR_MS, function()
-      heal()
-      rig:send {
-        method = "POST",
-        target = ("/v1/runs/%s/retry"):format(event.id),
-        body = json.encode { by = "verify", step = event.path },
-      }
-    end)
-  end
-
-  function watcher.event(event)
+---@param rig Rig
+---@param result Trial
+---@param sender SignalSender
+---@return fun(event: SimEvent)
+local function event_watcher(rig, result, sender)
+  local replays = {}
+  return function(event)
     local kind, is_root = event.type, event.id == result.id
+    local fails_child = kind == "rollback_started" and not is_root and event.code ~= "parent"
     if kind == "run_started" then
       result.id, result.runs[#result.runs + 1] = result.id or event.id, event.id
     elseif is_root and (kind == "run_completed" or kind == "run_compensated") then
       result.status, result.output = kind:sub(5), event.output
     elseif kind == "step_parked" then
-      on_parked(event)
-    elseif
-      event.step
-      and (
-        kind == "node_failed"
-        or kind == "rollback_started" and not is_root and event.code ~= "parent"
-      )
-    then
+      replay_letter(rig, result, replays, event)
+    elseif event.step and (kind == "node_failed" or fails_child) then
       result.failures[event.step] = event.kind
     elseif event.phase == "compensate" and event.step then
       result.undone[event.step] = true
@@ -146,46 +184,60 @@ local function watch(rig, result)
       result.succeeded[event.step] = true
     end
     if event.kind == "bug" then result.bug = result.bug or event end
-    if kind == "note_sent" and event.note == "start" and watcher.child then watcher.child(event) end
+    if event.kind == "timeout" and event.step then sender:release(event.step) end
+    if kind == "note_sent" and event.note == "start" then sender:send(event.run, event.step) end
     if rig_module.opens_step(event) and not result.reached[event.step] then
-      local is_struck = false
-      for _, fault in ipairs(result.schedule) do
-        is_struck = is_struck or faults.OF_RUNS[fault.fault] and fault.step == event.step
-      end
-      result.reached[event.step] = true
-      add { kind = "step", step = event.step, is_struck = is_struck }
+      reach(result, event.step)
     end
   end
-
-  return watcher
 end
+
+---@param _ SimCall
+---@param handle fun(): integer, string
+local function deliver_plainly(_, handle) return handle() end
 
 ---@param rig Rig
 ---@param result Trial
----@param id string
----@param to string? the step whose child it is
-local function send_signals(rig, result, id, to)
-  for number, signal in ipairs(result.case.signals) do
-    local request = signal.to == to
-      and {
-        method = "POST",
-        target = ("/v1/runs/%s/signals/%s"):format(id, url.escape(signal.name)),
-        key = "signal " .. number,
-        body = json.encode(signal.payload == nil and {} or signal.payload),
-      }
-    local function answered(status, reply)
-      if status == 404 then
-        return rig:after(OPERATOR_MS // 100, function() rig:send(request, answered) end)
-      end
-      result.refusal = result.refusal or status == 422 and json.decode(reply).detail or nil
-    end
-    if request then rig:after(signal.after or 0, function() rig:send(request, answered) end) end
+---@param inner Watcher
+---@return fun(call: SimCall, handle: function): integer, string
+local function delivery_watcher(rig, result, inner)
+  return function(call, handle)
+    local is_aside = not call.step or rig.subject:step_at(call.step).has.detach
+    local participant = is_aside and rig.models[call.service]
+    local before = participant and participant:state()
+    local status, body = (inner.deliver or deliver_plainly)(call, handle)
+    result.asides[#result.asides + 1] = before
+        and { call = call, before = before, after = participant:state() }
+      or nil
+    return status, body
   end
 end
 
 ---@param rig Rig
 ---@param result Trial
-local function start(rig, result)
+---@param sender SignalSender
+---@param inner Watcher
+---@return Watcher
+local function watch(rig, result, sender, inner)
+  return {
+    call = call_watcher(rig, result),
+    event = event_watcher(rig, result, sender),
+    deliver = delivery_watcher(rig, result, inner),
+    work = inner.work,
+    commit = function(number, has_crashed)
+      add_point(result, { kind = "commit", commit = number, is_struck = has_crashed })
+    end,
+    bug = function(participant, message)
+      result.bug = result.bug or { message = message, participant = participant }
+    end,
+    unrouted = function(call) result.unrouted = result.unrouted or call end,
+  }
+end
+
+---@param rig Rig
+---@param result Trial
+---@param sender SignalSender
+local function start(rig, result, sender)
   local case = result.case
   rig:send({
     method = "POST",
@@ -193,20 +245,9 @@ local function start(rig, result)
     key = url.quoted_key(subject.numbered(case.key or "example", 1)),
     body = subject.numbered(case.input, 1),
   }, function(status, reply)
-    if status < 300 then return send_signals(rig, result, result.id) end
+    if status < 300 then return sender:send(result.id) end
     result.refusal = json.decode(reply).detail
   end)
-end
-
----@param rig Rig
----@param result Trial
----@param most_turns integer
-local function run_out(rig, result, most_turns)
-  local turns = result.turns
-  while turns < most_turns and not result.letter and rig:step() do
-    turns = turns + 1
-  end
-  result.turns = turns
 end
 
 ---@class TrialOptions
@@ -214,7 +255,20 @@ end
 ---@field keeps_residue boolean?
 ---@field later integer?
 ---@field most_turns integer?
----@field watcher Watcher? with further members
+---@field must_stop? fun(): boolean
+---@field watcher Watcher? its `deliver` and `work`
+
+---@param rig Rig
+---@param result Trial
+---@param how TrialOptions
+local function run_out(rig, result, how)
+  local turns, most_turns = result.turns, how.most_turns or MOST_TURNS
+  while turns < most_turns and not (result.letter or result.is_cut) and rig:step() do
+    turns = turns + 1
+    if turns % TURNS_BETWEEN_LOOKS == 0 and how.must_stop then result.is_cut = how.must_stop() end
+  end
+  result.turns = turns
+end
 
 ---@param rig Rig
 ---@param case Case
@@ -233,16 +287,19 @@ function trial.run(rig, case, schedule, how)
     reached = {},
     succeeded = {},
     undone = {},
+    asides = {},
     turns = 0,
   }
   rig:reset(how)
   rig:set_faults(schedule)
-  rig.watcher = setmetatable(watch(rig, result), { __index = how.watcher })
-  function rig.watcher.child(event) send_signals(rig, result, event.run, event.step) end
-  start(rig, result)
-  run_out(rig, result, how.most_turns or MOST_TURNS)
+  local sender = signals.sender(rig, result)
+  rig.watcher = watch(rig, result, sender, how.watcher or {})
+  rig.is_hasty = #schedule > 1 -- what loading alone can change shows with one crash
+  start(rig, result, sender)
+  run_out(rig, result, how)
   rig:release()
-  run_out(rig, result, how.most_turns or MOST_TURNS)
+  sender:release()
+  run_out(rig, result, how)
   result.states, result.lost = rig:states(), rig.lost
   for _, participant in pairs(rig.models) do
     if participant.has_misled then return trial.run(rig, case, schedule, how) end
