@@ -82,6 +82,7 @@ bench:
 	@bash bench/dead_letters.sh $(BUILD)/skald
 	@bash bench/reloads.sh $(BUILD)/skald
 	@bash bench/flows.sh $(BUILD)/skald
+	@bash bench/providers.sh $(BUILD)/skald
 
 lint:
 	@$(PACKAGES) install build lint

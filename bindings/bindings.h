@@ -14,6 +14,7 @@
 void bind_json(lua_State *L, int max_depth, size_t max_bytes); // skald.json
 void bind_sql(lua_State *L);                                   // skald.sql
 void bind_text(lua_State *L);                                  // skald.text
+void bind_crypto(lua_State *L);                                // skald.crypto
 void bind_system(lua_State *L);                                // skald.system
 void bind_editor(lua_State *L);                                // skald.editor
 void bind_fetch(lua_State *L);                                 // skald.fetch

@@ -176,6 +176,7 @@ static Mishap *mishap_new(Faults *faults, HttpCall *call) {
                  .origin = call->origin,           .fault = call->fault};
   copy->origin.step = arena_copy(texts, call->origin.step);
   copy->origin.parent_step = arena_copy(texts, call->origin.parent_step);
+  copy->origin.own_key = copy->origin.target = copy->origin.body = ABSENT;
   buffer_add_slice(&copy->headers, buffer_slice(&call->headers));
   DL_APPEND(faults->mishaps, mishap);
   return mishap;

@@ -44,11 +44,7 @@ static Service *find_service(Transport *transport, Slice name) {
 }
 
 static void blank_secrets(Buffer *text, Slice secrets) {
-  for (Slice secret; text->size && slice_next_entry(&secrets, &secret);) {
-    char *at = text->data, *end = text->data + text->size;
-    while ((at = memmem(at, (size_t)(end - at), secret.data, secret.size)))
-      at = (char *)memset(at, '*', secret.size) + secret.size;
-  }
+  for (Slice secret; text->size && slice_next_entry(&secrets, &secret);) buffer_blank(text, secret);
 }
 
 static void launch(Slot *slot, HttpCall *call) {

@@ -13,6 +13,9 @@ typedef struct {
   Phase phase;
   int attempt, number; // each from 1
   bool writes;
+  bool is_private;    // it fetches a credential, so nothing of it may be recorded
+  Slice own_key;      // the script's, if it has given one
+  Slice target, body; // as they were before the service's `prepare`
 } CallOrigin;
 
 typedef struct {
@@ -43,6 +46,7 @@ typedef struct HttpCall {
   // The transport's:
   void *carrier;
   struct Mishap *mishap;
+  struct Bearer *bearer;
   Timer timer;
   int64_t deadline;
   struct HttpCall *prev, *next;

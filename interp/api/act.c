@@ -113,10 +113,12 @@ void take_callback(Operation *operation) {
     refuse_forgery(operation);
     return;
   }
-  if (!operation_read_body(operation, "callback")) return;
+  bool takes_news = slice_equal(uuid_slice(&message.key), ANY_CALL);
+  if (!operation_read_body(operation, takes_news ? "news" : "callback")) return;
   json_object *fields = operation->fields;
   message.result = text_member(fields, "result");
-  if (!integer_member(fields, "ok"))
+  message.data = text_member(fields, "news");
+  if (!message.data.data && !integer_member(fields, "ok"))
     message.failure =
         (Failure){FAILURE_REJECTED, text_member(fields, "code"), text_member(fields, "message")};
   operation->watch.done = on_callback_stored;

@@ -1,19 +1,30 @@
 // Puts an engine together with its scripts, outbox and replays. See api.h.
 #include "api/api.h"
 
+#include "api/hooks.h"
+#include "api/loopback.h"
 #include "api/messenger.h"
 #include "api/replay.h"
 
 #include <stdlib.h>
+
+static void set_profiles(Api *api, Slice profiles) {
+  buffer_truncate(&api->library->profiles, 0);
+  buffer_add_slice(&api->library->profiles, profiles);
+}
 
 static void start(Api *api) {
   const ApiSettings *settings = &api->settings;
   Clock *clock = api->clock;
   Store *store = api->store;
   Transport *transport = &api->surroundings->faults->contract;
-  if (!api->library) api->library = library_new(clock, transport, &settings->limits);
+  if (!api->library) {
+    api->library = library_new(clock, transport, &settings->limits);
+    set_profiles(api, settings->profiles);
+  }
   api->mode = ENGINE_RUNNING;
   messenger_init(api);
+  loopback_init(api);
   api->engine = engine_new((EngineOptions){.clock = clock,
                                            .store = store,
                                            .runner = &api->library->runner,
@@ -29,7 +40,7 @@ static void start(Api *api) {
   Courier courier = {MAIL_ALERT,
                      clock,
                      store,
-                     transport,
+                     &api->loopback,
                      engine_gates(api->engine),
                      settings->alert_window_ms,
                      !settings->silent};
@@ -58,6 +69,7 @@ void api_reconfigure(Api *api, const ApiSettings *settings) {
   for (size_t i = 0; i < settings->breaker_count; i++)
     gates_configure(engine_gates(api->engine), settings->breakers[i]);
   outbox_direct_alerts(&api->outbox, settings->alert_service, settings->alert_window_ms);
+  set_profiles(api, settings->profiles);
   library_check_services(api->library);
   engine_recover(api->engine);
 }
@@ -92,6 +104,7 @@ void api_stop(Api *api) {
 
 void api_free(Api *api) {
   api_stop(api);
+  hooks_free(api);
   library_free(api->library);
   sandbox_free(api->body_reader);
   free(api);

@@ -14,6 +14,8 @@ typedef struct {
   bool logs_lines; // those of scripts
   bool silent;     // it logs no alert
   Slice facts;     // the JSON of GET /v1/server
+  Slice profiles;  // JSON: by service, the URL and secrets that `prepare` and hooks may see
+  Slice grants;    // an array of GrantSettings
   Slice callback_address;
   Slice alert_service;
   int64_t alert_window_ms;
@@ -48,6 +50,8 @@ typedef struct {
   Engine *engine;
   Outbox outbox;
   Messenger messenger;
+  Transport loopback; // the couriers'
+  struct Hook *hooks;
   EngineMode mode;
   Sandbox *body_reader; // made when it is first needed
   struct Replay *replays;
@@ -59,7 +63,8 @@ typedef struct {
 
 Api *api_new(Surroundings *surroundings, const ApiSettings *settings);
 
-// Takes the breakers and alerts of new settings, after the transport has its new services.
+// Takes the breakers, profiles and alerts of new settings, after the transport has its new
+// services.
 void api_reconfigure(Api *api, const ApiSettings *settings);
 
 void api_set_mode(Api *api, EngineMode mode); // only ever onward
@@ -84,7 +89,14 @@ typedef struct ApiRequest {
   bool may_deploy;    // it came with the token, or through the Unix socket
   // Called once, perhaps at once. A status from 400 comes with a problem (RFC 9457).
   void (*reply)(struct ApiRequest *, int status, Slice body);
+  const char *reply_type; // set before `reply`, if the body is not the usual JSON
+  Slice head;             // a line for each header; only a hook needs them
+  Slice hook;             // its name, in a request that a hook has made
+  Lateness lateness;      // likewise
 } ApiRequest;
 
-// What `request` points to need only last until this returns.
+#define HOOKS_PREFIX "/hooks/"
+#define CALLBACKS_PREFIX "/v1/callbacks/"
+
+// The request, and what it points to, must last until its reply.
 void api_handle(Api *api, ApiRequest *request);

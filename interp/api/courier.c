@@ -3,6 +3,7 @@
 
 #include "base/fields.h"
 #include "base/text.h"
+#include "engine/event.h"
 
 #include <stdlib.h>
 #include <utlist.h>
@@ -86,17 +87,25 @@ static void resolve(Delivery *delivery, bool delivered) {
   courier->store->submit(courier->store, &delivery->resolution);
 }
 
+static void log_failure(const Mail *mail, HttpCall *call) {
+  if (call->status) buffer_printf(&call->error, "it answered %d", call->status);
+  if (slice_equal(call->service, OWN_API))
+    log_line("ERROR",
+             "cannot start the run for a late signal; it is stored, and a server keeps trying: %s",
+             call->error.data);
+  else
+    log_line("WARN", "cannot deliver %s to '%s'; it is stored, and a server keeps trying: %s",
+             mail->kind == MAIL_ALERT ? "an alert" : "a notice", call->service.data,
+             call->error.data);
+}
+
 static void on_reply(HttpCall *call) {
   Delivery *delivery = CONTAINER_OF(call, Delivery, call);
   bool delivered = call->status / 100 == 2;
   delivery->call_is_out = false;
   delivery->courier->delivered += delivered;
-  if (!delivered && delivery->mail->tries == 0 && delivery->courier->logs) {
-    if (call->status) buffer_printf(&call->error, "it answered %d", call->status);
-    log_line("WARN", "cannot deliver %s to '%s'; it is stored, and a server keeps trying: %s",
-             delivery->mail->kind == MAIL_ALERT ? "an alert" : "a notice", call->service.data,
-             call->error.data);
-  }
+  if (!delivered && delivery->mail->tries == 0 && delivery->courier->logs)
+    log_failure(delivery->mail, call);
   resolve(delivery, delivered);
 }
 

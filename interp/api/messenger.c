@@ -10,8 +10,8 @@ typedef struct {
   Attempt *attempt; // NULL once it is abandoned
   Uuid to;
   UuidText from;
-  Buffer encoded;
-  Event note; // as its receiver is to journal it
+  Buffer encoded, parent_step; // copies, since the sender may be dropped meanwhile
+  Event note;                  // as its receiver is to journal it
   Buffer source;
   bool is_absent; // the child is known not to exist
   Timer timer;
@@ -22,6 +22,7 @@ typedef struct {
 
 static void delivery_free(Delivery *delivery) {
   buffer_free(&delivery->encoded);
+  buffer_free(&delivery->parent_step);
   buffer_free(&delivery->source);
   store_request_clear(&delivery->request);
   free(delivery);
@@ -151,7 +152,9 @@ static void deliver(Messenger *messenger, Attempt *attempt) {
     sandbox_call(parent, "bundle_of_child", &note->saga, 1, &delivery->source, 1);
     delivery->is_absent = !attempt->note->is_repeat;
   } else {
-    note->path = note_is_for_child(note->note) ? ABSENT : attempt->state->parent_step;
+    if (!note_is_for_child(note->note))
+      buffer_add_slice(&delivery->parent_step, attempt->state->parent_step);
+    note->path = buffer_slice(&delivery->parent_step);
   }
   go_on_soon(delivery);
 }

@@ -11,7 +11,7 @@
 enum { LONGEST_WAIT_MS = 3600 * 1000 };
 
 void operation_reply(Operation *operation, int status) {
-  buffer_add_char(&operation->out, '\n');
+  if (!operation->request->reply_type) buffer_add_char(&operation->out, '\n');
   operation->request->reply(operation->request, status, buffer_slice(&operation->out));
   evhttp_clear_headers(&operation->query);
   store_request_clear(&operation->store_request);

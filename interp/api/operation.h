@@ -83,7 +83,8 @@ bool operation_may_deploy(Operation *operation);
 void reloads_turn_away(Api *api);
 void calls_abandon(Api *api);
 
-// The handlers, in start.c, look.c, act.c, signal.c, letters.c, versions.c, faults.c and by_hand.c.
+// The handlers, in start.c, look.c, act.c, signal.c, letters.c, versions.c, hooks.c, faults.c and
+// by_hand.c.
 void start_deployed(Operation *operation);
 void start_from_source(Operation *operation);
 void look_at_run(Operation *operation);
@@ -94,6 +95,9 @@ void list_sagas(Operation *operation);
 void look_at_server(Operation *operation);
 void look_at_health(Operation *operation);
 void take_callback(Operation *operation);
+void take_webhook(Operation *operation);
+void load_hook(Operation *operation);
+void unload_hook(Operation *operation);
 void signal_run(Operation *operation);
 void signal_run_by_key(Operation *operation);
 void cancel_run(Operation *operation);

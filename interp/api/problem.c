@@ -6,7 +6,9 @@
 const char *status_title(int status) {
   switch (status) {
   case 200: return "OK";
+  case 201: return "Created";
   case 202: return "Accepted";
+  case 204: return "No Content";
   case 400: return "Bad Request";
   case 401: return "Unauthorized";
   case 403: return "Forbidden";
@@ -20,7 +22,7 @@ const char *status_title(int status) {
   case 500: return "Internal Server Error";
   case 502: return "Bad Gateway";
   case 503: return "Service Unavailable";
-  default: return "Error";
+  default: return status < 400 ? "OK" : "Error";
   }
 }
 

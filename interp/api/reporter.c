@@ -15,6 +15,29 @@ static void begin_alert(Buffer *body, const char *type, AlertLevel level, Slice 
   json_add_time_member(body, "at", at);
 }
 
+static void add_run(Buffer *body, const RunState *state) {
+  json_add_string_member(body, "saga", state->saga);
+  json_add_string_member(body, "run", slice_of(uuid_format(state->id).text));
+  json_add_string_member(body, "key", state->key);
+}
+
+// Each is about money of its own, so no two are counted as one.
+static void write_late_alert(const RunState *state, const Event *event, Buffer *key, Buffer *body) {
+  UuidText run = uuid_format(state->id);
+  buffer_printf(key, "late/%s/%.*s", run.text, SLICE_ARGS(event->key));
+  Buffer summary = {0};
+  buffer_printf(&summary, "%s %s: hook '%.*s' says '%.*s' (%.*s), but that has been rolled back",
+                state->saga.data, run.text, SLICE_ARGS(event->by), SLICE_ARGS(event->signal),
+                SLICE_ARGS(event->key));
+  begin_alert(body, "late_signal", event->alert, buffer_slice(&summary), event->at);
+  buffer_free(&summary);
+  add_run(body, state);
+  json_add_string_member(body, "hook", event->by);
+  json_add_string_member(body, "signal", event->signal);
+  json_add_string_member(body, "id", event->key);
+  buffer_add_char(body, '}');
+}
+
 // Alerts with the same key are of the same cause.
 static void write_alert(const RunState *state, const Event *event, Buffer *key, Buffer *body) {
   bool parked = event->type == EVENT_STEP_PARKED;
@@ -33,9 +56,7 @@ static void write_alert(const RunState *state, const Event *event, Buffer *key, 
                 SLICE_ARGS(event->failure.code), SLICE_ARGS(event->failure.message));
   begin_alert(body, type, event->alert, buffer_slice(&summary), event->at);
   buffer_free(&summary);
-  json_add_string_member(body, "saga", state->saga);
-  json_add_string_member(body, "run", slice_of(run.text));
-  json_add_string_member(body, "key", state->key);
+  add_run(body, state);
   json_add_string_member(body, "step", event->path);
   json_add_string_member(body, "phase", slice_of(phase));
   json_add_string_member(body, "kind", slice_of(kind));
@@ -52,7 +73,8 @@ static void compose(Reporter *reporter, RunState *state, Slice events, Buffer *m
     Buffer key = {0}, body = {0};
     Mail mail;
     if (event.alert) {
-      write_alert(state, &event, &key, &body);
+      (event.type == EVENT_SIGNAL_LATE ? write_late_alert : write_alert)(state, &event, &key,
+                                                                         &body);
       mail = (Mail){MAIL_ALERT, .service = buffer_slice(&outbox->alert_service)};
     } else if (ends && state->notify.data) {
       buffer_add_text(&key, uuid_format(state->id).text);

@@ -11,6 +11,7 @@ typedef struct {
   const char *parameters[7];
   bool deploys;  // it runs code that the caller sends, or tells how the server is set up
   bool internal; // it is there only for this process
+  bool takes_any_query;
 } Route;
 
 static const Route ROUTES[] = {
@@ -23,7 +24,8 @@ static const Route ROUTES[] = {
      start_from_source,
      {"wait", "notify", "stepping", "rehearsal"},
      .deploys = true},
-    {"POST", "/v1/callbacks/*", take_callback},
+    {"POST", CALLBACKS_PREFIX "*", take_callback, .takes_any_query = true},
+    {"POST", HOOKS_PREFIX "*", take_webhook, .takes_any_query = true},
     {"POST", "/v1/runs/*/signals/*", signal_run, {"wait"}},
     {"POST", "/v1/sagas/*/runs/*/signals/*", signal_run_by_key, {"wait"}},
     {"POST", "/v1/runs/*/cancel", cancel_run, {"wait"}},
@@ -52,6 +54,8 @@ static const Route ROUTES[] = {
     {"POST", "/v1/reload", ask_for_reload},
     {"POST", "/v1/reload/begin", begin_reload, .internal = true},
     {"POST", "/v1/reload/end", end_reload, {"status"}, .internal = true},
+    {"PUT", "/v1/hooks/*", load_hook, .internal = true},
+    {"DELETE", "/v1/hooks/*", unload_hook, .internal = true},
     {"GET", "/v1/faults", look_at_faults, .internal = true},
     {"PUT", "/v1/faults", set_faults, .internal = true},
     {"POST", "/v1/faults/release", release_late_calls, .internal = true},
@@ -111,7 +115,7 @@ static void follow(Operation *operation, const Route *route, const Slice *argume
   decode_argument(&operation->argument, arguments[0]);
   for (size_t i = 1; i < MAX_ARGUMENTS && arguments[i].data; i++)
     decode_argument(&operation->further[i - 1], arguments[i]);
-  if (read_query(operation, route)) route->handle(operation);
+  if (route->takes_any_query || read_query(operation, route)) route->handle(operation);
 }
 
 void api_handle(Api *api, ApiRequest *request) {

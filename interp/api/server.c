@@ -12,11 +12,13 @@
 #include <event2/bufferevent.h>
 #include <event2/event.h>
 #include <event2/http_struct.h>
+#include <event2/keyvalq_struct.h>
 #include <event2/listener.h>
 #include <openssl/crypto.h>
 #include <poll.h>
 #include <stdlib.h>
 #include <strings.h>
+#include <sys/queue.h>
 #include <uthash.h>
 
 enum { MAX_HEADER_BYTES = 64 << 10, IDLE_SECONDS = 120 };
@@ -63,6 +65,17 @@ Slice request_body(struct evhttp_request *request) {
   return (Slice){size ? (const char *)evbuffer_pullup(body, -1) : "", size};
 }
 
+void request_add_head(Buffer *head, struct evhttp_request *request) {
+  const struct evkeyval *header;
+  buffer_add_text(head, "");
+  TAILQ_FOREACH (header, evhttp_request_get_input_headers(request), next)
+    buffer_printf(head, "%s: %s\n", header->key, header->value);
+}
+
+void request_set_reply_type(struct evhttp_request *request, const char *type) {
+  evhttp_add_header(evhttp_request_get_output_headers(request), "Content-Type", type);
+}
+
 static Connection *find_connection(const Server *server, struct evhttp_request *request) {
   struct evhttp_connection *handle = evhttp_request_get_connection(request);
   Connection *connection;
@@ -74,7 +87,8 @@ void server_reply(Server *server, struct evhttp_request *request, int status, Sl
   Connection *connection = find_connection(server, request);
   if (connection) connection->waiting = NULL;
   struct evkeyvalq *headers = evhttp_request_get_output_headers(request);
-  if (status >= 400) evhttp_add_header(headers, "Content-Type", "application/problem+json");
+  if (status >= 400 && !evhttp_find_header(headers, "Content-Type"))
+    request_set_reply_type(request, "application/problem+json");
   if (status == 401) evhttp_add_header(headers, "WWW-Authenticate", "Bearer");
   if (status == 429 || status == 503) evhttp_add_header(headers, "Retry-After", "1");
   if (!server->listening) evhttp_add_header(headers, "Connection", "close");
@@ -132,9 +146,8 @@ static void note_request(Server *server, struct evhttp_request *request) {
 static void on_request(struct evhttp_request *request, void *argument) {
   Server *server = argument;
   const char *token = server->options.token, *target = evhttp_request_get_uri(request);
-  const char *prefix = server->options.open_prefix;
   note_request(server, request);
-  bool is_open = prefix && strncmp(target, prefix, strlen(prefix)) == 0;
+  bool is_open = server->options.is_open && server->options.is_open(target);
   if (!is_open && token && strcmp(target, "/healthz") != 0 && !has_token(request, token))
     refuse(server, request, 401, "unauthorized",
            "this server needs its token, as 'Authorization: Bearer TOKEN'");

@@ -15,7 +15,7 @@ typedef struct {
   int socket; // listening and non-blocking; the server closes it
   const char *token;
   size_t max_body_bytes;
-  const char *open_prefix; // paths that anyone may call, since they carry a proof of their own
+  bool (*is_open)(const char *target); // to anyone, since such a request has a proof of its own
   // Must lead to one server_reply, now or later.
   void (*handle)(void *context, Server *, struct evhttp_request *);
   void *context;
@@ -24,7 +24,9 @@ typedef struct {
 Server *server_new(struct event_base *base, ServerOptions options);
 void server_free(Server *server);
 
+// The body is JSON, unless its type has been set.
 void server_reply(Server *server, struct evhttp_request *request, int status, Slice body);
+void request_set_reply_type(struct evhttp_request *request, const char *type);
 
 // Takes no new connection, and closes each of the others after its next reply.
 void server_stop_listening(Server *server);
@@ -34,3 +36,4 @@ const char *request_method(const struct evhttp_request *request);
 const char *request_header(struct evhttp_request *request, const char *name);
 const char *request_peer(struct evhttp_request *request);
 Slice request_body(struct evhttp_request *request);
+void request_add_head(Buffer *head, struct evhttp_request *request); // a line for each header

@@ -15,10 +15,11 @@ static void send_signal(Operation *operation, const Buffer *name) {
       !operation_read_body(operation, "signal"))
     return;
   operation->watch.done = on_stored;
-  operation_deliver(operation,
-                    (Message){MESSAGE_SIGNAL, .data = text_member(operation->fields, "payload"),
-                              .signal = buffer_slice(name),
-                              .signal_key = buffer_slice(&operation->key)});
+  operation_deliver(
+      operation,
+      (Message){MESSAGE_SIGNAL, .data = text_member(operation->fields, "payload"),
+                .signal = buffer_slice(name), .signal_key = buffer_slice(&operation->key),
+                .by = operation->request->hook, .lateness = operation->request->lateness});
 }
 
 void signal_run(Operation *operation) {

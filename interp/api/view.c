@@ -23,6 +23,7 @@ static const char *step_status(const Instance *step, Phase phase) {
   case STAGE_PAUSED: return "paused";
   case STAGE_SLEEPING:
   case STAGE_LISTENING:
+  case STAGE_PENDING:
   case STAGE_DEFERRED: return "waiting";
   case STAGE_IDLE:
     if (phase == PHASE_ACTION && step->stopped && !track->detached)
@@ -60,6 +61,7 @@ static void add_step(Buffer *out, const Instance *step) {
     json_add_integer_member(out, "phase_attempts", track->attempts);
   }
   if (track->detached) json_add_raw_member(out, "detached", SLICE("true"));
+  if (track->stage == STAGE_PENDING) json_add_raw_member(out, "pending", SLICE("true"));
   if (track->stage == STAGE_HELD) json_add_string_member(out, "held_for", track->awaited);
   if (step->child) json_add_string_member(out, "child", slice_of(step->child->run.text));
   if (step->child && step->child->stuck) json_add_raw_member(out, "child_stuck", SLICE("true"));

@@ -62,6 +62,14 @@ void buffer_add_integer(Buffer *buffer, int64_t value) {
   buffer_add(buffer, at, (size_t)(end - at));
 }
 
+void buffer_blank(Buffer *buffer, Slice secret) {
+  enum { SHORTEST_SECRET = 6 }; // anything shorter would also be found in ordinary text
+  if (!buffer->size || secret.size < SHORTEST_SECRET) return;
+  char *at = buffer->data, *end = buffer->data + buffer->size;
+  while ((at = memmem(at, (size_t)(end - at), secret.data, secret.size)))
+    at = (char *)memset(at, '*', secret.size) + secret.size;
+}
+
 void buffer_free(Buffer *buffer) {
   free(buffer->data);
   *buffer = (Buffer){0};

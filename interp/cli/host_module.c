@@ -9,7 +9,8 @@
 
 typedef struct {
   Host *host;
-  Buffer services, breakers; // arrays of their settings
+  Buffer services; // an array of their settings
+  ApiLists lists;
 } HostBox;
 
 static int fail_with(lua_State *L, Buffer *error) {
@@ -30,11 +31,14 @@ static ServiceSettings read_service(lua_State *L, int at, const Limits *limits) 
                            (size_t)integer_field(L, at, "queue")};
 }
 
+static int socket_field(lua_State *L, int at, const char *name) {
+  return boolean_field(L, at, name) ? (int)integer_field(L, at, name) : -1;
+}
+
 // The settings point into the box and into the table at `options`.
 static HostSettings read_settings(lua_State *L, int options, HostBox *box) {
   buffer_truncate(&box->services, 0);
-  buffer_truncate(&box->breakers, 0);
-  ApiSettings api = check_api_settings(L, options, &box->breakers);
+  ApiSettings api = check_api_settings(L, options, &box->lists);
   lua_getfield(L, options, "services");
   for (lua_Integer i = 1; lua_rawgeti(L, -1, i) == LUA_TTABLE; i++) {
     ServiceSettings service = read_service(L, lua_gettop(L), &api.limits);
@@ -42,12 +46,12 @@ static HostSettings read_settings(lua_State *L, int options, HostBox *box) {
     lua_pop(L, 1);
   }
   lua_pop(L, 2);
-  int listener = (int)integer_field(L, options, "listener");
   return (HostSettings){
       .database = slice_field(L, options, "database").data,
       .may_create = boolean_field(L, options, "may_create"),
       .takes_guests = boolean_field(L, options, "takes_guests"),
-      .listener = boolean_field(L, options, "listener") ? listener : -1,
+      .listener = socket_field(L, options, "listener"),
+      .hooks_listener = socket_field(L, options, "hooks_listener"),
       .token = slice_field(L, options, "token").data,
       .api = api,
       .services = (const ServiceSettings *)box->services.data,
@@ -106,7 +110,7 @@ static int host_method_close(lua_State *L) {
   if (box->host) host_close(box->host, &failure);
   box->host = NULL;
   buffer_free(&box->services);
-  buffer_free(&box->breakers);
+  api_lists_free(&box->lists);
   push_and_free(L, &failure);
   return 1;
 }

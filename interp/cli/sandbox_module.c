@@ -5,7 +5,7 @@
 
 #define SANDBOX_CLASS "sandbox"
 
-enum { MAX_VALUES = 4 };
+enum { MAX_VALUES = 6 };
 
 static void bind_everything(lua_State *L) {
   bind_attempt(L);

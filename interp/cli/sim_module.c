@@ -13,14 +13,14 @@ typedef struct {
   Simulation simulation;
   lua_State *L; // of the method that is running, which has the userdata at index 1
   Buffer error;
-  Buffer breakers;
+  ApiLists lists;
 } Box;
 
 typedef struct {
   ApiRequest request;
   Box *box;
   int table; // a reference to the request's table, which gets the answer
-} Pending;
+} Asked;
 
 static void set_slice(lua_State *L, const char *name, Slice value) {
   push_slice(L, value);
@@ -59,7 +59,13 @@ static void push_call(lua_State *L, const HttpCall *call) {
   set_slice(L, "body", call->body);
   set_integer(L, "timeout", call->timeout_ms);
   set_name(L, "fault", FAULT_NAMES, call->fault.kind);
+  if (origin->is_private) set_slice(L, "is_private", SLICE("yes"));
   if (!origin->phase) return;
+  if (origin->own_key.data) set_slice(L, "own_key", origin->own_key);
+  if (origin->target.data && origin->target.data != call->target.data)
+    set_slice(L, "plain_target", origin->target);
+  if (origin->target.data && origin->body.data != call->body.data)
+    set_slice(L, "plain_body", origin->body.data ? origin->body : SLICE(""));
   Buffer step = {0};
   faults_add_step(&step, origin);
   push_and_free(L, &step);
@@ -207,15 +213,15 @@ static int sim_residue(lua_State *L) {
 }
 
 static void on_reply(ApiRequest *request, int status, Slice body) {
-  Pending *pending = CONTAINER_OF(request, Pending, request);
-  lua_State *L = pending->box->L;
-  lua_rawgeti(L, LUA_REGISTRYINDEX, pending->table);
+  Asked *asked = CONTAINER_OF(request, Asked, request);
+  lua_State *L = asked->box->L;
+  lua_rawgeti(L, LUA_REGISTRYINDEX, asked->table);
   set_slice(L, "reply", body);
   lua_pushinteger(L, status);
   lua_setfield(L, -2, "status");
   lua_pop(L, 1);
-  luaL_unref(L, LUA_REGISTRYINDEX, pending->table);
-  free(pending);
+  luaL_unref(L, LUA_REGISTRYINDEX, asked->table);
+  free(asked);
 }
 
 static int sim_request(lua_State *L) {
@@ -225,9 +231,9 @@ static int sim_request(lua_State *L) {
   request.is_local = true;
   lua_settop(L, 2);
   lua_pushvalue(L, 2);
-  Pending *pending = NEW(Pending);
-  *pending = (Pending){request, check_box(L), luaL_ref(L, LUA_REGISTRYINDEX)};
-  api_handle(api, &pending->request);
+  Asked *asked = NEW(Asked);
+  *asked = (Asked){request, check_box(L), luaL_ref(L, LUA_REGISTRYINDEX)};
+  api_handle(api, &asked->request);
   return 0;
 }
 
@@ -252,15 +258,15 @@ static int sim_free(lua_State *L) {
   Box *box = check_box(L);
   simulation_free(&box->simulation);
   buffer_free(&box->error);
-  buffer_free(&box->breakers);
+  api_lists_free(&box->lists);
   return 0;
 }
 
 static int sim_open(lua_State *L) {
   lua_settop(L, 1);
   Box *box = push_object(L, SIMULATION_CLASS, sizeof *box);
-  box->simulation = (Simulation){check_api_settings(L, 1, &box->breakers), answer_call,
-                                 observe_call, decide_commit};
+  box->simulation =
+      (Simulation){check_api_settings(L, 1, &box->lists), answer_call, observe_call, decide_commit};
   simulation_init(&box->simulation, (uint64_t)integer_field(L, 1, "seed"));
   lua_pushvalue(L, 1);
   lua_setiuservalue(L, -2, 1);

@@ -1,6 +1,7 @@
 // See tools.h.
 #include "cli/tools.h"
 
+#include "http/oauth.h"
 #include "script/stdlib.h"
 
 #include <curl/curl.h>
@@ -29,6 +30,7 @@ lua_State *tools_open(void) {
   stdlib_install(L);
   bind_json(L, TOOL_JSON_DEPTH, INT32_MAX);
   bind_text(L);
+  bind_crypto(L);
   bind_system(L);
   bind_fetch(L);
   bind_editor(L);
@@ -79,15 +81,33 @@ Limits check_limits(lua_State *L, int index) {
                   integer_field(L, index, "child_depth")};
 }
 
-ApiSettings check_api_settings(lua_State *L, int index, Buffer *breakers) {
+void api_lists_free(ApiLists *lists) {
+  buffer_free(&lists->breakers);
+  buffer_free(&lists->grants);
+}
+
+// Of the service on top of the stack.
+static void add_to_lists(lua_State *L, ApiLists *lists) {
+  BreakerSettings breaker = {slice_field(L, -1, "name"),
+                             (int)integer_field(L, -1, "breaker_failures"),
+                             integer_field(L, -1, "breaker_wait")};
+  buffer_add(&lists->breakers, &breaker, sizeof breaker);
+  if (lua_getfield(L, -1, "grant") == LUA_TTABLE) {
+    GrantSettings grant = {breaker.service, slice_field(L, -1, "target"),
+                           slice_field(L, -1, "headers"), slice_field(L, -1, "body"),
+                           slice_field(L, -1, "origin")};
+    buffer_add(&lists->grants, &grant, sizeof grant);
+  }
+  lua_pop(L, 1);
+}
+
+ApiSettings check_api_settings(lua_State *L, int index, ApiLists *lists) {
+  api_lists_free(lists);
   lua_getfield(L, index, "limits");
   Limits limits = check_limits(L, lua_gettop(L));
   lua_getfield(L, index, "services");
   for (lua_Integer i = 1; lua_rawgeti(L, -1, i) == LUA_TTABLE; i++) {
-    BreakerSettings breaker = {slice_field(L, -1, "name"),
-                               (int)integer_field(L, -1, "breaker_failures"),
-                               integer_field(L, -1, "breaker_wait")};
-    buffer_add(breakers, &breaker, sizeof breaker);
+    add_to_lists(L, lists);
     lua_pop(L, 1);
   }
   lua_pop(L, 3);
@@ -96,15 +116,18 @@ ApiSettings check_api_settings(lua_State *L, int index, Buffer *breakers) {
                        .silent = boolean_field(L, index, "silent"),
                        .logs_lines = boolean_field(L, index, "logs_lines"),
                        .facts = slice_field(L, index, "facts"),
+                       .profiles = slice_field(L, index, "profiles"),
+                       .grants = buffer_slice(&lists->grants),
                        .callback_address = slice_field(L, index, "callback_url"),
                        .alert_service = slice_field(L, index, "alert_service"),
                        .alert_window_ms = integer_field(L, index, "alert_window"),
-                       .breakers = (const BreakerSettings *)breakers->data,
-                       .breaker_count = breakers->size / sizeof(BreakerSettings)};
+                       .breakers = (const BreakerSettings *)lists->breakers.data,
+                       .breaker_count = lists->breakers.size / sizeof(BreakerSettings)};
 }
 
 ApiRequest check_request(lua_State *L, int index) {
   luaL_checktype(L, index, LUA_TTABLE);
   return (ApiRequest){slice_field(L, index, "method").data, slice_field(L, index, "target").data,
-                      slice_field(L, index, "key").data, slice_field(L, index, "body")};
+                      slice_field(L, index, "key").data, slice_field(L, index, "body"),
+                      .head = slice_field(L, index, "head")};
 }

@@ -15,7 +15,13 @@ void bind_host(lua_State *L);    // skald.host
 void bind_sim(lua_State *L);     // skald.sim
 void bind_sandbox(lua_State *L); // skald.sandbox
 
+typedef struct {
+  Buffer breakers, grants; // arrays of their settings
+} ApiLists;
+
+void api_lists_free(ApiLists *lists);
+
 // From tables as stdlib/types/ describes them.
 Limits check_limits(lua_State *L, int index);
-ApiSettings check_api_settings(lua_State *L, int index, Buffer *breakers); // which it points into
+ApiSettings check_api_settings(lua_State *L, int index, ApiLists *lists); // which it points into
 ApiRequest check_request(lua_State *L, int index);

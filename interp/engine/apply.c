@@ -6,19 +6,26 @@
 static void keep_signal(RunState *state, const Event *event) {
   Arena *arena = &state->arena;
   Signal *signal = arena_allocate(arena, sizeof *signal);
-  *signal = (Signal){arena_copy(arena, event->signal), arena_copy(arena, event->input),
-                     .key = arena_copy(arena, event->key)};
+  *signal = (Signal){arena_copy(arena, event->signal),
+                     arena_copy(arena, event->input),
+                     .key = arena_copy(arena, event->key),
+                     arena_copy(arena, event->by),
+                     {event->lateness.alerts, arena_copy(arena, event->lateness.target),
+                      arena_copy(arena, event->lateness.input)},
+                     state->ended_at && state->failure.kind};
   DL_APPEND(state->kept_signals, signal);
   if (signal->key.data)
     HASH_ADD_KEYPTR(hh, state->signals_by_key, signal->key.data, signal->key.size, signal);
 }
 
-static void consume_signal(RunState *state, const Event *event) {
+// The one with the event's key, or else the oldest of its name.
+static bool drop_signal(RunState *state, const Event *event) {
   Signal *signal = state->kept_signals;
-  while (signal && !slice_equal(signal->name, event->signal)) signal = signal->next;
-  if (!signal) return;
-  DL_DELETE(state->kept_signals, signal);
-  apply_to_step(state, event);
+  while (signal && !(event->key.data ? slice_equal(signal->key, event->key)
+                                     : slice_equal(signal->name, event->signal)))
+    signal = signal->next;
+  if (signal) DL_DELETE(state->kept_signals, signal);
+  return signal != NULL;
 }
 
 static void apply_start(RunState *state, const Event *event) {
@@ -68,7 +75,7 @@ static void apply_migration(RunState *state, const Event *event) {
 }
 
 void state_apply(RunState *state, const Event *event) {
-  state->seq++;
+  state->seq += !event->is_quiet;
   if (event->data.data) state->operator_data = arena_copy(&state->arena, event->data);
   if (event->owed.data) state->owed = arena_copy(&state->arena, event->owed);
   switch (event->type) {
@@ -78,7 +85,11 @@ void state_apply(RunState *state, const Event *event) {
   case EVENT_RUN_COMPENSATED: apply_end(state, event); break;
   case EVENT_RUN_MIGRATED: apply_migration(state, event); break;
   case EVENT_SIGNAL_RECEIVED: keep_signal(state, event); break;
-  case EVENT_SIGNAL_CONSUMED: consume_signal(state, event); break;
+  case EVENT_SIGNAL_CONSUMED:
+  case EVENT_STEP_NUDGED:
+    if (!event->signal.data || drop_signal(state, event)) apply_to_step(state, event);
+    break;
+  case EVENT_SIGNAL_LATE: drop_signal(state, event); break;
   case EVENT_STEPPING_ENDED: state->stepping = false; break;
   case EVENT_NODE_ENTERED:
   case EVENT_NODE_PASSED:

@@ -87,6 +87,31 @@ static void pause_track(RunState *state, Track *track, const Event *event, Stage
   track->stage = stage;
 }
 
+static Pending *obtain_pending(RunState *state, Track *track) {
+  if (!track->pending) track->pending = arena_allocate(&state->arena, sizeof *track->pending);
+  state->has_pended = true;
+  return track->pending;
+}
+
+static void pend_track(RunState *state, Track *track, const Event *event) {
+  Pending *pending = obtain_pending(state, track);
+  pause_track(state, track, event, STAGE_PENDING);
+  pending->answered_at = event->at;
+  if (event->is_quiet) return;
+  bool is_alike =
+      pending->every_ms == event->every_ms && slice_equal(pending->signal, event->signal);
+  pending->repeats = is_alike ? pending->repeats + 1 : 1;
+  pending->since = event->at;
+  pending->every_ms = event->every_ms;
+  pending->overdue_at = event->wake_at;
+  pending->signal = arena_copy(&state->arena, event->signal);
+  // A long wait would otherwise add up every blip of the provider's.
+  if (++pending->answers <= MOST_PENDING_ANSWERS)
+    memset(track->failures, 0, sizeof track->failures);
+  track->interrupted = true; // since it is going to be asked off the record
+  track->last_call = ABSENT;
+}
+
 static void finish_track(RunState *state, Track *track, Slice result) {
   track->result = arena_copy(&state->arena, result);
   track->stage = STAGE_DONE;
@@ -100,6 +125,7 @@ static void park_track(RunState *state, Track *track, const Event *event) {
   track->is_letter = true;
   track->degraded |= event->degraded != 0; // the steps behind it cannot be called back
   track->times_parked++;
+  if (track->pending) track->pending->overdue_at = 0;
   track->probed = false;
 }
 
@@ -130,6 +156,10 @@ static void open_track(RunState *state, Track *track, const Event *event, Stage 
   track->probed = false;
   if (!track->released) track->injected = FAULT_NONE;
   track->released = false;
+  if (track->pending) {
+    track->pending->is_nudged = false;
+    track->pending->is_quiet = event->is_quiet;
+  }
   state->confirming |= event->phase == PHASE_CONFIRM;
   mark_tried(track->instance, track->phase);
 }
@@ -160,6 +190,11 @@ static void change_track(RunState *state, Track *track, const Event *event) {
     track->stage = STAGE_IDLE;
     break;
   case EVENT_ATTEMPT_DEFERRED: pause_track(state, track, event, STAGE_DEFERRED); break;
+  case EVENT_ATTEMPT_PENDING: pend_track(state, track, event); break;
+  case EVENT_STEP_NUDGED:
+    obtain_pending(state, track)->news = arena_copy(&state->arena, event->input);
+    track->pending->is_nudged = true;
+    break;
   case EVENT_WAIT_STARTED: pause_track(state, track, event, STAGE_LISTENING); break;
   case EVENT_SLEEP_STARTED: pause_track(state, track, event, STAGE_SLEEPING); break;
   case EVENT_CALLBACK_RECEIVED: keep_callback(state, track, event); break;

@@ -14,9 +14,9 @@ void attempts_free(Attempt **list) {
   Attempt *attempt, *next;
   DL_FOREACH_SAFE (*list, attempt, next) {
     Outcome *outcome = &attempt->outcome;
-    Buffer *owned[] = {&outcome->result,  &outcome->code,          &outcome->message,
-                       &outcome->detail,  &outcome->logs,          &outcome->held_for,
-                       &outcome->notices, &attempt->ledger.entries};
+    Buffer *owned[] = {&outcome->result,  &outcome->code,   &outcome->message,
+                       &outcome->detail,  &outcome->logs,   &outcome->held_for,
+                       &outcome->notices, &outcome->signal, &attempt->ledger.entries};
     for (size_t i = 0; i < COUNT_OF(owned); i++) buffer_free(owned[i]);
     free(CONTAINER_OF(attempt, RunAttempt, attempt));
   }

@@ -46,6 +46,7 @@ static void restore(Run *run, const StoreLoad *load) {
     run->engine->options.runner->release(run->engine->options.runner, run->program);
     run->program = NULL;
   }
+  state_resume_asking(&run->state, load->wake_at);
   run->stage = RUN_READY;
   run->recovering = true;
   run->stored_status = STATUS_NONE;

@@ -29,7 +29,8 @@ static void call_listener(Turn *turn, const Event *event) {
 void emit(Turn *turn, Event event) {
   event.at = turn->input->now;
   if (!event.path.size) event.path = ABSENT; // the root's
-  event_encode(&turn->decision->events, &event);
+  if (!event.is_quiet) event_encode(&turn->decision->events, &event);
+  turn->decision->has_changed = true;
   state_apply(turn->state, &event);
   bool ends = event.type == EVENT_RUN_COMPLETED || event.type == EVENT_RUN_COMPENSATED;
   if (event.alert || event.type == EVENT_LOGGED || event.type == EVENT_NOTICE_POSTED ||

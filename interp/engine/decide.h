@@ -39,6 +39,7 @@ typedef struct {
   Buffer attempts;      // Tasks to start once the events are committed, and not before
   Buffer questions;     // Tasks to answer at once, before deciding again
   int64_t wake_at;      // when to decide again though nothing has happened, or NEVER
+  bool has_changed;     // so the run's row must be stored, even with no events
   Program *migrated_to; // its tasks are of this version's plan
   bool reports; // an event has an alert, a log line or a notice, or ends a run whose caller is to
                 // be told

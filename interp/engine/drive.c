@@ -94,6 +94,7 @@ void conclude(Turn *turn, Slice output) {
     emit(turn, (Event){EVENT_OUTPUT_COMPUTED, .path = OUTPUT_PATH, .result = output});
   if (confirms && confirm(turn, output) != SETTLED) return;
   emit(turn, (Event){EVENT_RUN_COMPLETED, .output = output});
+  report_late_signals(turn);
   if (!parent) return;
   tell_parent(turn, parent->done ? (Event){.note = NOTE_CONFIRMED}
                                  : (Event){.note = NOTE_DONE, .output = output});
@@ -113,6 +114,7 @@ static void go_back(Turn *turn) {
   if (state->instances && state->instances->open_forward) return;
   if (settle(turn, root_of(turn), PHASE_COMPENSATE) != SETTLED) return;
   emit(turn, (Event){EVENT_RUN_COMPENSATED});
+  report_late_signals(turn);
   if (state->parent)
     tell_parent(turn, (Event){.note = NOTE_ROLLED_BACK, .failure = state->failure});
 }

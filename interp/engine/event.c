@@ -48,6 +48,9 @@ const char *const EVENT_NAMES[EVENT_TYPE_COUNT + 1] = {
     [EVENT_LOCK_TAKEN] = "lock_taken",
     [EVENT_NOTICE_POSTED] = "notice_posted",
     [EVENT_LISTENER_FAILED] = "listener_failed",
+    [EVENT_ATTEMPT_PENDING] = "attempt_pending",
+    [EVENT_STEP_NUDGED] = "step_nudged",
+    [EVENT_SIGNAL_LATE] = "signal_late",
 };
 
 // The forms up to NAME are numbers; the rest are slices.
@@ -104,6 +107,10 @@ static const Field FIELDS[] = {
     {"locks", offsetof(Event, lineage.locks), HIDDEN},
     {"fault", offsetof(Event, fault), NAME, FAULT_KIND_COUNT, FAULT_NAMES},
     {"rehearsal", offsetof(Event, rehearsal), FLAG},
+    {"every_ms", offsetof(Event, every_ms), INTEGER},
+    {"alerts_if_late", offsetof(Event, lateness.alerts), FLAG},
+    {"late_target", offsetof(Event, lateness.target), HIDDEN},
+    {"late_input", offsetof(Event, lateness.input), HIDDEN},
 };
 
 static int64_t get_number(const Event *event, const Field *field) {

@@ -37,7 +37,7 @@ typedef enum {
   EVENT_STEP_PAUSED,     // path, phase: a stepping run stands before this attempt; result, its ctx
   EVENT_STEP_RELEASED,   // path, phase, by; the fault of its first call, or in format 1 its kind
   EVENT_STEPPING_ENDED,  // by
-  EVENT_SIGNAL_RECEIVED, // signal, key, input
+  EVENT_SIGNAL_RECEIVED, // signal, key, input; from a hook, by and the Lateness
   EVENT_WAIT_STARTED,    // path; wake_at, when it times out
   EVENT_SIGNAL_CONSUMED, // path, signal, result: the oldest of that name that was kept
   EVENT_NODE_ENTERED,    // path: its guard said yes
@@ -54,6 +54,10 @@ typedef enum {
   EVENT_LOCK_TAKEN,
   EVENT_NOTICE_POSTED,   // service, address; the body as its input
   EVENT_LISTENER_FAILED, // path, the failure
+  EVENT_ATTEMPT_PENDING, // path, phase, effect, calls, every_ms, signal; wake_at, when it is
+                         // overdue
+  EVENT_STEP_NUDGED,     // path, phase, input: news for a pending step; signal, if it consumes one
+  EVENT_SIGNAL_LATE,     // signal, key, by, alert: what it was for has been rolled back
   EVENT_TYPE_COUNT
 } EventType;
 
@@ -77,6 +81,14 @@ typedef struct {
   int64_t bars_pivots;
   Slice locks; // their NUL-terminated values
 } Lineage;
+
+// What is done about a hook's signal that turns out to be late.
+typedef struct {
+  int64_t alerts;
+  Slice target, input; // a request to this engine's own API, which starts a run; or absent
+} Lateness;
+
+#define OWN_API SLICE("/") // as the service of a notice. No real one has a slash in its name
 
 // A field that is 0 or absent is not stored.
 typedef struct {
@@ -110,6 +122,9 @@ typedef struct {
   FaultKind fault;
   int64_t rehearsal; // no detached step or listener runs, and the root run is rolled back where it
                      // would pass a point of no return, or complete
+  int64_t every_ms;
+  Lateness lateness;
+  bool is_quiet; // it is applied and never stored: see pending.c
 } Event;
 
 // The public names, by type. It has "" for 0 and ends with NULL.

@@ -19,11 +19,10 @@ static Uuid variant_of(Uuid id, Slice purpose, uint32_t number) {
   return uuid_derive(parts, COUNT_OF(parts));
 }
 
-Uuid ledger_enter(Ledger *ledger, Slice service, Slice method, Slice resource, bool writes) {
+static LedgerEntry next_entry(const Ledger *ledger, Slice service, Slice method, Slice resource) {
   Slice phase = slice_of(PHASE_NAMES[ledger->phase]);
   Slice parts[] = {uuid_slice(&ledger->run), ledger->path, phase, service, method, resource};
-  LedgerEntry entry = {
-      .target = uuid_derive(parts, COUNT_OF(parts)), .effect = EFFECT_UNKNOWN, .writes = writes};
+  LedgerEntry entry = {.target = uuid_derive(parts, COUNT_OF(parts)), .effect = EFFECT_UNKNOWN};
   uint32_t repeats = 0;
   FOR_EACH (const LedgerEntry, earlier, ledger->entries)
     repeats += uuid_equal(earlier->target, entry.target);
@@ -31,6 +30,16 @@ Uuid ledger_enter(Ledger *ledger, Slice service, Slice method, Slice resource, b
   const CallHistory *history = track_find_call(ledger->track, entry.id);
   entry.key = ledger_key_of(
       history ? history : &(CallHistory){entry.id, .key_number = ledger->track->key_number});
+  return entry;
+}
+
+Uuid ledger_next_key(const Ledger *ledger, Slice service, Slice method, Slice resource) {
+  return next_entry(ledger, service, method, resource).key;
+}
+
+Uuid ledger_enter(Ledger *ledger, Slice service, Slice method, Slice resource, bool writes) {
+  LedgerEntry entry = next_entry(ledger, service, method, resource);
+  entry.writes = writes;
   buffer_add(&ledger->entries, &entry, sizeof entry);
   return entry.key;
 }

@@ -28,6 +28,9 @@ size_t ledger_count(const Ledger *ledger);
 // Enters a call and returns its key, which depends on neither the attempt nor the version.
 Uuid ledger_enter(Ledger *ledger, Slice service, Slice method, Slice resource, bool writes);
 
+// What ledger_enter would return.
+Uuid ledger_next_key(const Ledger *ledger, Slice service, Slice method, Slice resource);
+
 // The key that a call with a history is sent under.
 Uuid ledger_key_of(const CallHistory *call);
 

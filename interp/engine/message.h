@@ -21,7 +21,7 @@ typedef struct Message {
   MessageKind kind;
   Slice path; // for an operator, optional
 
-  Phase phase; // a callback's, with `key`, `proof` and either `result` or `failure`
+  Phase phase; // a callback's, with `key`, `proof`, and `result`, `failure` or other news as `data`
   Uuid key;
   Slice proof;
   Slice result;
@@ -35,6 +35,7 @@ typedef struct Message {
   bool has_migrated;  // and it waits for the run to pause anew
 
   Slice signal, signal_key; // its name, and its key if any; the payload is `data`
+  Lateness lateness;        // of one from a hook, whose name is `by`
 
   const Event *note; // as it is to be journaled
 

@@ -35,6 +35,7 @@ static bool is_late(const Turn *turn, Place place, const Message *message) {
   if (message->failure.kind && slice_equal(key, track->refused_call)) return true;
   if (track->stage == STAGE_OPEN) return false;
   if (message->phase == PHASE_ACTION && !track->detached && is_stopping(turn, place)) return true;
+  if (slice_equal(key, ANY_CALL)) return false;
   return track->last_call.data ? !slice_equal(key, track->last_call) : !track->interrupted;
 }
 
@@ -45,9 +46,11 @@ static void take_callback(Turn *turn, Message *message) {
     return;
   }
   bool late = is_late(turn, place, message);
-  emit(turn, (Event){late ? EVENT_CALLBACK_IGNORED : EVENT_CALLBACK_RECEIVED, .path = place.path,
-                     .phase = message->phase, .call = uuid_slice(&message->key),
-                     .result = message->result, .failure = message->failure});
+  EventType type = message->data.data ? EVENT_STEP_NUDGED : EVENT_CALLBACK_RECEIVED;
+  emit(turn,
+       (Event){late ? EVENT_CALLBACK_IGNORED : type, .path = place.path, .phase = message->phase,
+               .call = uuid_slice(&message->key), .input = message->data, .result = message->result,
+               .failure = message->failure});
   if (late)
     message->fate = MESSAGE_IGNORED;
   else

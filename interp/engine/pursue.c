@@ -10,7 +10,10 @@ static bool is_due(Turn *turn, const Track *track) {
   switch (track->stage) {
   case STAGE_IDLE: return true;
   case STAGE_BACKOFF: return has_come(turn, track->wake_at);
-  case STAGE_PARKED: return track->wake_at && has_come(turn, track->wake_at);
+  case STAGE_PENDING: return is_due_to_be_asked(turn, track->pending);
+  case STAGE_PARKED:
+    return track->wake_at &&
+           ((track->pending && track->pending->is_nudged) || has_come(turn, track->wake_at));
   case STAGE_HELD: return !gates_are_shut(turn->input->gates, track->awaited);
   default: return false;
   }
@@ -34,8 +37,10 @@ static void open_child(Turn *turn, Place place, Phase phase) {
     roll_child_back(turn, step);
 }
 
-static void open_attempt(Turn *turn, Place place, Phase phase, int number) {
-  emit(turn, (Event){EVENT_ATTEMPT_STARTED, .path = place.path, .phase = phase, .attempt = number});
+static void open_attempt(Turn *turn, Place place, Phase phase, const Track *track) {
+  bool is_quiet = is_asked_quietly(track);
+  emit(turn, (Event){EVENT_ATTEMPT_STARTED, .path = place.path, .phase = phase,
+                     .attempt = track->attempts + !is_quiet, .is_quiet = is_quiet});
   const Instance *step = instance_of(turn, place);
   if (place.node->pivot && place.node->looped && !step->is_pivot)
     emit(turn, (Event){EVENT_PIVOT_REACHED, .path = place.path});
@@ -52,7 +57,7 @@ static void open_if_due(Turn *turn, Place place, Phase phase, const Track *track
   else if (node->saga.data)
     open_child(turn, place, phase);
   else if (!node->pivot || phase != PHASE_ACTION || may_pivot(turn))
-    open_attempt(turn, place, phase, track->attempts + 1);
+    open_attempt(turn, place, phase, track);
 }
 
 static void check_deferral(Turn *turn, Place place, const Track *track) {
@@ -71,7 +76,8 @@ Progress pursue(Turn *turn, Place place, Phase phase) {
   if (track->stage == STAGE_DELEGATED) return await_child(turn, place, phase);
   if (track->stage == STAGE_DEFERRED) check_deferral(turn, place, track);
   check_hold(turn, place, track);
-  if (phase != PHASE_ACTION || !needs_probe(place.node, step))
+  if (track->pending) offer_news(turn, place, track);
+  if (phase != PHASE_ACTION || track->stage == STAGE_PENDING || !needs_probe(place.node, step))
     open_if_due(turn, place, phase, track);
   else if (track->stage == STAGE_FAILED || is_due(turn, track))
     open_if_due(turn, place, PHASE_PROBE, instance_track(step, PHASE_PROBE));

@@ -3,7 +3,7 @@
 #include "engine/turn.h"
 
 // An action that is out of retries is given up only when its probe has not found it.
-static void give_up_unless_pending(Turn *turn, Place place, Phase phase) {
+static void give_up_unless_probing(Turn *turn, Place place, Phase phase) {
   const Instance *step = instance_of(turn, place);
   const Track *track = instance_track(step, phase);
   if (track->stage == STAGE_FAILED && !(phase == PHASE_ACTION && needs_probe(place.node, step)))
@@ -31,7 +31,7 @@ static void fail_attempt(Turn *turn, Place place, Event event, int64_t retry_aft
   event.type = EVENT_ATTEMPT_FAILED;
   event.path = place.path;
   emit(turn, event);
-  if (event.phase != PHASE_PROBE) give_up_unless_pending(turn, place, event.phase);
+  if (event.phase != PHASE_PROBE) give_up_unless_probing(turn, place, event.phase);
 }
 
 void record_held_too_long(Turn *turn, Place place, Phase phase) {
@@ -41,7 +41,7 @@ void record_held_too_long(Turn *turn, Place place, Phase phase) {
   emit(turn, (Event){EVENT_ATTEMPT_FAILED, .path = place.path, .phase = phase, .failure = failure,
                      .effect = EFFECT_NONE});
   buffer_free(&message);
-  give_up_unless_pending(turn, place, phase == PHASE_PROBE ? PHASE_ACTION : phase);
+  give_up_unless_probing(turn, place, phase == PHASE_PROBE ? PHASE_ACTION : phase);
 }
 
 void record_overdue(Turn *turn, Place place, Phase phase) {
@@ -63,9 +63,10 @@ void record_callback(Turn *turn, Place place, Phase phase) {
   }
   Event event = {.phase = phase, .failure = callback->failure, .effect = EFFECT_NONE};
   CallNote refuted = {.effect = EFFECT_NONE};
+  Slice refused = slice_equal(callback->call, ANY_CALL) ? track->last_call : callback->call;
   for (const CallHistory *call = track->calls; call; call = call->next) {
     Uuid key = ledger_key_of(call);
-    if (!slice_equal(uuid_slice(&key), callback->call)) continue;
+    if (!slice_equal(uuid_slice(&key), refused)) continue;
     refuted.id = call->id;
     event.calls = (Slice){(const char *)&refuted, sizeof refuted};
   }
@@ -87,6 +88,8 @@ static void record_unfinished(Turn *turn, const Attempt *attempt) {
     event.type = EVENT_ATTEMPT_HELD;
     event.service = buffer_slice(&outcome->held_for);
     emit(turn, event);
+  } else if (outcome->pending) {
+    if (!record_pending(turn, attempt, event)) give_up_unless_probing(turn, place, attempt->phase);
   } else if (outcome->deferred || answered_early) {
     event.type = EVENT_ATTEMPT_DEFERRED;
     event.wake_at = turn->input->now + place.node->policies[attempt->phase].callback_timeout_ms;
@@ -108,20 +111,21 @@ void record_failure(Turn *turn, Place place, Failure failure) {
 void record_outcome(Turn *turn, const Attempt *attempt) {
   const Outcome *outcome = &attempt->outcome;
   Slice path = attempt->place.path;
-  for (Slice logs = buffer_slice(&outcome->logs), line; slice_next_entry(&logs, &line);)
+  Slice logs = stays_quiet(attempt) ? ABSENT : buffer_slice(&outcome->logs);
+  for (Slice line; slice_next_entry(&logs, &line);)
     emit(turn,
          (Event){EVENT_LOGGED, .path = path, .phase = attempt->phase, .failure.message = line});
   if (attempt->note)
     record_delivery(turn, attempt);
   else if (attempt->question)
     record_answer(turn, attempt);
-  else if (outcome->kind || outcome->deferred || outcome->held_for.data)
+  else if (outcome->kind || outcome->deferred || outcome->pending || outcome->held_for.data)
     record_unfinished(turn, attempt);
   else
     emit(turn, (Event){EVENT_ATTEMPT_SUCCEEDED, .path = path, .phase = attempt->phase,
                        .result = buffer_slice(&outcome->result),
                        .failure.detail = buffer_slice(&outcome->detail)});
-  if (attempt->phase == PHASE_PROBE) give_up_unless_pending(turn, attempt->place, PHASE_ACTION);
+  if (attempt->phase == PHASE_PROBE) give_up_unless_probing(turn, attempt->place, PHASE_ACTION);
 }
 
 void record_interruptions(Turn *turn) {

@@ -108,10 +108,11 @@ static void decide_and_commit(Run *run) {
     if (!run->decision.questions.size) break;
     run_start_tasks(run, &run->decision.questions);
   }
-  if (!run->decision.events.size) {
+  if (!run->decision.has_changed) {
     watches_review(run); // for a message that was refused
     return;
   }
+  run->decision.has_changed = false;
   run->has_turn = false; // it has taken the lock, or the commit will tell
   if (run->state.seq >= LINGERS_FROM_EVENTS) {
     int64_t linger = run->state.seq / EVENTS_PER_LINGERING_MS;

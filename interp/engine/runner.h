@@ -27,8 +27,11 @@ typedef enum {
 
 // What one call of a script's function came to.
 typedef struct {
-  FailureKind kind; // FAILURE_NONE for success, unless one of the next two is set
+  FailureKind kind; // FAILURE_NONE for success, unless one of the next three is set
   bool deferred;    // its last call was answered with "later"
+  bool pending;     // it is to be asked again
+  int64_t every_ms; // after this long, unless 0
+  Buffer signal;    // or at this one
   Buffer held_for;  // a service whose gate is shut. With `kind`, the call was sent and failed
   // JSON, or absent. A wait answers with milliseconds, a group with a child's name, and a machine
   // with NUL-terminated entries: its own result, then the child and input of each new visit.

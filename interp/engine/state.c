@@ -58,7 +58,9 @@ const CallHistory *track_find_call(const Track *track, Uuid id) {
 
 const Callback *track_find_callback(const Track *track, Slice call) {
   const Callback *callback = track->callbacks;
-  while (callback && call.data && !slice_equal(callback->call, call)) callback = callback->next;
+  while (callback && call.data && !slice_equal(callback->call, call) &&
+         !slice_equal(callback->call, ANY_CALL))
+    callback = callback->next;
   return callback;
 }
 
@@ -74,6 +76,12 @@ bool state_replay(RunState *state, Slice journal) {
   Event event;
   while (event_decode(&journal, &event)) state_apply(state, &event);
   return journal.size == 0 && state->created_at != 0;
+}
+
+void state_resume_asking(RunState *state, int64_t wake_at) {
+  FOR_EACH_LIVE(track, state)
+  if (track->stage == STAGE_PENDING && track->pending->answered_at < wake_at)
+    track->pending->answered_at = wake_at - 1;
 }
 
 bool state_has_attempts(const RunState *state) {
@@ -97,7 +105,7 @@ bool state_awaits_parent(const RunState *state) {
 
 static bool is_waiting(const RunState *state) {
   const int *at = state->tracks_at;
-  return at[STAGE_SLEEPING] || at[STAGE_DEFERRED] || at[STAGE_HELD] ||
+  return at[STAGE_SLEEPING] || at[STAGE_PENDING] || at[STAGE_DEFERRED] || at[STAGE_HELD] ||
          (state->lock_stage == LOCK_QUEUED && !state->letters);
 }
 

@@ -16,6 +16,7 @@ typedef enum {
   STAGE_BACKOFF,
   STAGE_SLEEPING,
   STAGE_LISTENING, // for a signal
+  STAGE_PENDING,   // its function is to be asked again
   STAGE_DEFERRED,  // waiting for a callback
   STAGE_HELD,      // waiting for a service that is paused, or whose breaker is open
   STAGE_PAUSED,    // a stepping run stands before its next attempt
@@ -33,6 +34,18 @@ typedef struct CallHistory {
   uint32_t key_number; // how often it has been given a new key
   struct CallHistory *next;
 } CallHistory;
+
+// A function's answers of "still processing". See pending.c.
+typedef struct {
+  int answers, repeats; // that were journaled; and of those, how many in a row were alike
+  int64_t since, every_ms, answered_at, overdue_at;
+  Slice signal;
+  Slice news;     // the payload that last nudged it
+  bool is_nudged; // since it was last asked
+  bool is_quiet;  // the attempt that is open is not in the journal
+} Pending;
+
+enum { MOST_PENDING_ANSWERS = 100 };
 
 // The progress of one phase of one step.
 typedef struct Track {
@@ -58,6 +71,8 @@ typedef struct Track {
   bool interrupted;    // so any of its calls may have been sent
   bool probed;         // since its last attempt
 
+  Pending *pending; // or NULL
+
   Slice last_call;    // the key of the call that a callback can settle; unknown after a crash
   Slice refused_call; // the key that a callback last said no to
   struct Callback *callbacks; // those that have come and not been acted on
@@ -82,7 +97,10 @@ typedef struct Signal {
   Slice name, payload;
   struct Signal *prev, *next; // while it is kept for a wait
   Slice key;
-  UT_hash_handle hh; // if it has a key
+  Slice hook; // that it came through, if any
+  Lateness lateness;
+  bool follows_rollback; // it came when the run had been compensated
+  UT_hash_handle hh;     // if it has a key
 } Signal;
 
 // A run's end of the tie between a parent and one child. Both ends fold the same notes, so they
@@ -185,7 +203,7 @@ typedef struct {
   Track *live;            // the tracks that are under way, wait for something, or are dead letters
   Instance *latest_pivot; // of those that were journaled as reached
   size_t steps;           // instances with nothing under them
-  bool has_caught;        // some instance has
+  bool has_caught, has_pended; // some instance has
 
   Link *parent;
   Slice parent_step;
@@ -213,6 +231,9 @@ void state_apply(RunState *state, const Event *event);
 
 // Applies a stored journal. False if it is damaged.
 bool state_replay(RunState *state, Slice journal);
+
+// For a state that has just been replayed: no pending step was due before its row's wake time.
+void state_resume_asking(RunState *state, int64_t wake_at);
 
 Instance *state_find(const RunState *state, Slice path);
 // The instance at this path, or else the nearest above it. NULL only if there is none at all.
@@ -254,6 +275,9 @@ bool instance_is_untried(const Instance *instance);
 const Visit *visit_latest(const Visit *visit, Slice name);
 
 const CallHistory *track_find_call(const Track *track, Uuid id);
+
+// The key of a callback that came to ctx.callback_url, which speaks for any call of its step.
+#define ANY_CALL ((Slice){(const char[sizeof(Uuid)]){0}, sizeof(Uuid)})
 
 // For the call with this key; if that is absent, for any.
 const Callback *track_find_callback(const Track *track, Slice call);

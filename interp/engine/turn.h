@@ -106,6 +106,24 @@ void take_signal(Turn *turn, Message *message);
 // Whether another version would have taken the signals that are kept. If not, says why.
 bool kept_signals_suit(const Turn *turn, Program *target, Buffer *why);
 
+// pending.c
+
+// Nudges a track that has been pending, if the run has kept its signal.
+void offer_news(Turn *turn, Place place, const Track *track);
+bool is_due_to_be_asked(Turn *turn, const Pending *pending);
+bool is_asked_quietly(const Track *track);
+bool stays_quiet(const Attempt *attempt); // that has finished
+
+// `event` has what is known of the calls. False if it is overdue, and has failed for good.
+bool record_pending(Turn *turn, const Attempt *attempt, Event event);
+
+// The step's latest phase that has been pending for this signal, or NULL.
+const Track *find_pended(const Instance *step, Slice signal);
+
+// lateness.c
+
+void report_late_signals(Turn *turn); // of a run that has ended
+
 // family.c
 
 void start_child(Turn *turn, Place place, Slice input);

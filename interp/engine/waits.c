@@ -66,6 +66,7 @@ static bool answer_repeat(const RunState *state, Message *message) {
   if (key.data) HASH_FIND(hh, state->signals_by_key, key.data, key.size, earlier);
   if (!earlier) return false;
   message->fate = MESSAGE_IGNORED;
+  if (message->by.data) return true; // a provider's second try need not be the same bytes
   if (!slice_equal(earlier->name, message->signal) ||
       !slice_equal(earlier->payload, message->data)) {
     message->fault = "key_reused";
@@ -90,8 +91,15 @@ static bool suits(const Turn *turn, Program *program, Slice name, Slice payload,
   return why->size == before;
 }
 
+static bool ends_a_wait(const Plan *plan, Slice signal) {
+  for (size_t i = 0; i < plan->node_count; i++)
+    if (slice_has_entry(plan->nodes[i].signals, signal)) return true;
+  return false;
+}
+
 bool kept_signals_suit(const Turn *turn, Program *target, Buffer *why) {
   for (const Signal *signal = turn->state->kept_signals; signal; signal = signal->next) {
+    if (signal->hook.data && !ends_a_wait(&target->plan, signal->name)) continue;
     if (suits(turn, target, signal->name, signal->payload, why)) continue;
     buffer_printf(why, " in that version, and the run has kept a signal '%.*s'",
                   SLICE_ARGS(signal->name));
@@ -100,16 +108,33 @@ bool kept_signals_suit(const Turn *turn, Program *target, Buffer *why) {
   return true;
 }
 
+static const Track *find_pended_anywhere(const RunState *state, Slice signal) {
+  const Track *latest = NULL;
+  if (!state->has_pended) return NULL;
+  FOR_EACH_INSTANCE(step, state) {
+    const Track *track = find_pended(step, signal);
+    if (track && !(latest && latest->is_live)) latest = track;
+  }
+  return latest;
+}
+
 void take_signal(Turn *turn, Message *message) {
   const RunState *state = turn->state;
   if (answer_repeat(state, message)) return;
   notice_timeouts(turn); // so that one which is too late is never acknowledged
-  if (!suits(turn, turn->program, message->signal, message->data, &message->refusal)) {
+  const Track *pended = find_pended_anywhere(state, message->signal);
+  bool is_welcome = message->by.data || (pended && pended->is_live); // at any stage of the run
+  bool is_awaited = ends_a_wait(&turn->program->plan, message->signal);
+  // A hook's is refused only if a wait might otherwise consume a payload that it cannot use.
+  bool is_checked = message->by.data ? is_awaited && !state->failure.kind && !state->ended_at
+                                     : is_awaited || !pended;
+  if (is_checked &&
+      !suits(turn, turn->program, message->signal, message->data, &message->refusal)) {
     message->fate = MESSAGE_REFUSED;
     message->fault = "bad_signal";
-  } else if (state->ended_at) {
+  } else if (state->ended_at && !is_welcome) {
     refuse_as_ended(message, state);
-  } else if (state->failure.kind) {
+  } else if (state->failure.kind && !is_welcome && is_awaited) {
     refuse_message(message, "the run is rolling back, and waits for no signal");
   } else if (is_full(state, message->signal)) {
     refuse_message(message,
@@ -117,6 +142,7 @@ void take_signal(Turn *turn, Message *message) {
                    MAX_KEPT_SIGNALS, MAX_KEPT_MB);
   } else {
     emit(turn, (Event){EVENT_SIGNAL_RECEIVED, .signal = message->signal, .key = message->signal_key,
-                       .input = message->data});
+                       .input = message->data, .by = message->by, .lateness = message->lateness});
+    if (state->ended_at) report_late_signals(turn);
   }
 }

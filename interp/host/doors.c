@@ -1,4 +1,4 @@
-// How other processes reach a host: its TCP listener and its Unix socket.
+// How other processes reach a host: its TCP listeners and its Unix socket.
 #include "api/problem.h"
 #include "host/parts.h"
 
@@ -8,8 +8,6 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-#define CALLBACKS "/v1/callbacks/"
-
 // Over the Unix socket, source and input come escaped inside one body.
 enum { GUEST_BODY_FACTOR = 8 };
 
@@ -17,12 +15,27 @@ typedef struct {
   ApiRequest request;
   Server *server;
   struct evhttp_request *http;
+  Buffer head;
 } RemoteRequest;
 
 static void reply_remotely(ApiRequest *request, int status, Slice body) {
   RemoteRequest *remote = CONTAINER_OF(request, RemoteRequest, request);
+  if (request->reply_type) request_set_reply_type(remote->http, request->reply_type);
   server_reply(remote->server, remote->http, status, body);
+  buffer_free(&remote->head);
   free(remote);
+}
+
+static bool is_hook(const char *target) {
+  return strncmp(target, HOOKS_PREFIX, strlen(HOOKS_PREFIX)) == 0;
+}
+
+static bool is_for_outsiders(const char *target) {
+  return is_hook(target) || strncmp(target, CALLBACKS_PREFIX, strlen(CALLBACKS_PREFIX)) == 0;
+}
+
+static bool is_anything(const char *target) {
+  return true;
 }
 
 static void on_remote_request(void *context, Server *server, struct evhttp_request *http) {
@@ -32,20 +45,26 @@ static void on_remote_request(void *context, Server *server, struct evhttp_reque
                         evhttp_request_get_uri(http),
                         request_header(http, "Idempotency-Key"),
                         request_body(http),
-                        server == host->guest_server ? NULL : request_peer(http),
+                        server == host->servers[GUESTS] ? NULL : request_peer(http),
                         false,
-                        server == host->guest_server || host->settings.token,
+                        server == host->servers[GUESTS] || host->settings.token,
                         reply_remotely};
   *remote = (RemoteRequest){request, server, http};
-  bool only_callbacks = server == host->public_server && !host->settings.api.serves;
-  if (only_callbacks && strncmp(request.target, CALLBACKS, strlen(CALLBACKS)) != 0) {
-    Buffer problem = {0};
-    problem_write(&problem, 404, "unknown_route", "this address takes only callbacks");
-    reply_remotely(&remote->request, 404, buffer_slice(&problem));
-    buffer_free(&problem);
-  } else {
-    api_handle(host->api, &remote->request);
+  if (is_hook(request.target)) request_add_head(&remote->head, http);
+  remote->request.head = buffer_slice(&remote->head);
+  api_handle(host->api, &remote->request);
+}
+
+static void on_outside_request(void *context, Server *server, struct evhttp_request *http) {
+  const char *target = evhttp_request_get_uri(http);
+  if (is_for_outsiders(target) || strcmp(target, "/healthz") == 0) {
+    on_remote_request(context, server, http);
+    return;
   }
+  Buffer problem = {0};
+  problem_write(&problem, 404, "unknown_route", "this address takes only callbacks and webhooks");
+  server_reply(server, http, 404, buffer_slice(&problem));
+  buffer_free(&problem);
 }
 
 // Nobody can connect before `listen`, so the socket is never open to other users.
@@ -66,7 +85,8 @@ static int listen_for_guests(SocketPath *socket_path, const char *path) {
 }
 
 static Server *serve(Host *host, int socket, const char *token, size_t max_body_bytes) {
-  ServerOptions options = {socket, token, max_body_bytes, CALLBACKS, on_remote_request, host};
+  ServerOptions options = {socket, token, max_body_bytes, is_for_outsiders, on_remote_request,
+                           host};
   return server_new(host->loop->base, options);
 }
 
@@ -83,7 +103,10 @@ bool open_guest_socket(Host *host, Buffer *error) {
 void open_doors(Host *host, const HostSettings *settings) {
   size_t body_bytes = settings->api.limits.body_bytes;
   if (host->guest_listener >= 0)
-    host->guest_server = serve(host, host->guest_listener, NULL, GUEST_BODY_FACTOR * body_bytes);
+    host->servers[GUESTS] = serve(host, host->guest_listener, NULL, GUEST_BODY_FACTOR * body_bytes);
   if (settings->listener >= 0)
-    host->public_server = serve(host, settings->listener, settings->token, body_bytes);
+    host->servers[CLIENTS] = serve(host, settings->listener, settings->token, body_bytes);
+  ServerOptions outside = {settings->hooks_listener, NULL, body_bytes, is_anything,
+                           on_outside_request,       host};
+  if (outside.socket >= 0) host->servers[OUTSIDERS] = server_new(host->loop->base, outside);
 }

@@ -52,8 +52,9 @@ static void begin_stage(Host *host, int stage, int64_t allowed_ms) {
 }
 
 static bool has_clients(const Host *host) {
-  return (host->public_server && server_has_connections(host->public_server)) ||
-         (host->guest_server && server_has_connections(host->guest_server));
+  for (int i = 0; i < DOOR_COUNT; i++)
+    if (host->servers[i] && server_has_connections(host->servers[i])) return true;
+  return false;
 }
 
 static void drain(Timer *timer) {
@@ -77,8 +78,8 @@ static void drain(Timer *timer) {
 
 static void on_stop(Errand *errand) {
   Host *host = CONTAINER_OF(errand, Host, stop);
-  if (host->public_server) server_stop_listening(host->public_server);
-  if (host->guest_server) server_stop_listening(host->guest_server);
+  for (int i = 0; i < DOOR_COUNT; i++)
+    if (host->servers[i]) server_stop_listening(host->servers[i]);
   api_set_mode(host->api, ENGINE_DRAINING);
   begin_stage(host, RUNS, host->settings.api.serves && !host->failure.data ? FINISH_RUNS_MS : 0);
   host->drain_timer.fire = drain;
@@ -106,12 +107,13 @@ void host_close(Host *host, Buffer *failure) {
     loop_free(host->chore_loop);
   }
   if (host->api) api_free(host->api);
-  server_free(host->public_server);
-  server_free(host->guest_server);
+  for (int i = 0; i < DOOR_COUNT; i++) server_free(host->servers[i]);
   if (host->guest_listener >= 0) unlink(host->socket_path.name.data);
   socket_path_close(&host->socket_path);
   faults_clear(&host->faults);
+  oauth_free(&host->oauth);
   services_free(host->services);
+  services_free(host->issuers);
   if (host->surroundings.store) sqlite_store_close(host->surroundings.store);
   loop_free(host->loop);
   if (failure && host->failure.data) buffer_add_text(failure, host->failure.data);
@@ -122,10 +124,24 @@ void host_close(Host *host, Buffer *failure) {
 
 // Starting
 
+// It is reached with its service's certificates, but not with its headers.
+static void set_issuer(Host *host, ServiceSettings service, Slice grants) {
+  FOR_EACH (const GrantSettings, grant, grants) {
+    if (!slice_equal(grant->service, service.name)) continue;
+    service.endpoint.url = grant->origin.data;
+    service.endpoint.headers = ABSENT;
+    services_set(host->issuers, &service);
+  }
+}
+
 static void set_services(Host *host, const HostSettings *settings) {
-  for (size_t i = 0; i < settings->service_count; i++)
+  for (size_t i = 0; i < settings->service_count; i++) {
     services_set(host->services, &settings->services[i]);
+    set_issuer(host, settings->services[i], settings->api.grants);
+  }
   services_add_secrets(host->services, settings->secrets);
+  services_add_secrets(host->issuers, settings->secrets);
+  oauth_configure(&host->oauth, settings->api.grants);
 }
 
 static void reconfigure(Host *host, const HostSettings *settings) {
@@ -195,7 +211,9 @@ Host *host_open(const HostSettings *settings, bool *busy, Buffer *error) {
   *host = (Host){*settings, loop, .guest_listener = -1};
   SqliteStoreOptions options = {settings->database, settings->may_create, on_store_failed, host};
   host->services = services_new(loop);
-  faults_init(&host->faults, host->services, &loop->clock);
+  host->issuers = services_new(loop);
+  oauth_init(&host->oauth, host->services, host->issuers, &loop->clock);
+  faults_init(&host->faults, &host->oauth.contract, &loop->clock);
   host->surroundings =
       (Surroundings){&loop->clock, sqlite_store_open(loop, options, busy, error), &host->faults,
                      offload, settings->api.serves ? request_reload : NULL};

@@ -11,8 +11,8 @@ typedef struct Host Host;
 typedef struct {
   const char *database; // absolute
   bool may_create;
-  bool takes_guests; // other commands reach it through the socket "<database>-socket"
-  int listener; // a listening TCP socket, or -1. Unless the host serves, it is for callbacks alone
+  bool takes_guests;            // other commands reach it through the socket "<database>-socket"
+  int listener, hooks_listener; // TCP sockets, or -1. The second takes only hooks and callbacks
   const char *token;
   ApiSettings api;
   const ServiceSettings *services;

@@ -8,9 +8,7 @@
 #include "http/services.h"
 #include "script/sandbox.h"
 
-#include <event2/keyvalq_struct.h>
 #include <stdlib.h>
-#include <sys/queue.h>
 #include <utlist.h>
 
 #define ANYWHERE SLICE("callback") // a service with no base URL
@@ -75,22 +73,23 @@ static void callback_free(CallBack *callback) {
   free(callback);
 }
 
-// Any other answer is left to the job's next try, which is stored already.
 static void on_called_back(HttpCall *call) {
   CallBack *callback = CONTAINER_OF(call, CallBack, call);
-  if (call->status && call->status < 500 && call->status != 429) {
-    Buffer ignored = {0};
-    Slice arguments[] = {buffer_slice(&callback->job), buffer_slice(&callback->url)};
-    sandbox_call(callback->participant->sandbox, "forget", arguments, 2, &ignored, 1);
-    buffer_free(&ignored);
-  }
+  Buffer status = {0};
+  buffer_add_integer(&status, call->status);
+  Slice arguments[] = {buffer_slice(&callback->job), buffer_slice(&callback->url),
+                       buffer_slice(&status)};
+  sandbox_call(callback->participant->sandbox, "note_answer", arguments, COUNT_OF(arguments),
+               &status, 1);
+  buffer_free(&status);
   callback_free(callback);
 }
 
-static void call_back(Participant *participant, Buffer job, Buffer url, Buffer body) {
+static void call_back(Participant *participant, Buffer job, Buffer url, Buffer body,
+                      Buffer headers) {
   Participants *host = participant->host;
   CallBack *callback = NEW(CallBack);
-  *callback = (CallBack){{ANYWHERE, "POST", buffer_slice(&url), .body = buffer_slice(&body),
+  *callback = (CallBack){{ANYWHERE, "POST", buffer_slice(&url), headers, buffer_slice(&body),
                           .timeout_ms = CALLBACK_TIMEOUT_MS, .done = on_called_back},
                          participant,
                          job,
@@ -103,12 +102,12 @@ static void call_back(Participant *participant, Buffer job, Buffer url, Buffer b
 // One job for each turn of the loop.
 static void on_work_due(Timer *timer) {
   Participant *participant = CONTAINER_OF(timer, Participant, work_timer);
-  enum { DELAY, JOB, URL, BODY, PARTS };
+  enum { DELAY, JOB, URL, BODY, HEADERS, PARTS };
   Buffer parts[PARTS] = {0};
   bool worked = sandbox_call(participant->sandbox, "work", NULL, 0, parts, PARTS);
   if (parts[DELAY].data)
     work_after(participant, worked ? strtoll(parts[DELAY].data, NULL, 10) : 100);
-  if (parts[JOB].data) call_back(participant, parts[JOB], parts[URL], parts[BODY]);
+  if (parts[JOB].data) call_back(participant, parts[JOB], parts[URL], parts[BODY], parts[HEADERS]);
   buffer_free(&parts[DELAY]);
 }
 
@@ -127,34 +126,26 @@ static Participant *find_participant(const Participants *participants, const cha
   return participant;
 }
 
-static void add_headers(Buffer *head, struct evhttp_request *request) {
-  const struct evkeyval *header;
-  buffer_add_text(head, "");
-  TAILQ_FOREACH (header, evhttp_request_get_input_headers(request), next)
-    buffer_printf(head, "%s: %s\n", header->key, header->value);
-}
-
 static void on_request(void *context, Server *server, struct evhttp_request *request) {
-  enum { BODY, STATUS, PARTS };
+  enum { BODY, STATUS, HAS_WORK, PARTS };
   Buffer head = {0}, reply[PARTS] = {0};
   const char *target = evhttp_request_get_uri(request);
   Participant *participant = *target == '/' ? find_participant(context, &target) : NULL;
   int status = 404;
   if (participant) {
-    add_headers(&head, request);
+    request_add_head(&head, request);
     Slice arguments[] = {slice_of(request_method(request)), slice_of(target), buffer_slice(&head),
                          request_body(request)};
     sandbox_call(participant->sandbox, "handle", arguments, COUNT_OF(arguments), reply, PARTS);
     status = reply[STATUS].data ? (int)strtol(reply[STATUS].data, NULL, 10) : 500;
-    if (status == 202) work_after(participant, 0);
+    if (reply[HAS_WORK].data) work_after(participant, 0);
   } else {
     problem_write(&reply[BODY], status, "unknown_participant",
                   "a path here starts with the name of a participant");
   }
   server_reply(server, request, status, buffer_slice(&reply[BODY]));
   buffer_free(&head);
-  buffer_free(&reply[BODY]);
-  buffer_free(&reply[STATUS]);
+  for (size_t i = 0; i < PARTS; i++) buffer_free(&reply[i]);
 }
 
 void participants_start(Participants *participants, int socket, const char *token) {

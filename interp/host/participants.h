@@ -1,6 +1,6 @@
 // Hosts Lua participants over HTTP, each under /<name>, on a thread of their own so that their
 // SQL never holds up an engine. Routing, handlers and the barrier are in the sandbox's entry.
-// It also runs their deferred work when it is due, and carries their callbacks.
+// It also runs their deferred work when it is due, and carries their callbacks and webhooks.
 #pragma once
 
 #include "base/bytes.h"

@@ -4,18 +4,22 @@
 #include "api/server.h"
 #include "base/socket_path.h"
 #include "host/host.h"
+#include "http/oauth.h"
+
+enum { GUESTS, CLIENTS, OUTSIDERS, DOOR_COUNT };
 
 struct Host {
   HostSettings settings;
   Loop *loop;
   Loop *chore_loop; // started when it is first needed
-  Transport *services;
+  Transport *services, *issuers;
+  OAuth oauth;
   Faults faults;
   Surroundings surroundings;
   Buffer facts;
   int guest_listener;
   Api *api;
-  Server *public_server, *guest_server;
+  Server *servers[DOOR_COUNT]; // each may be NULL
   SocketPath socket_path;
   bool started;
   Buffer failure;

@@ -78,22 +78,54 @@ static void add_step_header(Buffer *headers, Slice path) {
 }
 
 // api/act.c takes this apart. The path is in hex, which no proxy rewrites.
-static void add_callback_header(Buffer *headers, const Attempt *attempt, const UuidText *run,
-                                Uuid key, const UuidText *key_text) {
+static void add_callback_url(Buffer *out, const Attempt *attempt, const UuidText *run, Uuid key,
+                             const UuidText *key_text) {
   Slice path = attempt->place.path;
-  buffer_add_text(headers, "Saga-Callback: ");
-  buffer_add_slice(headers, attempt->callback_address);
-  buffer_add_text(headers, "/v1/callbacks/");
-  buffer_add_text(headers, run->text);
-  buffer_add_char(headers, '.');
-  buffer_add_text(headers, PHASE_NAMES[attempt->phase]);
-  buffer_add_char(headers, '.');
-  buffer_grow(headers, 2 * path.size);
-  hex_encode(headers->data + headers->size, path);
-  headers->size += 2 * path.size;
-  buffer_add_char(headers, '.');
-  buffer_add_text(headers, key_text->text);
-  add_header(headers, ".", callback_proof(attempt->state, path, attempt->phase, key).text);
+  buffer_add_slice(out, attempt->callback_address);
+  buffer_add_text(out, "/v1/callbacks/");
+  buffer_add_text(out, run->text);
+  buffer_add_char(out, '.');
+  buffer_add_text(out, PHASE_NAMES[attempt->phase]);
+  buffer_add_char(out, '.');
+  buffer_grow(out, 2 * path.size);
+  hex_encode(out->data + out->size, path);
+  out->size += 2 * path.size;
+  buffer_add_char(out, '.');
+  buffer_add_text(out, key_text->text);
+  buffer_add_char(out, '.');
+  buffer_add_text(out, callback_proof(attempt->state, path, attempt->phase, key).text);
+}
+
+static Attempt *check_answerable(lua_State *L, const char *what) {
+  Attempt *attempt = check_running(L)->attempt;
+  if (attempt->phase == PHASE_NONE || attempt->phase == PHASE_PROBE)
+    luaL_error(L, "%s is only for an action, a compensator or a confirm", what);
+  return attempt;
+}
+
+static int attempt_callback_url(lua_State *L) {
+  const Attempt *attempt = check_answerable(L, "ctx.callback_url");
+  Uuid any_call = {0};
+  UuidText run = uuid_format(attempt->state->id), key_text = uuid_format(any_call);
+  Buffer url = {0};
+  add_callback_url(&url, attempt, &run, any_call, &key_text);
+  push_and_free(L, &url);
+  return 1;
+}
+
+static int end_function(lua_State *L, Execution *execution) {
+  execution->is_over = true;
+  return lua_yield(L, 0);
+}
+
+static int attempt_pend(lua_State *L) {
+  Outcome *outcome = &check_answerable(L, "saga.pending")->outcome;
+  if (!lua_isyieldable(L))
+    return luaL_error(L, "saga.pending cannot be used inside sort, gsub or __tostring");
+  outcome->pending = true;
+  outcome->every_ms = luaL_optinteger(L, 1, 0);
+  if (!lua_isnoneornil(L, 2)) buffer_add_slice(&outcome->signal, check_slice(L, 2));
+  return end_function(L, check_running(L));
 }
 
 // As one entry of several lines. libcurl formats and searches each entry, which for these seven
@@ -101,7 +133,11 @@ static void add_callback_header(Buffer *headers, const Attempt *attempt, const U
 static void add_saga_headers(Buffer *headers, const Attempt *attempt, Uuid key, bool has_own_key) {
   UuidText run = uuid_format(attempt->state->id), key_text = uuid_format(key);
   add_header(headers, "Saga-Run: ", run.text);
-  if (attempt->phase != PHASE_PROBE) add_callback_header(headers, attempt, &run, key, &key_text);
+  if (attempt->phase != PHASE_PROBE) {
+    buffer_add_text(headers, "Saga-Callback: ");
+    add_callback_url(headers, attempt, &run, key, &key_text);
+    buffer_add_text(headers, "\r\n");
+  }
   add_step_header(headers, attempt->place.path);
   add_header(headers, "Saga-Phase: ", PHASE_NAMES[attempt->phase]);
   buffer_add_text(headers, "Saga-Attempt: ");
@@ -134,28 +170,57 @@ static int push_reply(lua_State *L, int status, lua_KContext unused) {
   return 4;
 }
 
-// The arguments stay on the coroutine's stack while it sleeps, so the call can point into them.
-static int attempt_send(lua_State *L) {
-  enum { SERVICE = 1, METHOD, TARGET, BODY, HEADERS, WRITES, HAS_OWN_KEY };
+enum {
+  SERVICE = 1,
+  METHOD,
+  TARGET,
+  BODY,
+  HEADERS,
+  WRITES,
+  OWN_KEY,
+  IS_PRIVATE,
+  SENT_TARGET,
+  SENT_BODY
+};
+
+static Execution *check_may_call(lua_State *L) {
   Execution *execution = execution_running();
   if (!execution || execution->attempt->phase == PHASE_NONE)
-    return luaL_error(L, "only a step's own functions can call a service");
+    luaL_error(L, "only a step's own functions can call a service");
   if (!lua_isyieldable(L))
-    return luaL_error(L, "a service cannot be called from inside sort, gsub or __tostring");
+    luaL_error(L, "a service cannot be called from inside sort, gsub or __tostring");
+  return check_running(L);
+}
+
+static Slice check_resource(lua_State *L) {
+  const char *target = luaL_checkstring(L, TARGET);
+  return (Slice){target, strcspn(target, "?")};
+}
+
+static int attempt_next_key(lua_State *L) {
+  Uuid key = ledger_next_key(&check_may_call(L)->attempt->ledger, check_slice(L, SERVICE),
+                             check_slice(L, METHOD), check_resource(L));
+  lua_pushstring(L, uuid_format(key).text);
+  return 1;
+}
+
+// The arguments stay on the coroutine's stack while it sleeps, so the call can point into them.
+static int attempt_send(lua_State *L) {
+  Execution *execution = check_may_call(L);
   Attempt *attempt = execution->attempt;
   if (ledger_count(&attempt->ledger) >= MAX_CALLS)
     return luaL_error(L, "an attempt can make at most %d calls", MAX_CALLS);
 
+  bool is_prepared = lua_isstring(L, SENT_TARGET);
   HttpCall call = {.service = check_slice(L, SERVICE),
                    .method = luaL_checkstring(L, METHOD),
-                   .target = check_slice(L, TARGET),
-                   .body = optional_slice(L, BODY)};
+                   .target = check_slice(L, is_prepared ? SENT_TARGET : TARGET),
+                   .body = optional_slice(L, is_prepared ? SENT_BODY : BODY)};
   Transport *transport = CONTAINER_OF(attempt->program, Version, program)->library->transport;
   if (!transport->knows(transport, call.service))
     return luaL_error(L, "there is no service '%s'", call.service.data);
   Slice headers = optional_slice(L, HEADERS);
-  Slice path = {call.target.data, strcspn(call.target.data, "?")};
-  Uuid key = ledger_enter(&attempt->ledger, call.service, slice_of(call.method), path,
+  Uuid key = ledger_enter(&attempt->ledger, call.service, slice_of(call.method), check_resource(L),
                           lua_toboolean(L, WRITES));
   const Track *track = attempt->ledger.track;
   call.origin = (CallOrigin){attempt->state->id,
@@ -165,10 +230,14 @@ static int attempt_send(lua_State *L) {
                              attempt->phase,
                              track->attempts,
                              (int)ledger_count(&attempt->ledger),
-                             lua_toboolean(L, WRITES)};
+                             lua_toboolean(L, WRITES),
+                             lua_toboolean(L, IS_PRIVATE),
+                             lua_isstring(L, OWN_KEY) ? check_slice(L, OWN_KEY) : ABSENT,
+                             check_slice(L, TARGET),
+                             optional_slice(L, BODY)};
   if (call.origin.number == 1) call.fault.kind = track->injected;
   buffer_grow(&call.headers, 500 + headers.size);
-  add_saga_headers(&call.headers, attempt, key, lua_toboolean(L, HAS_OWN_KEY));
+  add_saga_headers(&call.headers, attempt, key, lua_toboolean(L, OWN_KEY));
   buffer_add_slice(&call.headers, headers);
   http_call_free(&execution->call);
   execution->call = call;
@@ -180,11 +249,6 @@ static int attempt_judge(lua_State *L) {
   FailureKind verdict = (FailureKind)number_of_name(FAILURE_KIND_NAMES, optional_slice(L, 1));
   if (execution) ledger_judge(&execution->attempt->ledger, verdict);
   return 0;
-}
-
-static int end_function(lua_State *L, Execution *execution) {
-  execution->is_over = true;
-  return lua_yield(L, 0);
 }
 
 static int attempt_report(lua_State *L) {
@@ -215,11 +279,19 @@ static int attempt_in_doubt(lua_State *L) {
 }
 
 void bind_attempt(lua_State *L) {
-  static const luaL_Reg FUNCTIONS[] = {{"position", attempt_position}, {"notify", attempt_notify},
-                                       {"uuid", attempt_uuid},         {"log", attempt_log},
-                                       {"send", attempt_send},         {"judge", attempt_judge},
-                                       {"report", attempt_report},     {"defer", attempt_defer},
-                                       {"in_doubt", attempt_in_doubt}, {0}};
+  static const luaL_Reg FUNCTIONS[] = {{"position", attempt_position},
+                                       {"notify", attempt_notify},
+                                       {"uuid", attempt_uuid},
+                                       {"log", attempt_log},
+                                       {"send", attempt_send},
+                                       {"judge", attempt_judge},
+                                       {"report", attempt_report},
+                                       {"defer", attempt_defer},
+                                       {"in_doubt", attempt_in_doubt},
+                                       {"pend", attempt_pend},
+                                       {"next_key", attempt_next_key},
+                                       {"callback_url", attempt_callback_url},
+                                       {0}};
   luaL_newlib(L, FUNCTIONS);
   add_readers(L);
   provide_module(L, "skald.attempt");

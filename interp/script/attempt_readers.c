@@ -25,12 +25,28 @@ static const Instance *check_instance(lua_State *L, const Attempt *attempt) {
 }
 
 static int attempt_fact(lua_State *L) {
-  enum { INPUT, ID, KEY, STARTED_AT, OPERATOR, ATTEMPT, PARENT, EVENT, NOW, STATE };
-  static const char *const NAMES[] = {"input",  "id",    "key", "started_at", "operator", "attempt",
-                                      "parent", "event", "now", "state",      NULL};
+  enum {
+    INPUT,
+    ID,
+    KEY,
+    STARTED_AT,
+    OPERATOR,
+    ATTEMPT,
+    PARENT,
+    EVENT,
+    NOW,
+    NEWS,
+    ADDRESS,
+    PROFILES,
+    STATE
+  };
+  static const char *const NAMES[] = {"input",   "id",       "key",   "started_at", "operator",
+                                      "attempt", "parent",   "event", "now",        "signal",
+                                      "address", "profiles", "state", NULL};
   const Attempt *attempt = check_running(L)->attempt;
   const RunState *state = attempt->state;
-  Clock *clock = CONTAINER_OF(attempt->program, Version, program)->library->clock;
+  const Library *library = CONTAINER_OF(attempt->program, Version, program)->library;
+  const Pending *pending = attempt->phase ? attempt->ledger.track->pending : NULL;
   switch (luaL_checkoption(L, 1, NULL, NAMES)) {
   case INPUT: push_payload(L, attempt, state->input); break;
   case ID: lua_pushstring(L, uuid_format(state->id).text); break;
@@ -42,7 +58,10 @@ static int attempt_fact(lua_State *L) {
   case ATTEMPT: lua_pushinteger(L, attempt->phase ? attempt->ledger.track->attempts : 1); break;
   case PARENT: lua_pushstring(L, state->parent ? state->parent->run.text : NULL); break;
   case EVENT: push_slice(L, attempt->event); break;
-  case NOW: lua_pushinteger(L, clock->now(clock)); break;
+  case NOW: lua_pushinteger(L, library->clock->now(library->clock)); break;
+  case NEWS: push_slice(L, pending ? pending->news : ABSENT); break;
+  case ADDRESS: push_slice(L, attempt->callback_address); break;
+  case PROFILES: push_slice(L, buffer_slice(&library->profiles)); break;
   default: lua_pushinteger(L, attempt->state_number);
   }
   return 1;

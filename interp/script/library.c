@@ -162,5 +162,6 @@ Library *library_new(Clock *clock, Transport *transport, const Limits *limits) {
 
 void library_free(Library *library) {
   while (library->current) library_retire(library, library->current->program.saga);
+  buffer_free(&library->profiles);
   free(library);
 }

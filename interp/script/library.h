@@ -23,6 +23,7 @@ struct Library {
   Clock *clock;
   Transport *transport;
   Limits limits;
+  Buffer profiles;  // see ApiSettings
   Version *loaded;  // by id
   Version *current; // by saga
 };

@@ -24,6 +24,7 @@ Sandbox *sandbox_new(const char *entry, const Limits *limits, void (*bind)(lua_S
   stdlib_install(L);
   bind_json(L, limits->depth, limits->body_bytes);
   bind_text(L);
+  bind_crypto(L);
   lua_newtable(L);
   lua_pushinteger(L, (lua_Integer)limits->body_bytes);
   lua_setfield(L, -2, "body");

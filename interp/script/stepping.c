@@ -10,12 +10,13 @@ static Slice kept(Slice text) {
 }
 
 void describe_call(Buffer *detail, const HttpCall *call) {
+  if (call->origin.is_private) return;
   buffer_truncate(detail, 0);
   buffer_add_text(detail, "{\"request\":{");
   json_add_string_member(detail, "service", call->service);
   json_add_string_member(detail, "method", slice_of(call->method));
-  json_add_string_member(detail, "path", kept(call->target));
-  if (call->body.data) json_add_string_member(detail, "body", kept(call->body));
+  json_add_string_member(detail, "path", kept(call->origin.target));
+  if (call->origin.body.data) json_add_string_member(detail, "body", kept(call->origin.body));
   if (call->status) {
     buffer_add_text(detail, "},\"reply\":{");
     json_add_integer_member(detail, "status", call->status);

@@ -98,7 +98,9 @@ void simulation_init(Simulation *simulation, uint64_t seed) {
   virtual_clock_init(&simulation->time, START_OF_TIME, seed);
   simulation->database = must(database_open(":memory:", DATABASE_CREATE, &error));
   simulation->transport = (Transport){knows_service, send_call, cancel_call};
-  faults_init(&simulation->faults, &simulation->transport, clock);
+  oauth_init(&simulation->oauth, &simulation->transport, &simulation->transport, clock);
+  oauth_configure(&simulation->oauth, simulation->settings.grants);
+  faults_init(&simulation->faults, &simulation->oauth.contract, clock);
   simulation->faults.is_patient = true;
   simulation->faults.observe = observe_call;
   simulation->store = (Store){submit};
@@ -130,11 +132,13 @@ void simulation_crash(Simulation *simulation) {
   stop_timer(simulation, &simulation->write_timer);
   stop_timer(simulation, &simulation->answer_timer);
   api_stop(simulation->api);
+  oauth_expire_tokens(&simulation->oauth);
 }
 
 void simulation_reset(Simulation *simulation, uint64_t seed) {
   simulation_crash(simulation);
   faults_clear(&simulation->faults);
+  oauth_clear(&simulation->oauth);
   database_empty(simulation->database);
   simulation->has_written = false;
   virtual_clock_init(&simulation->time, START_OF_TIME, seed);
@@ -143,6 +147,7 @@ void simulation_reset(Simulation *simulation, uint64_t seed) {
 void simulation_free(Simulation *simulation) {
   simulation_crash(simulation);
   faults_clear(&simulation->faults);
+  if (simulation->database) oauth_free(&simulation->oauth);
   if (simulation->api) api_free(simulation->api);
   database_close(simulation->database);
   simulation->api = NULL;

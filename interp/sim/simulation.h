@@ -3,6 +3,7 @@
 #pragma once
 
 #include "api/api.h"
+#include "http/oauth.h"
 #include "sim/virtual_clock.h"
 #include "store/database.h"
 
@@ -25,6 +26,7 @@ struct Simulation {
   bool is_up, has_written;
   Database *database;
   Transport transport;
+  OAuth oauth;
   Faults faults;
   Store store;
   Surroundings surroundings;

@@ -21,9 +21,10 @@ static void read_journal(Database *database, StoredRun *run, int64_t head, int64
 static void load_run(Database *database, StoreLoad *load) {
   load->run.id = load->id;
   sqlite3_stmt *find =
-      sql_query(database, "select head from runs where id = ?", VALUES(ID(load->id)));
+      sql_query(database, "select head, wake_at from runs where id = ?", VALUES(ID(load->id)));
   while (sql_step(database, find)) {
     load->found = true;
+    load->wake_at = sqlite3_column_int64(find, 1);
     read_journal(database, &load->run, sqlite3_column_int64(find, 0), load->after_seq);
   }
   if (!load->with_source) return;

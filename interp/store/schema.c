@@ -31,7 +31,8 @@ static const char *const MIGRATIONS[] = {
     "create index outbox_by_due on outbox (kind, due_at);"
     "create table records (kind text, name text, value text not null, primary key (kind, name));",
 
-    // With it come the events of loops, scopes, children, locks and listeners.
+    // With it come the events of loops, scopes, children, locks, listeners, pending steps and
+    // hooks.
     "create table locks (ticket integer primary key, value text not null, level integer not null,"
     "  run blob not null unique);"
     "create index locks_by_value on locks (value, level);"

@@ -54,7 +54,7 @@ typedef struct {
 typedef struct {
   Uuid id;
   int64_t from_seq, to_seq; // events before and after; from 0 creates the run
-  Slice events;
+  Slice events;             // with none, only the status and the wake time are stored
   const char *status;
   int64_t wake_at;          // or WAKE_AT_RECOVERY, or NEVER
   bool row_changed;         // false promises that status and wake_at are as last written
@@ -80,7 +80,8 @@ typedef struct {
   Uuid id;
   int64_t after_seq; // events up to this one may be left out
   bool with_source;
-  bool found; // the answer
+  bool found;      // the answer
+  int64_t wake_at; // 0 if it has none
   StoredRun run;
 } StoreLoad;
 

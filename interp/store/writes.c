@@ -75,7 +75,16 @@ static void post(Database *database, const Mail *mail) {
                  INTEGER(mail->due_at), TEXT(mail->target)));
 }
 
+static StoreResult update_row(Database *database, const StoreAppend *append) {
+  bool found =
+      sql_run(database, "update or fail runs set status = ?, wake_at = ? where id = ? and seq = ?",
+              VALUES(TEXT(slice_of(append->status)), wake_time(append), ID(append->id),
+                     INTEGER(append->from_seq)));
+  return found ? STORE_OK : STORE_CONFLICT;
+}
+
 static StoreResult append_events(Database *database, StoreAppend *append) {
+  if (!append->events.size) return update_row(database, append);
   StoreResult result = append->from_seq == 0 ? create_run(database, append) : STORE_OK;
   if (result != STORE_OK) return result;
   if (!sql_run(database,

@@ -48,6 +48,28 @@ describe("the example", function()
     )
   end)
 
+  it("outbox starts one run for each row, though the relay loses its marks", function()
+    local server = folder:listen { "serve", SAGAS }
+    folder:sql("app.db", ".read " .. SAGAS .. "/outbox/schema.sql")
+    local rows =
+      [[insert into outbox (saga, key, input) values ('payment', 'a "b" 订', '%s'), ('payment', 'bad', '{}')]]
+    folder:sql("app.db", rows:format(input_of "payment"))
+    local function relay(address)
+      local words = { "app.db", address, cwd = folder.path, env = { no_proxy = "*" } }
+      return process.run(SAGAS .. "/outbox/relay.sh", words).status
+    end
+    assert.not_equal(0, relay("http://127.0.0.1:" .. http.free_port()))
+    assert.equal(0, relay(server.url))
+    folder:sql("app.db", "update outbox set run = null")
+    assert.equal(0, relay(server.url))
+    local runs = http.get(server.port, "/v1/runs").json.runs
+    assert.same({ 1, 'a "b" 订' }, { #runs, runs[1].key })
+    assert.equal(
+      runs[1].id .. "|\n|bad_input",
+      folder:sql("app.db", "select run, refusal ->> 'code' from outbox")
+    )
+  end)
+
   it("purchase learns later that the goods are short, and pays nothing", function()
     assert.equal("out_of_stock", run("purchase").failure.code)
     assert.equal("50000|0", wallet())

@@ -66,6 +66,31 @@ describe("the manual's", function()
     assert.equal("ok     ./bank.lua (bank)\n", folder:skald({ "check", "./bank.lua" }).out)
   end)
 
+  it("hook takes a webhook that is signed as Stripe signs", function()
+    local folder = process.folder {
+      ["hooks/stripe.lua"] = blocks("docs/hooks.md", "lua")[1],
+      ["skald.conf"] = 'services = { stripe = { url = "http://127.0.0.1:1", secrets = { webhook_secret = "whsec_1" } } }',
+      ["pay.lua"] = 'local saga = require "saga"; saga.service "stripe"; return saga "pay" { saga.wait "paid" {} }',
+    }
+    local test = require "saga.test"
+    local t = test.open(folder.path .. "/pay.lua")
+    local run = t:run()
+    local body = ('{"id":"evt_1","type":"payment_intent.succeeded","data":{"object":{"id":"pi_1","metadata":{"run":"%s"}}}}'):format(
+      run.id
+    )
+    assert.equal(
+      400,
+      (t:webhook("stripe", body, { ["Stripe-Signature"] = ("t=%d,v1=00"):format(t:time()) }))
+    )
+    assert.equal(200, (t:webhook("stripe", body, {
+      ["Stripe-Signature"] = ("t=%d,v1=00,v1=%s"):format(
+        t:time(),
+        test.crypto.hex(test.crypto.hmac("whsec_1", t:time() .. "." .. body))
+      ),
+    })))
+    t:assert_status(run, "completed")
+  end)
+
   it("barrier in SQL stops a repeat, an empty compensation and a late action", function()
     local tables, claim_key, action, compensation = table.unpack(blocks("docs/protocol.md", "sql"))
     local folder = process.folder()

@@ -91,7 +91,7 @@ describe("verify", function()
     },
     ["a key of its own that changes"] = {
       { DEBIT, 'return bank:post("/debit", amount(ctx), { key = "try " .. ctx.attempt })' },
-      'changed_request test.lua:8: first POST /debit {"amount":5} with the key "try 1", then',
+      'changed_request test.lua:8: first POST /debit {"amount":5} with the key try 1, then',
     },
     ["a participant without a barrier"] = {
       { "  undoes =", "  barrier = false, undoes =" },

@@ -3,8 +3,10 @@
 
 local attempt = require "skald.attempt"
 local json = require "skald.json"
+local log_line = require "saga.log_line"
 local names = require "skald.names"
 local results = require "saga.results"
+local url = require "skald.url"
 
 local context = {}
 
@@ -24,24 +26,13 @@ local context = {}
 ---@field argument any
 ---@field parent string?
 ---@field operator any
+---@field signal any
+---@field callback_url string
+---@field hook_url fun(ctx: saga.Context, name: string): string
 ---@field attempt integer
 ---@field started_at string
 ---@field uuid fun(ctx: saga.Context, label: string): string
 ---@field log fun(ctx: saga.Context, ...: any)
-
----@param ... any
----@return string
-function context.log_line(...)
-  local parts = table.pack(...)
-  for i = 1, parts.n do
-    local written, encoded = false, nil
-    if type(parts[i]) == "table" then
-      written, encoded = pcall(json.encode, parts[i])
-    end
-    parts[i] = written and encoded or tostring(parts[i])
-  end
-  return table.concat(parts, " ")
-end
 
 ---@param of_each boolean
 ---@return any
@@ -70,7 +61,16 @@ end
 ---@param ... any
 local function log(ctx, ...)
   check_colon(ctx, "log")
-  attempt.log(context.log_line(...))
+  attempt.log(log_line(...))
+end
+
+---@param ctx saga.Context
+---@param name string
+---@return string
+local function hook_url(ctx, name)
+  check_colon(ctx, "hook_url")
+  if type(name) ~= "string" then error("ctx:hook_url needs the name of a hook", 0) end
+  return attempt.fact "address" .. "/hooks/" .. url.escape(name)
 end
 
 ---@param plan saga.Plan
@@ -100,6 +100,9 @@ function context.maker(plan)
     item = function() return input_of_visit(true) end,
     visit = function() return (attempt.visit(false)) end,
     argument = function() return input_of_visit(false) end,
+    signal = function() return (json.decode(attempt.fact "signal" or "")) end,
+    callback_url = attempt.callback_url,
+    hook_url = function() return hook_url end,
     uuid = function() return uuid end,
     log = function() return log end,
   }

@@ -19,6 +19,11 @@ local saga = {
   service = require("saga.service").declare,
   reject = failure.reject,
   conflict = failure.conflict,
+  pending = require("saga.pending").declare,
+  reply = require("saga.reply").new,
+  crypto = require "skald.crypto",
+  json = { encode = json.encode, decode = json.decode },
+  form = { encode = require("saga.request").encode_form, decode = require("skald.url").parse_query },
   array = json.array,
   null = json.null,
 }
@@ -26,6 +31,10 @@ local saga = {
 ---@param name string
 ---@return fun(options: table): saga.Participant
 function saga.participant(name) return require("saga.participant").declare(name) end
+
+---@param name string
+---@return fun(options: table): saga.Hook
+function saga.hook(name) return require("saga.hook").declare(name) end
 
 return setmetatable(saga, {
   __call = function(_, name) return nodes.saga(name) end,

@@ -2,6 +2,7 @@
 
 local names = require "skald.names"
 local options = require "skald.options"
+local service_settings = require "skald.service_settings"
 local url = require "skald.url"
 
 local participant = {}
@@ -20,6 +21,9 @@ local participant = {}
 ---@field undoes table<string, string|false>
 ---@field deferred table<string, integer> routes that answer 202, and their delays
 ---@field barrier boolean
+---@field jobs table<string, fun(request: table, db: Database)>
+---@field prepare? fun(webhook: table)
+---@field settings table? for the service that it stands in for
 ---@field routes saga.Route[]
 local Participant = {}
 Participant.__index = Participant
@@ -36,6 +40,9 @@ local FIELDS = {
   end,
   state = options.fn,
   barrier = options.boolean,
+  jobs = options.map_of(options.fn),
+  prepare = options.fn,
+  settings = options.record(service_settings.OF_A_STAND_IN),
   deferred = options.map_of(options.duration),
   undoes = options.map_of(
     function(value, site) return value ~= false and options.string(value, site) end
@@ -101,6 +108,7 @@ function participant.declare(name)
       schema = {},
       undoes = {},
       deferred = {},
+      jobs = {},
       barrier = true,
     }
     local declared = setmetatable(options.merge(defaults, checked), Participant)

@@ -22,10 +22,54 @@ local function scalar(value, site)
   )
 end
 
-local fields = options.map_of(function(value, site)
-  if value == json.null then return nil end
-  return (type(value) == "table" and options.list_of(scalar) or scalar)(value, site)
-end)
+local MOST_BRACKETS = 16
+
+---@param flat table<string, string|string[]>
+---@param name string
+---@param value any
+---@param site Site
+---@param depth integer
+local function flatten(flat, name, value, site, depth)
+  local kind = json.type(value)
+  if depth > MOST_BRACKETS then
+    options.refuse(site, "is nested more than %d deep", MOST_BRACKETS)
+  end
+  if kind == "array" and depth == 0 and type(value[1]) ~= "table" then
+    flat[name] = options.list_of(scalar)(value, site)
+  elseif kind == "array" or kind == "object" then
+    (kind == "array" and options.list_of or options.map_of)(function(member, inner)
+      local key = kind == "array" and inner.key - 1 or inner.key
+      flatten(flat, ("%s[%s]"):format(name, key), member, inner, depth + 1)
+    end)(value, site)
+  elseif kind ~= "null" then
+    flat[name] = scalar(value, site)
+  end
+end
+
+---Of a query or form. Tables nest with brackets, but a plain list at the top repeats its name.
+---@type Checker
+local function fields(value, site)
+  local flat = {}
+  options.map_of(function(member, inner) flatten(flat, inner.key, member, inner, 0) end)(
+    value,
+    site
+  )
+  return flat
+end
+
+---@param given table
+---@return string
+function request.encode_form(given) return url.build_query(fields(given, { label = "the form" })) end
+
+local check_scalars = options.map_of(scalar)
+
+---@type Checker
+function request.check_headers(value, site)
+  for name, each in next, names.filled(options.table(value, site)) do
+    if type(name) ~= "string" or type(each) ~= "string" then return check_scalars(value, site) end
+  end
+  return value
+end
 
 local status = options.integer(200, 599)
 
@@ -38,7 +82,7 @@ local check_options = options.record {
   path = options.table,
   query = fields,
   form = fields,
-  headers = options.map_of(scalar),
+  headers = request.check_headers,
   accept = function(value, site)
     local accepted = {}
     for _, each in
@@ -83,16 +127,19 @@ end
 
 -- Servers differ in what they decode and split on before they resolve "..", so this looks at the
 -- path as the most eager of them would.
----@param path string
-local function check_stays_inside(path)
-  local decoded = url.unescape(url.unescape(path))
-  if (decoded .. "/"):find "[/\\]%.%.?[/\\;]" then
+---@param target string
+---@return string
+function request.escape_target(target)
+  target = url.escape(target, "[^%w._~!$&'()*+,;=:@/?%%-]")
+  local path = target:match "^[^?]*"
+  if (url.unescape(url.unescape(path)) .. "/"):find "[/\\]%.%.?[/\\;]" then
     options.refuse(
       SITE,
       "has a path with a '.' or '..' segment, which could leave its service: %s",
       path
     )
   end
+  return target
 end
 
 ---@param path any
@@ -102,10 +149,7 @@ function request.target(path, checked)
   if type(path) ~= "string" or path:byte() ~= 47 then
     options.expected({ label = "a call's path" }, "a string that starts with '/'", path)
   end
-  if path:find "[^%w/_-]" then
-    path = url.escape(fill_in(path, checked.path), "[^%w._~!$&'()*+,;=:@/?%%-]")
-    check_stays_inside(path:match "^[^?]*")
-  end
+  if path:find "[^%w/_-]" then path = request.escape_target(fill_in(path, checked.path)) end
   local query = checked.query and url.build_query(checked.query) or ""
   if query == "" then return path end
   return path .. (path:find("?", 1, true) and "&" or "?") .. query
@@ -116,38 +160,50 @@ local RESERVED = {
   ["content-length"] = true,
   ["transfer-encoding"] = true,
   ["connection"] = true,
-  ["idempotency-key"] = true,
   ["traceparent"] = true,
 }
 
----@param name string
----@param value string
----@return string
-local function header_entry(name, value)
-  return url.header_entry(name, value)
-    or options.refuse(SITE, "has a character in its header '%s' that HTTP does not allow", name)
+---@param headers table<string, string>
+---@return string # NUL-terminated entries
+function request.header_entries(headers)
+  local entries = {}
+  for name, value in pairs(headers) do
+    local lower = name:lower()
+    if RESERVED[lower] or lower:sub(1, 5) == "saga-" then
+      options.refuse(SITE, "cannot set the header '%s'", name)
+    end
+    entries[#entries + 1] = url.header_entry(name, value)
+      or options.refuse(SITE, "has a character in its header '%s' that HTTP does not allow", name)
+  end
+  table.sort(entries)
+  return table.concat(entries)
 end
 
+---@class saga.KeyStyle
+---@field header string
+---@field is_quoted boolean
+
+---@type saga.KeyStyle
+request.USUAL_KEY = { header = "Idempotency-Key", is_quoted = true }
+
 ---@param checked table
----@return string # NUL-terminated entries
-function request.headers(checked)
-  local entries = {}
-  for _, name in ipairs(names.sorted(checked.headers or {})) do
-    if RESERVED[name:lower()] or name:lower():find "^saga%-" then
-      local hint = name:lower() == "idempotency-key" and "; use the option `key`" or ""
-      options.refuse(SITE, "cannot set the header '%s'%s", name, hint)
+---@param style saga.KeyStyle
+---@param key string?
+---@return table<string, string>
+function request.headers(checked, style, key)
+  local headers = {}
+  for name, value in pairs(checked.headers or {}) do
+    if name:lower() == style.header:lower() then
+      options.refuse(SITE, "cannot set the header '%s'; use the option `key`", name)
     end
-    entries[#entries + 1] = header_entry(name, checked.headers[name])
+    headers[name] = value
   end
-  if checked.key then
-    if checked.key == "" then options.refuse(SITE, "has an empty key") end
-    local quoted = '"' .. checked.key:gsub('["\\]', "\\%0") .. '"'
-    entries[#entries + 1] = header_entry("Idempotency-Key", quoted)
+  if key == "" then options.refuse(SITE, "has an empty key") end
+  headers[style.header] = style.is_quoted and url.quoted_key(key) or key
+  if checked.form and not url.caseless(headers)["Content-Type"] then
+    headers["Content-Type"] = "application/x-www-form-urlencoded"
   end
-  if checked.form then
-    entries[#entries + 1] = header_entry("Content-Type", "application/x-www-form-urlencoded")
-  end
-  return table.concat(entries)
+  return headers
 end
 
 ---@param body any

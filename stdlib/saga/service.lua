@@ -5,7 +5,9 @@ local attempt = package.loaded["skald.attempt"] -- a participant has none
 local failure = require "saga.failure"
 local json = require "skald.json"
 local options = require "skald.options"
+local prepare = require "saga.prepare"
 local request = require "saga.request"
+local secrets = require "skald.secrets"
 local text = require "skald.text"
 local url = require "skald.url"
 
@@ -20,7 +22,9 @@ local NO_OPTIONS = {}
 ---@class saga.Service
 ---@field name string
 ---@field accepted string?
----@field classify? fun(response: saga.Response): string?, string?, string?
+---@field classify? fun(response: saga.Response, request: saga.Request?): string?, string?, string?
+---@field prepare? fun(request: saga.Request)
+---@field key_style saga.KeyStyle? unless it is the usual one
 local Service = {}
 Service.__index = Service
 
@@ -45,6 +49,8 @@ end
 ---@field method string
 ---@field target string
 ---@field body string?
+---@field is_private boolean? it fetches a credential, so nothing of it is kept
+---@field prepared saga.Prepared?
 
 ---@param bytes string?
 ---@param most integer?
@@ -71,7 +77,10 @@ local function fail(call, fields, response, retry_after)
   if response then
     fields.status, fields.body = response.status, response.body
   end
-  failure.raise(fields, { detail = detail, retry_after = retry_after })
+  failure.raise(
+    fields,
+    { detail = not call.is_private and detail or nil, retry_after = retry_after }
+  )
 end
 
 ---@param call saga.Call
@@ -133,7 +142,7 @@ local function refusal(call, response, kind, code, message)
   }
 end
 
----Decodes the body. One that is not JSON is text, and also a failure unless it says what it is.
+---Decodes the body. One that is not JSON is text, and also a failure if it was meant to be JSON.
 ---@param call saga.Call
 ---@param response saga.Response
 ---@return saga.Failure?
@@ -145,7 +154,9 @@ local function read_body(call, response)
     return nil
   end
   response.body = text.mend(response.text)
-  if not (response.headers["content-type"] or "json"):lower():find "json" then return nil end
+  local declared = response.headers["content-type"]
+  if declared and not declared:lower():find "json" then return nil end
+  if not declared and not response.text:find "^%s*[{[]" then return nil end
   return {
     kind = "error",
     code = "unreadable",
@@ -162,7 +173,8 @@ local check_verdict = options.one_of(options.merge(failure.KINDS, { ok = true })
 local function judge(call, response, checked)
   local unreadable, status = read_body(call, response), response.status
   if call.service.classify then
-    local kind, code, message = call.service.classify(response)
+    local kind, code, message =
+      call.service.classify(response, call.prepared and call.prepared.request)
     if kind and check_verdict(kind, { label = "what classify returns" }) == "ok" then return nil end
     if kind then return refusal(call, response, kind, code, message) end
   end
@@ -170,7 +182,49 @@ local function judge(call, response, checked)
   if status ~= 202 or checked.accepted or call.service.accepted then return unreadable end
   if checked.accept and checked.accept[202] then return unreadable end
   local _, phase = attempt.position()
-  return phase == "probe" and refusal(call, response, "timeout") or "later"
+  return (phase == "probe" or call.is_private) and refusal(call, response, "timeout") or "later"
+end
+
+---For a service with a `prepare` or a key style, and for the calls that a `prepare` makes.
+---@param call saga.Call
+---@param checked table
+---@return integer? status and the rest of what attempt.send returns
+local function send_dressed(call, checked)
+  local self, method, target = call.service, call.method, call.target
+  local key = checked.key
+    or not call.is_private and attempt.next_key(self.name, method, target)
+    or nil
+  local headers = request.headers(checked, self.key_style or request.USUAL_KEY, key)
+  call.prepared = self.prepare and not call.is_private and prepare.run(self, call, headers) or nil
+  local sent = call.prepared or { headers = request.header_entries(headers) }
+  local writes = method ~= "GET" and not checked.readonly and not call.is_private
+  local status, reply, head, retry_after = attempt.send(
+    self.name,
+    method,
+    target,
+    call.body,
+    sent.headers,
+    writes,
+    checked.key or true,
+    call.is_private,
+    sent.target,
+    sent.body
+  )
+  reply = secrets.conceal(reply, sent.credentials or NO_OPTIONS)
+  return status, (status or 0) // 100 == 2 and reply or secrets.conceal(reply), head, retry_after
+end
+
+---@param call saga.Call
+---@param checked table
+---@return integer? status and the rest of what attempt.send returns
+local function transmit(call, checked)
+  local self, method = call.service, call.method
+  call.is_private = prepare.is_running()
+  if self.prepare or self.key_style or call.is_private then return send_dressed(call, checked) end
+  local headers = (checked.headers or checked.key or checked.form)
+    and request.header_entries(request.headers(checked, request.USUAL_KEY, checked.key))
+  local writes = method ~= "GET" and not checked.readonly
+  return attempt.send(self.name, method, call.target, call.body, headers, writes, checked.key)
 end
 
 ---@param self saga.Service
@@ -185,13 +239,14 @@ local function send(self, method, path, body, given)
     error(("call a service with a colon, as in service:%s(...)"):format(method:lower()), 0)
   end
   local checked = given == nil and NO_OPTIONS or request.check_options(given)
-  local target, payload = request.target(path, checked), request.body(body, checked)
-  local headers = given and request.headers(checked)
-  local writes = method ~= "GET" and not checked.readonly
-  local status, reply, head, retry_after =
-    attempt.send(self.name, method, target, payload, headers, writes, checked.key)
-
-  local call = { service = self, method = method, target = target, body = payload }
+  local call = {
+    service = self,
+    method = method,
+    target = request.target(path, checked),
+    body = request.body(body, checked),
+    is_private = false,
+  }
+  local status, reply, head, retry_after = transmit(call, checked)
   local response = status and setmetatable({ status = status, text = reply, head = head }, Response)
   local verdict = not status
       and { kind = KIND_OF_SILENCE[head], code = head, message = about(call, reply) }
@@ -225,6 +280,7 @@ function Service:notify(path, body)
   if getmetatable(self) ~= Service then
     error("call it with a colon, as in service:notify(...)", 0)
   end
+  if self.prepare then error("notify cannot run a service's `prepare`; use a detached step", 0) end
   attempt.notify(
     self.name,
     request.target(path, NO_OPTIONS),
@@ -238,19 +294,33 @@ for _, method in ipairs { "POST", "PUT", "PATCH", "DELETE" } do
   end
 end
 
-local check_settings = options.record { accepted = request.check_accepted, classify = options.fn }
+local check_settings = options.record {
+  accepted = request.check_accepted,
+  classify = options.fn,
+  prepare = options.fn,
+  idempotency_header = function(value, site)
+    return url.header_entry(options.string(value, site), "") and value
+      or options.expected(site, "the name of a header", value)
+  end,
+  quote_key = options.boolean,
+}
 
 ---@param name string
 ---@param settings table?
 ---@return saga.Service
 function service.declare(name, settings)
   local site = options.declaration("service", name, "[=/]")
-  if not attempt then options.refuse(site, "cannot be used by a participant") end
+  if not attempt then options.refuse(site, "cannot be used by a participant or a hook") end
   if attempt.position() and not service.declared[name] then
     options.refuse(site, "must be declared when the script loads, outside any step")
   end
   service.declared[name] = true
-  return setmetatable(options.merge(check_settings(settings or {}, site), { name = name }), Service)
+  local self = options.merge(check_settings(settings or {}, site), { name = name })
+  if self.idempotency_header or self.quote_key == false then
+    local header = self.idempotency_header or request.USUAL_KEY.header
+    self.key_style = { header = header, is_quoted = self.quote_key == true }
+  end
+  return setmetatable(self, Service)
 end
 
 return service

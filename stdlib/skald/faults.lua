@@ -15,6 +15,7 @@ local faults = {}
 ---@field lasting boolean? it also hits every later attempt, until it is healed
 ---@field times integer? that a duplicate arrives
 ---@field delay integer? of a slow call, in milliseconds
+---@field number integer? of the job or webhook, in the order that they come due
 ---@field commit integer? the one that a crash falls before
 ---@field stored boolean? it falls just after that commit instead
 
@@ -31,6 +32,13 @@ faults.OF_CALLS = {
   slow = "is delayed",
 }
 
+---What happens to what a Lua participant has set going.
+faults.OF_JOBS = {
+  late_work = "the participants' job number %d is done late",
+  late_webhook = "webhook number %d comes late",
+  duplicate_webhook = "webhook number %d comes twice",
+}
+
 faults.OF_RUNS = { crash = true, cancel = true, deadline = true }
 faults.WHILE_STEPPING = options.merge(faults.OF_CALLS, { bug = true })
 
@@ -44,7 +52,7 @@ local ROLES = {
 local count = options.integer(1, 1 << 30)
 
 local check_fields = options.record {
-  fault = options.one_of(options.merge(faults.OF_CALLS, faults.OF_RUNS)),
+  fault = options.one_of(options.merge(faults.OF_CALLS, faults.OF_JOBS, faults.OF_RUNS)),
   step = options.string,
   phase = options.one_of(ROLES),
   call = count,
@@ -53,6 +61,7 @@ local check_fields = options.record {
   times = options.integer(2, 100),
   delay = options.timeout,
   commit = count,
+  number = count,
   stored = options.boolean,
 }
 
@@ -60,7 +69,9 @@ local check_fields = options.record {
 ---@type Checker
 function faults.check(value, site)
   local fault = options.merge({ phase = "action", attempt = 1 }, check_fields(value, site))
-  local needed = ({ crash = "commit", cancel = "step", deadline = "step" })[fault.fault] or "fault"
+  local needed = ({ crash = "commit", cancel = "step", deadline = "step" })[fault.fault]
+    or faults.OF_JOBS[fault.fault] and "number"
+    or "fault"
   if not fault[needed] then options.refuse(site, "needs a `%s`", needed) end
   return fault
 end
@@ -114,6 +125,7 @@ function faults.describe(fault, is_wait)
       fault.commit
     )
   end
+  if faults.OF_JOBS[fault.fault] then return faults.OF_JOBS[fault.fault]:format(fault.number) end
   if faults.OF_RUNS[fault.fault] then
     local what = fault.fault == "cancel" and "the run is cancelled" or "the deadline passes"
     return ("%s during '%s'"):format(what, fault.step)

@@ -46,7 +46,18 @@ end
 
 local CASELESS = {
   __index = function(headers, name) return rawget(headers, tostring(name):lower()) end,
+  __newindex = function(headers, name, value) rawset(headers, tostring(name):lower(), value) end,
 }
+
+---@param headers table<string, string>
+---@return table<string, string> # a copy by lower-case name, in which any case finds or sets one
+function url.caseless(headers)
+  local copy = {}
+  for name, value in pairs(headers) do
+    copy[name:lower()] = value
+  end
+  return setmetatable(copy, CASELESS)
+end
 
 ---By lower-case name, though any case finds one. Repeats are joined with commas.
 ---@param block string
@@ -64,7 +75,9 @@ end
 ---@param value string
 ---@return string? # the header as the transport takes it; nil if HTTP cannot carry it
 function url.header_entry(name, value)
-  if not name:find "^[%w!#$%%&'*+.^_`|~-]+$" or value:find "[\0-\8\10-\31\127]" then return nil end
+  if not name:find "^[%w!#$%%&'*+.^_`|~-]+$" or not value:find "^[ -~\t\128-\255]*$" then
+    return nil
+  end
   return value:find "%S" and ("%s: %s\0"):format(name, value) or name .. ";\0"
 end
 
@@ -91,7 +104,9 @@ end
 ---As an Idempotency-Key header has it.
 ---@param key string?
 ---@return string?
-function url.quoted_key(key) return key and '"' .. key:gsub('["\\]', "\\%0") .. '"' end
+function url.quoted_key(key)
+  return key and '"' .. (key:match '^[^"\\]*$' or key:gsub('["\\]', "\\%0")) .. '"'
+end
 
 ---@param address string a URL
 ---@return boolean

@@ -3,7 +3,7 @@
 
 ---@class skald.attempt
 ---@field position fun(): integer?, string? its node, and its phase or question; nothing outside an attempt
----@field fact fun(name: "input"|"id"|"key"|"started_at"|"operator"|"attempt"|"parent"|"event"|"now"|"state"): any
+---@field fact fun(name: string): any one of those that attempt_readers.c lists
 ---@field failure fun(): string?, string?, string?, string? of its scope: kind, step, code, message
 ---@field find fun(node: integer): string? the path of the instance that it may see
 ---@field look fun(path: string): integer?, string|true|nil, string? children reached, JSON, the child picked
@@ -19,6 +19,9 @@
 ---@field judge fun(kind: string?) gives the verdict on the last call; nil for success
 ---@field report fun(service: string, kind: string?, code: string?, message: string?) judges, and tells the breaker
 ---@field defer fun() ends the function, to wait for a callback; `report` ends it if the breaker is open
+---@field pend fun(every: integer?, signal: string?) ends the function, to be asked again
+---@field callback_url fun(): string
+---@field next_key fun(service: string, method: string, target: string): string that such a call would have
 ---@field in_doubt fun(): boolean an earlier send of the last call has an unknown outcome
 local attempt = {}
 
@@ -29,11 +32,26 @@ local attempt = {}
 ---@param body string?
 ---@param headers string? NUL-terminated entries
 ---@param writes boolean
----@param own_key any true if `headers` has an Idempotency-Key
+---@param own_key string|true|nil if `headers` sees to the key: the script's own, or true
+---@param is_private boolean? nothing of it may be recorded
+---@param sent_target string? with `sent_body`, what is sent instead
+---@param sent_body string?
 ---@return integer? status
 ---@return string body or, without a status, why there is none
 ---@return string head or "unsent", "unanswered" or "unreadable"
 ---@return integer? retry_after milliseconds
-function attempt.send(service, method, target, body, headers, writes, own_key) end
+function attempt.send(
+  service,
+  method,
+  target,
+  body,
+  headers,
+  writes,
+  own_key,
+  is_private,
+  sent_target,
+  sent_body
+)
+end
 
 return attempt

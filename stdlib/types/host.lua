@@ -15,6 +15,7 @@
 ---@field target string
 ---@field body string?
 ---@field key string? the Idempotency-Key header
+---@field head string? header lines, for a hook
 
 ---@class Host
 ---@field open_doors fun(host: Host)

@@ -15,6 +15,10 @@
 ---@field attempt integer?
 ---@field number integer? in its attempt
 ---@field writes boolean?
+---@field own_key string? the script's
+---@field plain_target string? as it was before the service's `prepare`, if that has changed it
+---@field plain_body string? likewise
+---@field is_private string? present if it fetches a credential
 
 ---@class SimReply
 ---@field sends integer

@@ -11,7 +11,7 @@
 ---@field set_time fun(db: Database, milliseconds: integer) what "now" is in a simulated one
 ---@field has_read_time fun(db: Database): boolean since then
 ---@field script fun(db: Database, statements: string) may control transactions
----@field abort fun(db: Database, statements: string): boolean stops what is running and, if there is a transaction, runs these
+---@field abort fun(db: Database, statements: string): boolean stops all; runs these in any transaction
 ---@field changes fun(db: Database): integer how many rows it has ever changed
 ---@field has_written fun(db: Database): boolean in this transaction
 local sql = {}

@@ -7,6 +7,7 @@ local json = require "skald.json"
 local names = require "skald.names"
 local options = require "skald.options"
 local proofs = require "saga.proofs"
+local requests = require "saga.request"
 local rig_module = require "skald.rig"
 local settings = require "skald.cli.settings"
 local story = require "skald.cli.story"
@@ -244,6 +245,28 @@ function methods.call_back(self, call, body)
   post(self, call.headers["saga-callback"]:match "^http://[^/]*(.*)", body)
 end
 
+---@param name string
+---@param body string|table
+---@param headers table<string, string>?
+---@return integer status
+---@return string reply
+function methods.webhook(self, name, body, headers)
+  local request = {
+    method = "POST",
+    target = "/hooks/" .. url.escape(name),
+    body = type(body) == "string" and body or json.encode(body),
+    head = requests.header_entries(
+      requests.check_headers(headers or {}, { label = "the headers" })
+    ),
+  }
+  self.rig:request(request)
+  come_to_rest(self)
+  return request.status, request.reply
+end
+
+---@return integer # seconds since 1970, on the virtual clock
+function methods.time(self) return self.rig:wall_time() // 1000 end
+
 -- Looking
 
 ---@param wanted string?
@@ -281,13 +304,16 @@ local function watcher(self)
   return {
     call = function(call)
       self.log[#self.log + 1] = calls.describe(call)
-      latest[call.head] = self.log[#self.log]
+      latest[call.identity and call.identity .. call.attempt or call.head] = self.log[#self.log]
     end,
     deliver = function(call, handle)
       local status, body = handle()
-      local sent = latest[call.head]
-      sent.status = status
+      local sent = latest[call.identity and call.identity .. call.attempt or call.head]
+      if sent then sent.status = status end -- a request for an OAuth token is not among the calls
       return status, body
+    end,
+    refusal = function(participant, target, why)
+      error(("a webhook of '%s' to %s is not taken: %s"):format(participant.name, target, why), 0)
     end,
     bug = function(participant, message)
       error(("participant '%s': %s"):format(participant.name, message), 0)
@@ -324,6 +350,6 @@ end
 ---@return saga.Test
 function test.open(path, given) return (plainly(open, path, given)) end
 
-test.null, test.array = json.null, json.array
+test.null, test.array, test.crypto = json.null, json.array, require "skald.crypto"
 
 return test

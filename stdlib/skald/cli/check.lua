@@ -15,10 +15,10 @@ local system = require "skald.system"
 local command = {}
 
 ---@class Checked: Script
----@field kind "saga"|"participant"|nil
+---@field kind ScriptKind?
 ---@field warnings string[]?
 
----@param kind "saga"|"participant"
+---@param kind ScriptKind
 ---@param script Script
 ---@param limits Limits
 ---@return Checked
@@ -26,11 +26,11 @@ local function linted(kind, script, limits)
   script.kind, script.warnings = kind, {}
   if script.problem then return script end
   local box <close> = sandbox.open(kind, limits)
-  scripts.load_into(box, script.path)
+  scripts.load_into(box, script.path, kind)
   local has_linted, warnings = box:call "lint"
   for i, warning in ipairs(has_linted and json.decode(warnings) or {}) do
     script.warnings[i] = ("%s: %s"):format(
-      scripts.locate((scripts.split_path(script.path)), warning),
+      scripts.locate((scripts.root_of(script.path, kind)), warning),
       warning.message
     )
   end
@@ -38,10 +38,11 @@ local function linted(kind, script, limits)
 end
 
 ---@param script Script that has failed to load as a saga, or not
----@return boolean
-local function is_participant(script)
+---@return ScriptKind
+local function kind_of(script)
   local file <close> = script.problem and io.open(script.path) or nil
-  return file ~= nil and (file:read "a" or ""):find "saga%.participant" ~= nil
+  local text = file and file:read "a" or ""
+  return text:match "saga%.(participant)" or text:match "saga%.(hook)" or "saga"
 end
 
 ---@param name string
@@ -93,9 +94,9 @@ end
 local function load_scripts(path, is_folder, folder, limits)
   local found = scripts.load_sagas(path, limits)
   -- Beside a skald.conf, `serve` would take every script for a saga.
-  local may_be_participants = not is_folder or not system.file_kind(folder .. "/skald.conf")
+  local may_be_others = not is_folder or not system.file_kind(folder .. "/skald.conf")
   for i, script in ipairs(found) do
-    local kind = may_be_participants and is_participant(script) and "participant" or "saga"
+    local kind = may_be_others and kind_of(script) or "saga"
     found[i] =
       linted(kind, kind == "saga" and script or scripts.load(kind, script.path, limits), limits)
   end
@@ -108,6 +109,17 @@ local function load_scripts(path, is_folder, folder, limits)
   return found
 end
 
+---@param found Checked[] the sagas of the folder
+---@param folder string
+---@param limits Limits
+local function add_hooks(found, folder, limits)
+  local sagas = table.move(found, 1, #found, 1, {})
+  for _, script in ipairs(scripts.load_hooks { folder = folder, limits = limits }) do
+    found[#found + 1] = linted("hook", script, limits)
+    if not script.problem then check_children(script, sagas) end
+  end
+end
+
 ---@param flags Flags
 ---@param path string
 ---@param is_folder boolean
@@ -118,19 +130,30 @@ local function load_all(flags, path, is_folder)
   local chosen = settings.combine(flags, conf or {})
   local found = load_scripts(path, is_folder, folder, chosen.limits)
   local known, is_whole = options.merge(chosen.services, chosen.flagged), conf ~= nil
-  for _, script in
-    ipairs(
-      chosen.participants and scripts.load_folder("participant", chosen.participants, chosen.limits)
-        or {}
-    )
-  do
+  if is_folder then add_hooks(found, folder, chosen.limits) end
+  if
+    chosen.participants
+    and not flags.participants
+    and not system.file_kind(chosen.participants)
+  then
+    problem = is_folder
+        and ("%s/skald.conf: there is no folder of participants at %s"):format(
+          folder,
+          chosen.participants
+        )
+      or nil
+    chosen.participants, is_whole = nil, false
+  end
+  local participants = chosen.participants
+    and scripts.load_folder("participant", chosen.participants, chosen.limits)
+  for _, script in ipairs(participants or {}) do
     known[script.name or ""], is_whole = true, is_whole and not script.problem
     found[#found + 1] = (is_folder or flags.participants)
         and linted("participant", script, chosen.limits)
       or nil
   end
   for _, script in ipairs(is_whole and found or {}) do
-    if script.kind == "saga" and not script.problem then check_services(script, known) end
+    if not script.problem then check_services(script, known) end
   end
   local pager = chosen.alerts.service
   if pager and not known[pager] then

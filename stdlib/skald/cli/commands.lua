@@ -14,6 +14,10 @@ commands.flags = {
   service = { value = "NAME=URL", repeats = true, about = "where a service is; may be repeated" },
   participants = { value = "DIR", about = "host the Lua participants in DIR as services" },
   listen = { value = "HOST:PORT", about = "the address; any but loopback needs SKALD_TOKEN" },
+  ["hooks-listen"] = {
+    value = "HOST:PORT",
+    about = "a further address, for webhooks and callbacks alone",
+  },
   input = { value = "JSON|@FILE|-", about = "the run's input (default: {})" },
   key = { value = "KEY", about = "a run's business key, or a signal's key; each counts once" },
   saga = { value = "NAME", about = "only this saga" },
@@ -85,7 +89,9 @@ commands.flags = {
 ---These say where and how a command runs, which in the REPL is settled already.
 ---@type table<string, boolean>
 local OF_THE_SESSION = {}
-for name in ("db server service participants listen callback-url config json"):gmatch "%S+" do
+for name in
+  ("db server service participants listen hooks-listen callback-url config json"):gmatch "%S+"
+do
   OF_THE_SESSION[name] = true
 end
 
@@ -130,7 +136,7 @@ commands.all = {
     operands = "DIR",
     module = "serve",
     about = "serve the sagas in a folder over HTTP, and finish interrupted runs",
-    flags = "listen callback-url service participants db",
+    flags = "listen hooks-listen callback-url service participants db",
     notes = "Listens on 127.0.0.1:7242 by default. SIGTERM or Ctrl-C drains; a second one stops at once.",
     examples = { "skald serve sagas", "SKALD_TOKEN=... skald serve sagas --listen 0.0.0.0:7242" },
   },
@@ -139,7 +145,7 @@ commands.all = {
     operands = "[DIR]",
     module = "repl",
     about = "a Lua prompt: run, step through and mend sagas while they reload",
-    flags = "listen callback-url service participants db server",
+    flags = "listen hooks-listen callback-url service participants db server",
     notes = "It attaches to a server that has the database, and is one otherwise. help() lists its verbs.",
     examples = { "skald repl sagas", [[echo 'runs { status = "stuck" }' | skald repl]] },
   },

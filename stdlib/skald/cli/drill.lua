@@ -141,13 +141,12 @@ end
 ---@param own Hosting
 ---@param flags Flags
 local function hold_on_own_engine(state, own, flags)
-  local chosen = state.subject.settings
-  local address = flags.listen or chosen.callback_url and (chosen.listen or hosting.DEFAULT_ADDRESS)
-  local listener = hosting.listen(address or "127.0.0.1:0", true)
+  local listener = hosting.listen_for_callbacks(state.subject.settings, flags)
   local _ <close> = own
   system.catch_signals()
-  own:open({ may_create = true, silent = true }, listener)
+  own:open({ may_create = true, silent = true }, nil, listener)
   own:start()
+  own:serve_hooks(state.subject.hooks)
   own.host:open_doors()
   state.ground.client = session.of(own, { by = "drill" })
   drill.hold_all(state)

@@ -7,6 +7,7 @@ local json = require "skald.json"
 local names = require "skald.names"
 local options = require "skald.options"
 local scripts = require "skald.cli.scripts"
+local service_settings = require "skald.service_settings"
 local settings = require "skald.cli.settings"
 local system = require "skald.system"
 local text = require "skald.text"
@@ -33,7 +34,7 @@ local Hosting = {}
 Hosting.__index = Hosting
 
 ---@param address string
----@param only_callbacks boolean? which need no token
+---@param only_callbacks boolean? and hooks, which need no token
 ---@return Listener
 function hosting.listen(address, only_callbacks)
   local name, port = url.split_address(address)
@@ -46,6 +47,16 @@ function hosting.listen(address, only_callbacks)
     exit.usage("%s is not a loopback address, so it needs a bearer token: set SKALD_TOKEN", address)
   end
   return listener
+end
+
+---For a command with no server. A public address leads to where the server would listen.
+---@param chosen Settings
+---@param flags Flags
+---@return Listener
+function hosting.listen_for_callbacks(chosen, flags)
+  local address = flags.listen
+    or chosen.callback_url and (chosen.hooks_listen or chosen.listen or hosting.DEFAULT_ADDRESS)
+  return hosting.listen(address or "127.0.0.1:0", true)
 end
 
 ---Opens the participants' databases, in a folder beside the engine's, and serves them.
@@ -74,16 +85,19 @@ end
 ---@return table<string, table>
 local function resolve_services(self, chosen)
   local services = options.merge(chosen.services)
-  local urls = {}
   for _, script in ipairs(self.participants) do
-    urls[script.name] = self.participants_listener.url .. "/" .. url.escape(script.name)
+    local name, address =
+      script.name, self.participants_listener.url .. "/" .. url.escape(script.name)
+    if not chosen.flagged[name] then
+      services[name] = service_settings.stand_in(services[name], script.settings, address)
+    end
   end
-  for name, address in pairs(options.merge(urls, chosen.flagged)) do
+  for name, address in pairs(chosen.flagged) do
     services[name] = options.merge(services[name], { url = address })
   end
   for name, service in pairs(services) do
     local breaker = options.merge(BREAKER_DEFAULTS, service.breaker)
-    local flat = { name = name, breaker_failures = breaker.failures, breaker_wait = breaker.wait }
+    local flat = { breaker_failures = breaker.failures, breaker_wait = breaker.wait }
     services[name] = service.url and options.merge(SERVICE_DEFAULTS, service, flat)
   end
   local pager = chosen.alerts.service
@@ -169,19 +183,13 @@ end
 ---@param self Hosting
 ---@return table
 local function host_settings(self)
-  local services = {}
-  for i, name in ipairs(names.sorted(self.services)) do
-    services[i] = self.services[name]
-  end
-  return {
+  return options.merge(service_settings.for_engine(self.services), {
     limits = self.settings.limits,
-    services = services,
     alert_service = self.settings.alerts.service,
     alert_window = self.settings.alerts.window,
     secrets = names.entries(self.settings.secrets),
-    credentials = names.entries(self.settings.credentials),
     facts = facts(self, self.role.serves),
-  }
+  })
 end
 
 ---@class Role see HostSettings in interp/host/host.h
@@ -194,13 +202,15 @@ end
 
 ---@param role Role
 ---@param listener Listener?
+---@param hooks_listener Listener?
 ---@return boolean opened false if another process owns the database
-function Hosting:open(role, listener)
+function Hosting:open(role, listener, hooks_listener)
   self.role = role
   local where = {
     database = self.database,
     listener = listener and listener.socket,
-    callback_url = callback_url(self, listener),
+    hooks_listener = hooks_listener and hooks_listener.socket,
+    callback_url = callback_url(self, hooks_listener or listener),
   }
   local problem, busy
   self.host, problem, busy = host.open(options.merge(role, where, host_settings(self)))
@@ -221,12 +231,29 @@ function Hosting:start()
   self.host:start()
 end
 
+---@param name string
+---@param bundle string? nil takes the hook away
+---@return string? problem
+function Hosting:set_hook(name, bundle)
+  local status, body = self.host:request(scripts.hook_request(name, bundle))
+  return status ~= 200 and json.decode(body).detail or nil
+end
+
+---For a host with no reloader.
+---@param found Script[]
+function Hosting:serve_hooks(found)
+  for _, script in ipairs(found) do
+    local problem = self:set_hook(script.name, script.bundle)
+    if problem then exit.usage("%s", problem) end
+  end
+end
+
 ---A service that is no longer named keeps its address, since runs in flight may still owe it a call.
 ---@param chosen Settings
 ---@return string[] # the changed settings that only a restart takes up
 function Hosting:reconfigure(chosen)
   local services, fixed = resolve_services(self, chosen), {}
-  for _, name in ipairs { "listen", "participants", "callback_url", "limits" } do
+  for _, name in ipairs { "listen", "hooks_listen", "participants", "callback_url", "limits" } do
     if json.encode(chosen[name]) ~= json.encode(self.settings[name]) then
       fixed[#fixed + 1] = name
     end

@@ -5,6 +5,7 @@
 -- store remembers what each file last held, so a rollback or a deploy holds until that changes.
 
 local exit = require "skald.cli.exit"
+local hook_loader = require "skald.cli.hook_loader"
 local json = require "skald.json"
 local names = require "skald.names"
 local scripts = require "skald.cli.scripts"
@@ -25,6 +26,7 @@ local SETTLE_AFTER_REMOVAL_MS = 150 -- a save or a checkout may be about to brin
 ---@field own Hosting
 ---@field client Session
 ---@field folder string?
+---@field hooks HookLoader
 ---@field loaded table<string, { script: Script, signature: string }> by path
 ---@field conf_signature string?
 ---@field conf_problem string?
@@ -182,6 +184,9 @@ local function apply(self, snapshot)
   local reload = new_reload()
   local stored = deploy_all(self, load_changed(self, snapshot, true), reload)
   if reload.problems[1] then stored = deploy_all(self, load_changed(self, snapshot), reload) end
+  for _, problem in ipairs(self.hooks:update(snapshot.hooks)) do
+    table.insert(reload.problems, problem)
+  end
   self.applied, self.seen = stored and snapshot.whole or nil, nil -- else it is tried again
   return reload
 end
@@ -203,7 +208,9 @@ end
 ---@param self Reloader
 ---@return Reload
 local function reload_now(self)
-  local worked, reload = pcall(function() return apply(self, take_snapshot(self.folder)) end)
+  local worked, reload = pcall(
+    function() return apply(self, take_snapshot(self.folder, self.own.settings.files)) end
+  )
   if not worked then reload = new_reload(message_of(reload)) end
   for _, saga in ipairs(reload.deployed) do
     text.log("INFO", ("saga '%s' is now version %s"):format(saga.name, saga.version))
@@ -237,7 +244,7 @@ end
 ---@param self Reloader
 ---@return boolean
 local function has_settled(self)
-  local listed, snapshot = pcall(take_snapshot, self.folder)
+  local listed, snapshot = pcall(take_snapshot, self.folder, self.own.settings.files)
   if not listed or snapshot.whole == self.applied then return false end -- a folder that is being swapped
   if snapshot.whole ~= self.seen then
     self.seen, self.seen_at = snapshot.whole, text.now()
@@ -263,7 +270,8 @@ end
 ---Deploys the folder, and loads the stored versions that are current without a sound file.
 ---@return table[] sagas
 function Reloader:start()
-  local reload = self.folder and apply(self, take_snapshot(self.folder)) or new_reload()
+  local reload = self.folder and apply(self, take_snapshot(self.folder, self.own.settings.files))
+    or new_reload()
   local sagas, fresh = self.client:get("/v1/sagas").sagas, {}
   for _, saga in ipairs(reload.deployed) do
     fresh[saga.name] = true
@@ -284,10 +292,10 @@ end
 function reloader.new(own, flags, folder)
   local self =
     { own = own, client = session.of(own, flags), loaded = {}, reported = {}, seen_at = 0 }
-  setmetatable(self, Reloader)
+  setmetatable(self, Reloader).hooks = hook_loader.new(own)
   if not folder then return self, {} end
   self.folder = folder:gsub("/+$", "")
-  local snapshot = take_snapshot(folder)
+  local snapshot = take_snapshot(folder, own.settings.files)
   self.conf_signature = snapshot.conf
   return self, load_changed(self, snapshot)
 end

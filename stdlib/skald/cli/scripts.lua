@@ -2,10 +2,14 @@
 -- anything is opened or stored.
 
 local exit = require "skald.cli.exit"
+local json = require "skald.json"
 local sandbox = require "skald.sandbox"
 local system = require "skald.system"
+local url = require "skald.url"
 
 local scripts = {}
+
+---@alias ScriptKind "saga"|"participant"|"hook"
 
 ---@class Script
 ---@field path string
@@ -14,6 +18,7 @@ local scripts = {}
 ---@field name string
 ---@field services string[]
 ---@field children string[] the sagas that it starts
+---@field settings table? a participant's, for the service that it stands in for
 
 ---@param path string
 ---@return string folder
@@ -78,12 +83,25 @@ local function listed(entries)
   return list
 end
 
+---A hook shares the lib/ of its sagas.
+---@param path string
+---@param kind ScriptKind?
+---@return string folder that its bundle's names start from
+---@return string file
+function scripts.root_of(path, kind)
+  local folder, file = scripts.split_path(path)
+  if kind ~= "hook" then return folder, file end
+  local above, hooks = scripts.split_path(folder == "." and system.real_path "." or folder)
+  return above, hooks .. "/" .. file
+end
+
 ---@param box Sandbox
 ---@param path string
+---@param kind ScriptKind?
 ---@return Script
-function scripts.load_into(box, path)
-  local folder, file = scripts.split_path(path)
-  local loaded, bundle, name, services, children = box:call("gather", folder, file)
+function scripts.load_into(box, path, kind)
+  local folder, file = scripts.root_of(path, kind)
+  local loaded, bundle, name, services, children, settings = box:call("gather", folder, file)
   if not loaded then return { path = path, problem = with_folder(bundle, folder) } end
   return {
     path = path,
@@ -91,16 +109,17 @@ function scripts.load_into(box, path)
     name = name,
     services = listed(services),
     children = listed(children),
+    settings = settings and json.decode(settings),
   }
 end
 
----@param kind "saga"|"participant"
+---@param kind ScriptKind
 ---@param path string
 ---@param limits Limits
 ---@return Script
 function scripts.load(kind, path, limits)
   local box <close> = sandbox.open(kind, limits)
-  return scripts.load_into(box, path)
+  return scripts.load_into(box, path, kind)
 end
 
 ---@param script Script
@@ -139,7 +158,7 @@ function scripts.list(folder)
   return paths
 end
 
----@param kind "saga"|"participant"
+---@param kind ScriptKind
 ---@param script Script
 ---@param earlier Script
 ---@return string
@@ -147,7 +166,7 @@ function scripts.describe_duplicate(kind, script, earlier)
   return ("%s: %s '%s' is in %s already"):format(script.path, kind, script.name, earlier.path)
 end
 
----@param kind "saga"|"participant"
+---@param kind ScriptKind
 ---@param folder string
 ---@param limits Limits
 ---@return Script[]
@@ -163,6 +182,31 @@ function scripts.load_folder(kind, folder, limits)
     found[i] = script
   end
   return found
+end
+
+---@param folder string? of sagas
+---@return string? # its folder of hooks, if it has one
+function scripts.hooks_folder(folder)
+  local hooks = folder and (folder:gsub("/+$", "") .. "/hooks"):gsub("^%./", "")
+  return hooks and system.file_kind(hooks) == "directory" and hooks or nil
+end
+
+---@param chosen Settings
+---@return Script[]
+function scripts.load_hooks(chosen)
+  local folder = scripts.hooks_folder(chosen.folder)
+  return folder and scripts.load_folder("hook", folder, chosen.limits) or {}
+end
+
+---@param name string
+---@param bundle string? nil takes the hook away
+---@return Request
+function scripts.hook_request(name, bundle)
+  return {
+    method = bundle and "PUT" or "DELETE",
+    target = "/v1/hooks/" .. url.escape(name),
+    body = bundle,
+  }
 end
 
 ---@param found Script[]

@@ -55,8 +55,11 @@ function server.start(own, flags, folder, how)
   local found
   own.reloader, found = reloader.new(own, flags, folder)
   if not how.attended and not system.file_kind(own.database) then scripts.require_sound(found) end
+  if not how.attended then scripts.require_sound(scripts.load_hooks(own.settings)) end
   if session.knock(own.database) then exit.usage(IN_USE, own.database) end
   local listener = hosting.listen(how.address)
+  local hooks_listener = own.settings.hooks_listen
+    and hosting.listen(own.settings.hooks_listen, true)
   local role = {
     may_create = true,
     serves = true,
@@ -68,7 +71,7 @@ function server.start(own, flags, folder, how)
   session.persist(
     own.database,
     function()
-      return own:open(role, listener)
+      return own:open(role, listener, hooks_listener)
         or session.knock(own.database) and exit.usage(IN_USE, own.database)
     end
   )
@@ -78,7 +81,10 @@ function server.start(own, flags, folder, how)
   end
   local sagas = own.reloader:start()
   own.host:open_doors()
-  warn(own, found, listener)
+  warn(own, found, hooks_listener or listener)
+  if hooks_listener then
+    text.log("INFO", "taking webhooks and callbacks at " .. hooks_listener.url)
+  end
   return sagas, listener
 end
 

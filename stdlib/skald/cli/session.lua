@@ -7,6 +7,7 @@ local hosting = require "skald.cli.hosting"
 local json = require "skald.json"
 local names = require "skald.names"
 local options = require "skald.options"
+local scripts = require "skald.cli.scripts"
 local settings = require "skald.cli.settings"
 local style = require "skald.cli.style"
 local system = require "skald.system"
@@ -91,21 +92,14 @@ local function become_owner(self)
   self.own = self.own or hosting.prepare(chosen, self.database)
   local problem = self.script and self.own:find_unknown_service(self.script)
   if problem then exit.usage("%s", problem) end
-  if self.drives and not self.listener then
-    -- A public address leads to where the server would listen.
-    local address = chosen.callback_url and (chosen.listen or hosting.DEFAULT_ADDRESS)
-      or self.flags.listen
-    self.listener = hosting.listen(address or "127.0.0.1:0", true)
-  end
-  if
-    not self.own:open(
-      { may_create = self.script ~= nil, takes_guests = self.drives },
-      self.listener
-    )
-  then
-    return false
-  end
+  local hooks = scripts.require_sound(scripts.load_hooks(chosen))
+  self.listener = self.listener
+    or self.drives and hosting.listen_for_callbacks(chosen, self.flags)
+    or nil
+  local role = { may_create = self.script ~= nil, takes_guests = self.drives }
+  if not self.own:open(role, nil, self.listener) then return false end
   self.own:start()
+  self.own:serve_hooks(hooks)
   self.own.host:open_doors()
   return true
 end

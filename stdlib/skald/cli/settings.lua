@@ -25,14 +25,16 @@ settings.STAND_IN = "http://unset.invalid"
 
 ---@class Settings
 ---@field limits Limits
+---@field folder string? of sagas, hooks and skald.conf
 ---@field listen string?
+---@field hooks_listen string?
 ---@field participants string? a folder
 ---@field services table<string, table> from skald.conf
 ---@field flagged table<string, string> the URLs from --service
 ---@field callback_url string?
 ---@field alerts { service: string?, window: integer }
 ---@field secrets string[]
----@field credentials string[]
+---@field files string[] that skald.conf reads
 
 ---@param folder string
 ---@param path string?
@@ -47,12 +49,12 @@ end
 ---@return string? problem
 function settings.read_conf(folder, stand_in)
   local path = (folder .. "/skald.conf"):gsub("^%./", "")
-  if not system.file_kind(path) then return {} end
+  if not system.file_kind(path) then return { folder = folder } end
   local reader <close> = sandbox.open("conf", settings.DEFAULT_LIMITS)
   local read, result = reader:call("read", path, stand_in)
   if not read then return nil, result end
   local conf = json.decode(result)
-  conf.participants = relative_to(folder, conf.participants)
+  conf.folder, conf.participants = folder, relative_to(folder, conf.participants)
   for name, service in pairs(conf.services or {}) do
     for role, file in pairs(service.tls or {}) do
       service[role] = relative_to(folder, file)
@@ -86,7 +88,9 @@ end
 function settings.combine(flags, conf)
   return {
     limits = options.merge(settings.DEFAULT_LIMITS, conf.limits),
+    folder = conf.folder,
     listen = flags.listen or conf.listen,
+    hooks_listen = flags["hooks-listen"] or conf.hooks_listen,
     participants = flags.participants or conf.participants,
     services = conf.services or {},
     flagged = settings.flagged_services(flags),
@@ -96,7 +100,7 @@ function settings.combine(flags, conf)
     )) or conf.callback_url,
     alerts = options.merge({ window = 10000 }, conf.alerts),
     secrets = conf.secrets or {},
-    credentials = conf.credentials or {},
+    files = conf.files or {},
   }
 end
 

@@ -10,7 +10,8 @@ local MAX_LIB_DEPTH = 8
 ---@field paths string[]
 ---@field signatures table<string, string>
 ---@field lib string
----@field conf string?
+---@field hooks string
+---@field conf string with the files that it reads
 ---@field whole string
 
 ---@param path string
@@ -27,13 +28,19 @@ local function sign_tree(path, parts, depth)
 end
 
 ---@param folder string
+---@param read_by_conf string[]
 ---@return Snapshot
-return function(folder)
-  local lib = {}
+return function(folder, read_by_conf)
+  local lib, hooks = {}, {}
+  sign_tree(folder .. "/hooks", hooks, MAX_LIB_DEPTH)
   sign_tree(folder .. "/lib", lib, 1)
   local snapshot = { paths = scripts.list(folder), signatures = {}, lib = table.concat(lib) }
-  snapshot.conf = system.signature(folder .. "/skald.conf")
-  local parts = { snapshot.lib, snapshot.conf or "" }
+  snapshot.hooks = snapshot.lib .. table.concat(hooks)
+  snapshot.conf = system.signature(folder .. "/skald.conf") or ""
+  for _, path in ipairs(read_by_conf) do
+    snapshot.conf = snapshot.conf .. (system.signature(path) or "")
+  end
+  local parts = { snapshot.hooks, snapshot.conf }
   for _, path in ipairs(snapshot.paths) do
     snapshot.signatures[path] = system.signature(path) or ""
     parts[#parts + 1] = path .. snapshot.signatures[path]

@@ -62,6 +62,8 @@ local MARKS = {
   rollback = { "yellow", "«" },
   sleep = { "cyan", "z" },
   waiting = { "cyan", "…" },
+  pending = { "cyan", "…" },
+  late = { "red", "!" },
   callback = { "cyan", "←" },
   signal = { "cyan", "←" },
   held = { "magenta", "‖" },
@@ -142,6 +144,30 @@ function TELLERS.attempt_deferred(event)
   return line("waiting", event, "for a callback, up to " .. between(event.at, event.wake_at))
 end
 
+function TELLERS.attempt_pending(event)
+  local cues = { event.every_ms and "every " .. style.duration(event.every_ms) }
+  cues[#cues + 1] = event.signal and ("at the signal '%s'"):format(event.signal)
+  local note = "asked again %s, up to %s"
+  return line(
+    "pending",
+    event,
+    note:format(table.concat(cues, " and "), between(event.at, event.wake_at))
+  ),
+    exchange_lines(event.detail)
+end
+
+function TELLERS.step_nudged(event)
+  if not event.signal then return line("callback", event, "has news", true) end
+end
+
+function TELLERS.signal_late(event)
+  return line(
+    "late",
+    event,
+    ("'%s' from hook '%s' is for what has been rolled back"):format(event.signal, event.by)
+  )
+end
+
 function TELLERS.callback_received(event)
   return line("callback", event, event.kind and "no" or "yes", true)
 end
@@ -216,7 +242,9 @@ function TELLERS.wait_started(event)
   )
 end
 
-function TELLERS.signal_received(event) return line("signal", event, event.signal) end
+function TELLERS.signal_received(event)
+  return line("signal", event, event.signal .. (event.by and ", from hook " .. event.by or ""))
+end
 
 function TELLERS.signal_consumed(event) return line("ok", event, event.signal, true) end
 
@@ -279,7 +307,7 @@ end
 local INCIDENTAL = {}
 for kind in
   ([[run_started logged callback_received callback_ignored note_received pivot_reached
-  listener_failed]]):gmatch "%S+"
+  listener_failed step_nudged]]):gmatch "%S+"
 do
   INCIDENTAL[kind] = true
 end

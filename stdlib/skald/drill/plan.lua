@@ -38,7 +38,7 @@ local function scenario(value, site)
   local checked = options.merge({ faults = {} }, check_scenario(value, site))
   if not checked.name then options.refuse(site, "has no name") end
   for _, fault in ipairs(checked.faults) do
-    if faults.OF_RUNS[fault.fault] then
+    if not faults.OF_CALLS[fault.fault] then
       options.refuse(site, "has the fault '%s', which takes a simulation", fault.fault)
     end
   end

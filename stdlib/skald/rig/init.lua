@@ -5,14 +5,16 @@
 
 local exit = require "skald.cli.exit"
 local faults = require "skald.faults"
+local jobs = require "skald.rig.jobs"
 local json = require "skald.json"
 local model = require "skald.rig.model"
 local scripts = require "skald.cli.scripts"
+local service_settings = require "skald.service_settings"
 local sim = require "skald.sim"
+local url = require "skald.url"
 
 local rig = {}
 
-local CALLBACK_URL = "http://skald.test"
 local REPLY_MS, DOWN_MS = 5, 1000
 local SENT_MS = 2 -- from a commit until the attempts in it have sent their calls
 
@@ -20,6 +22,8 @@ local SENT_MS = 2 -- from a commit until the attempts in it have sent their call
 ---@field call fun(call: SimCall) as it leaves
 ---@field deliver fun(call: SimCall, handle: fun(): integer, string): integer, string around its arrival
 ---@field work fun(model: Model, work: fun()) around a deferred job
+---@field job fun(kind: string, number: integer, is_struck: boolean) a participant's own, or a webhook, is due
+---@field refusal fun(model: Model, target: string, why: string) of a webhook
 ---@field commit fun(number: integer, has_crashed: boolean) before its events
 ---@field event fun(event: SimEvent) once it is stored. Its step is as a fault names it
 ---@field bug fun(model: Model, message: string)
@@ -34,7 +38,9 @@ local SENT_MS = 2 -- from a commit until the attempts in it have sent their call
 ---@field residue string? a variable that runs had changed, at the latest reset or crash
 ---@field lost string? one that a crash has lost since the reset
 ---@field is_hasty boolean? a crash keeps each Lua state that no run has changed
+---@field jobs_set_going integer how many calls have left their participant with work to do
 ---@field package sim Sim
+---@field package jobs JobRunner
 ---@field package agenda { at: integer, deed: function }[] latest first
 ---@field package requests { request: Request, answered: function? }[]
 ---@field package spent table<Fault, boolean>
@@ -49,6 +55,9 @@ Rig.__index = Rig
 
 ---@return integer # milliseconds
 function Rig:now() return (self.sim:now()) end
+
+---@return integer
+function Rig:wall_time() return (select(2, self.sim:now())) end
 
 ---@param delay integer
 ---@param deed function
@@ -75,27 +84,11 @@ end
 -- Participants
 
 ---@param self Rig
----@param participant Model
-local function do_work(self, participant)
-  local work
-  local function run() work = participant:work((select(2, self.sim:now()))) end
-  (self.watcher.work or function() run() end)(participant, run)
-  if work.bug and self.watcher.bug then self.watcher.bug(participant, work.bug) end
-  if work.delay then self:after(work.delay, function() do_work(self, participant) end) end
-  if not work.url then return end
-  local target = work.url:sub(#CALLBACK_URL + 1)
-  self:send(
-    { method = "POST", target = target, body = work.body },
-    function() participant:forget(work) end
-  )
-end
-
----@param self Rig
 ---@param call SimCall
 ---@return integer status
 ---@return string body
 local function handle(self, call)
-  local status, body, bug
+  local status, body, bug, has_work
   if self.stand_in then
     status, body = self.stand_in(call)
   end
@@ -104,10 +97,14 @@ local function handle(self, call)
   if not participant then
     exit.usage("nothing answers %s %s of service '%s'", call.method, call.target, call.service)
   end
-  status, body, bug = participant:handle(call, (select(2, self.sim:now())))
+  status, body, bug, has_work = participant:handle(call, self:wall_time())
   if bug and self.watcher.bug then self.watcher.bug(participant, bug) end
-  if status == 404 and self.watcher.unrouted then self.watcher.unrouted(call) end
-  if status == 202 then self:after(0, function() do_work(self, participant) end) end
+  local is_unrouted = status == 404 and body:find '"code":"unknown_route"'
+  if is_unrouted and self.watcher.unrouted then self.watcher.unrouted(call) end
+  if has_work then
+    self.jobs_set_going = self.jobs_set_going + 1
+    self.jobs:wake(participant, 0)
+  end
   return status, body
 end
 
@@ -211,8 +208,11 @@ function Rig:set_faults(list)
   self.sim:request(faults.request(list))
 end
 
----Lets the late calls arrive.
-function Rig:release() self.sim:request { method = "POST", target = "/v1/faults/release" } end
+---Lets the late calls, jobs and webhooks arrive.
+function Rig:release()
+  self.sim:request { method = "POST", target = "/v1/faults/release" }
+  self.jobs:release()
+end
 
 -- Time
 
@@ -289,6 +289,7 @@ function Rig:reset(how)
   self.agenda, self.requests, self.faults, self.spent, self.prefixes, self.roots =
     {}, {}, {}, {}, {}, {}
   self.commits, self.must_crash, self.error, self.lost = 0, false, nil, nil
+  self.jobs, self.jobs_set_going = jobs.runner(self), 0
   for _, participant in pairs(self.models) do
     participant:reset(how.seed)
   end
@@ -307,29 +308,36 @@ function Rig:states()
 end
 
 ---@param subject Subject
----@return table<string, Model> # of the services that it uses
-local function open_models(subject)
-  local chosen, used, models = subject.settings, {}, {}
-  for _, name in ipairs(subject:services()) do
-    used[name] = true
-  end
+---@return table<string, Model> models of the services that it uses
+---@return table<string, table> settings of those services; none has a breaker
+local function open_services(subject)
+  local chosen, standing_in, models, services = subject.settings, {}, {}, {}
   local found = chosen.participants
     and scripts.load_folder("participant", chosen.participants, chosen.limits)
   for _, script in ipairs(scripts.require_sound(found or {})) do
-    models[script.name] = used[script.name] and model.open(script, chosen.limits) or nil
+    standing_in[script.name] = script
   end
-  return models
+  for _, name in ipairs(subject:services()) do
+    local script, address = standing_in[name], "http://services.test/" .. url.escape(name)
+    models[name] = script and model.open(script, chosen.limits)
+    services[name] =
+      service_settings.stand_in(chosen.services[name], script and script.settings, address)
+  end
+  return models, services
 end
 
 ---@param subject Subject
 ---@return Rig
 function rig.open(subject)
-  local self = setmetatable({ subject = subject, models = open_models(subject), watcher = {} }, Rig)
+  local models, services = open_services(subject)
+  local self = setmetatable({ subject = subject, models = models, watcher = {} }, Rig)
+  local for_engine = service_settings.for_engine(services)
   self.sim = sim.open {
     seed = 1,
     limits = subject.settings.limits,
-    services = {}, -- so none has a breaker
-    callback_url = CALLBACK_URL,
+    services = for_engine.services,
+    profiles = for_engine.profiles,
+    callback_url = jobs.ENGINE_URL,
     observe = function(call)
       if self.watcher.call then self.watcher.call(call) end
     end,
@@ -337,6 +345,9 @@ function rig.open(subject)
     commit = function(events) return commit(self, events) end,
   }
   self:reset { seed = 1 }
+  for _, hook in ipairs(subject.hooks) do
+    self.sim:request(scripts.hook_request(hook.name, hook.bundle))
+  end
   return self
 end
 

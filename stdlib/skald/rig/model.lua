@@ -103,7 +103,7 @@ local function call_into(self, now, ...)
     before.next[select(2, self.box:call "has_read_time") and key .. "\1" .. now or key] = moment
   end
   self.moment = moment
-  return table.unpack(moment.results, 1, 5)
+  return table.unpack(moment.results, 1, 7)
 end
 
 ---@param reply string that of a handler with a Lua error
@@ -115,30 +115,46 @@ local function bug_in(reply) return (json.decode(reply) or {}).detail or reply e
 ---@return integer status
 ---@return string body
 ---@return string? bug
+---@return string? has_work
 function Model:handle(call, now)
-  local handled, body, status =
+  local handled, body, status, has_work =
     call_into(self, now, "handle", call.method, call.target, call.head, call.body or "")
-  if handled then return math.tointeger(status), body end
+  if handled then return math.tointeger(status), body, nil, has_work end
   return 500, body, bug_in(body)
 end
 
 ---@class Work what came of asking for one deferred job
 ---@field delay integer? until it is worth asking again
----@field job string? with the `url` and `body` of its callback
+---@field kind "work"|"webhook"|nil unless it is a deferred request
+---@field job string? with the `url`, `body` and `head` of what it sends
 ---@field url string?
 ---@field body string?
+---@field head string?
 ---@field bug string?
 
 ---@param now integer
+---@param held string the kinds that are held back instead, until `release`
 ---@return Work
-function Model:work(now)
-  local worked, delay, job, url, body = call_into(self, now, "work")
-  if not worked then return { bug = bug_in(delay) } end
-  return { delay = delay and math.tointeger(delay), job = job, url = url, body = body }
+function Model:work(now, held)
+  local worked, kind, delay, job, url, body, head = call_into(self, now, "work", held)
+  if not worked then return { bug = bug_in(kind) } end
+  return {
+    kind = kind,
+    delay = delay and math.tointeger(delay),
+    job = job,
+    url = url,
+    body = body,
+    head = head,
+  }
 end
 
----@param work Work whose callback has been taken
-function Model:forget(work) assert(call_into(self, 0, "forget", work.job, work.url)) end
+function Model:release() assert(call_into(self, 0, "release")) end
+
+---@param work Work that has been sent
+---@param status integer
+function Model:note_answer(work, status)
+  assert(call_into(self, 0, "note_answer", work.job, work.url, tostring(status)))
+end
 
 ---@return string? # JSON
 function Model:state()

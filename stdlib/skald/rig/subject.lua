@@ -15,6 +15,7 @@ local subject = {}
 ---@field pattern string as a fault names it
 ---@field shape saga.Shape
 ---@field has table<string, boolean>
+---@field is_foreign boolean? it is of a saga that a hook starts
 ---@field deadline integer? that of its saga, or else of the nearest parent that has one
 
 ---@class Subject
@@ -22,7 +23,8 @@ local subject = {}
 ---@field folder string
 ---@field settings Settings
 ---@field script Script
----@field scripts Script[] that one, and its descendants
+---@field scripts Script[] that one, those that its hooks start, and their descendants
+---@field hooks Script[] those of its services
 ---@field shape saga.Shape
 ---@field steps Step[] in the order of the scripts
 ---@field by_pattern table<string, Step>
@@ -64,8 +66,28 @@ local function list_steps(self, shape, prefix, path, within)
   if child then list_steps(self, child, path .. "/", "", within) end
 end
 
+---A fault names a step by its path alone, so these must not have the path of another.
 ---@param self Subject
-local function read_shapes(self)
+---@param saga string that a hook starts
+---@param shapes table<string, saga.Shape>
+local function add_foreign_steps(self, saga, shapes)
+  local own = { steps = {}, by_pattern = {} }
+  list_steps(own, shapes[saga], "", "", { shapes = shapes })
+  for _, step in ipairs(own.steps) do
+    if self.by_pattern[step.pattern] then
+      exit.usage(
+        "the saga '%s', which a hook starts, has a step '%s' too; rename one, so that faults can tell them apart",
+        saga,
+        step.pattern
+      )
+    end
+    self.steps[#self.steps + 1], self.by_pattern[step.pattern], step.is_foreign = step, step, true
+  end
+end
+
+---@param self Subject
+---@param started string[] the sagas that its hooks start
+local function read_shapes(self, started)
   local shapes = {}
   for _, script in ipairs(self.scripts) do
     local box <close> = sandbox.open("saga", self.settings.limits)
@@ -81,6 +103,35 @@ local function read_shapes(self)
   end
   self.shape = shapes[self.script.name]
   list_steps(self, self.shape, "", "", { shapes = shapes })
+  for _, name in ipairs(started) do
+    add_foreign_steps(self, name, shapes)
+  end
+end
+
+---@param self Subject
+---@return string[] # the other sagas that its hooks start
+local function add_hooks(self)
+  local is_used, is_known, started = {}, {}, {}
+  for _, name in ipairs(self:services()) do
+    is_used[name] = true
+  end
+  for _, script in ipairs(self.scripts) do
+    is_known[script.name] = true
+  end
+  for _, hook in ipairs(scripts.require_sound(scripts.load_hooks(self.settings))) do
+    if not hook.services[1] or is_used[hook.services[1]] then
+      self.hooks[#self.hooks + 1] = hook
+      local starter = { path = self.path, children = hook.children }
+      for _, script in ipairs(family.find(starter, self.settings.limits)) do
+        self.scripts[#self.scripts + 1] = not is_known[script.name] and script or nil
+        for _, name in ipairs(is_known[script.name] and {} or hook.children) do
+          started[#started + 1] = name == script.name and name or nil
+        end
+        is_known[script.name] = true
+      end
+    end
+  end
+  return started
 end
 
 ---@param path string
@@ -101,6 +152,7 @@ function subject.load(path, flags, stand_in)
     settings = chosen,
     script = script,
     scripts = { script, table.unpack(family.find(script, chosen.limits)) },
+    hooks = {},
     steps = {},
     by_pattern = {},
     examples = proofs.examples or {},
@@ -108,7 +160,7 @@ function subject.load(path, flags, stand_in)
     judges = proofs.judges,
     box = box,
   }, Subject)
-  read_shapes(self)
+  read_shapes(self, add_hooks(self))
   return self
 end
 
@@ -127,6 +179,15 @@ end
 ---@return Step?
 function Subject:step_at(path)
   return self.by_pattern[path] or self.by_pattern[(path:gsub("%[%d+%]", "[]"))]
+end
+
+---Whether no rollback takes it back: mail, a request for a token, or the call of a detached step.
+---@param call SimCall
+---@return boolean
+function Subject:is_aside(call)
+  if not call.step then return true end
+  local step = self:step_at(call.step)
+  return step.has.detach == true and not step.is_foreign
 end
 
 ---Stops the command if there is none.

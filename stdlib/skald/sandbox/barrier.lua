@@ -60,7 +60,7 @@ local function act(db, delivery)
     return delivery.refuse(409, "compensated", "this step has been compensated already")
   end
   local reply = delivery.handle()
-  if reply.status == 200 then
+  if reply.status < 300 then
     db:run(RECORD, delivery.run, delivery.step, delivery.route, true, false)
   end
   return reply

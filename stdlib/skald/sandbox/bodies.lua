@@ -8,6 +8,7 @@ local options = require "skald.options"
 local request = require "saga.request"
 local source = require "skald.source"
 local text = require "skald.text"
+local url = require "skald.url"
 
 local entry = {}
 
@@ -123,6 +124,24 @@ function entry.callback(body)
   return json.encode { code = code, message = said(given.message) or code }
 end
 
+---At ctx.callback_url, which a provider may call with a body of its own.
+---@param body string?
+---@return string
+function entry.news(body)
+  local news, problem = decode(body)
+  if not problem and json.type(news) == "object" and type(news.ok) == "boolean" then
+    return entry.callback(body)
+  end
+  if problem then
+    local is_form = body:find "^[^%s=<{]+=%S*$"
+    news = is_form and {} or text.mend(body)
+    for name, value in pairs(is_form and url.parse_query(body) or {}) do
+      news[text.mend(name)] = text.mend(value)
+    end
+  end
+  return json.encode { news = json.encode(news) }
+end
+
 local check_bundle =
   options.record { main = options.string, files = options.map_of(options.string) }
 
@@ -159,7 +178,7 @@ function entry.call(body)
     method = call.method or "GET",
     target = request.target(call.path, checked),
     body = request.body(call.body, checked),
-    headers = request.headers(checked),
+    headers = request.header_entries(request.headers(checked, request.USUAL_KEY, checked.key)),
     has_key = checked.key ~= nil,
   }
 end

@@ -1,5 +1,6 @@
--- A participant's deferred work: requests that it has answered with 202. Each is stored first, run
--- when it is due, and kept until its callback has been taken. All of it runs inside a transaction.
+-- A participant's stored work: requests that it has answered with 202, its own jobs, and its webhooks.
+-- Each is run when it is due, and kept until what it sends has been taken. All of it runs inside a
+-- transaction.
 
 local json = require "skald.json"
 
@@ -21,21 +22,21 @@ jobs.SCHEMA = [[
 ---@field route string
 ---@field key string?
 ---@field callback string?
----@field method string
+---@field method string a request's, or else "work" or "webhook"
 ---@field target string
 ---@field head string
 ---@field body string
 ---@field due_at integer
 ---@field tries integer
----@field answer string? the callback's body, once it has run
+---@field answer string? what is sent to `callback`, once it has run
 
 ---A repeat joins the job that is there, and says where the callback should go now.
 ---@param db Database
 ---@param job Job
 function jobs.add(db, job)
   db:run(
-    [[insert into skald_job (route, key, callback, method, target, head, body, due_at)
-      values (?, ?, ?, ?, ?, ?, ?, ?) on conflict do update
+    [[insert into skald_job (route, key, callback, method, target, head, body, due_at, answer)
+      values (?, ?, ?, ?, ?, ?, ?, ?, ?) on conflict do update
       set callback = excluded.callback, due_at = iif(answer is null, due_at, 0)]],
     job.route,
     job.key,
@@ -44,8 +45,17 @@ function jobs.add(db, job)
     job.target,
     job.head,
     job.body,
-    job.due_at
+    job.due_at,
+    job.answer
   )
+end
+
+jobs.NEVER = 1 << 60 -- as the time that one is due
+
+---@param db Database
+---@return Job?
+function jobs.first(db)
+  return db:row("select * from skald_job where due_at < ? order by due_at limit 1", jobs.NEVER)
 end
 
 ---The job that is due, if any, with its next try already set in case this one fails.
@@ -54,7 +64,7 @@ end
 ---@return Job?
 ---@return integer? delay until it is worth asking again
 function jobs.take(db, now)
-  local job = db:row "select * from skald_job order by due_at limit 1"
+  local job = jobs.first(db)
   if not job or job.due_at > now then return nil, job and job.due_at - now end
   if job.tries >= MAX_TRIES then
     jobs.forget(db, job.id, job.callback)
@@ -70,8 +80,9 @@ end
 ---@param reply Reply
 function jobs.answer(db, job, reply)
   local body = json.decode(reply.body)
+  if reply.status >= 300 and type(body) ~= "table" then body = {} end
   job.answer = json.encode(
-    reply.status == 200 and { ok = true, result = body }
+    reply.status < 300 and { ok = true, result = body }
       or { ok = false, code = body.code, message = body.detail }
   )
   db:run("update skald_job set answer = ? where id = ?", job.answer, job.id)
@@ -82,6 +93,19 @@ end
 ---@param callback string? where it was delivered; the job stays if that has changed since
 function jobs.forget(db, id, callback)
   db:run("delete from skald_job where id = ? and callback is ?", id, callback)
+end
+
+---A webhook needs a 2xx. A callback that is refused would be refused again.
+---@param db Database
+---@param id string
+---@param callback string
+---@param status integer 0 for no reply
+function jobs.note_answer(db, id, callback, status)
+  local job = db:row("select method from skald_job where id = ?", id)
+  local is_refused = status >= 300 and status < 500 and status ~= 429
+  if job and (status // 100 == 2 or is_refused and job.method ~= "webhook") then
+    jobs.forget(db, id, callback)
+  end
 end
 
 return jobs

@@ -2,6 +2,7 @@
 -- All that it does is inside one transaction, so that a rollback makes it new again.
 
 local environment = require "skald.sandbox.environment"
+local jobs = require "skald.sandbox.jobs"
 local json = require "skald.json"
 local participant = require "skald.sandbox.participant"
 local sql = require "skald.sql"
@@ -83,6 +84,21 @@ end
 function entry.handle(method, target, head, body)
   return participant.handle(method, target, (head:gsub("\r?[\n%z]", "\n")), body)
 end
+
+---@param held string the kinds of job, "work" and "webhook", that are held back instead
+---@return string? kind of the job, unless it is a deferred request
+---@return integer? delay and the rest of what a participant's `work` returns
+function entry.work(held)
+  local job = jobs.first(db)
+  local is_own = job and job.due_at <= environment.now() and job.method:find "^%l"
+  if not (is_own and held:find(job.method)) then
+    return is_own and job.method or nil, participant.work()
+  end
+  db:run("update skald_job set due_at = ? where id = ?", jobs.NEVER, job.id)
+  return job.method, 0
+end
+
+function entry.release() db:run("update skald_job set due_at = 0 where due_at = ?", jobs.NEVER) end
 
 ---@param milliseconds string
 function entry.set_time(milliseconds)

@@ -8,7 +8,9 @@ local failure = require "saga.failure"
 local jobs = require "skald.sandbox.jobs"
 local json = require "skald.json"
 local options = require "skald.options"
+local outgoing = require "skald.sandbox.outgoing"
 local participant = require "saga.participant"
+local replies = require "saga.reply"
 local source = require "skald.source"
 local sql = require "skald.sql"
 local text = require "skald.text"
@@ -18,7 +20,16 @@ local entry = {}
 
 ---@type saga.Participant, Database
 local declared, db
-local serving = false
+local serving, has_new_job = false, false
+
+---@type table the metatable of requests
+local Request
+
+---@param job Job
+local function store_job(job)
+  jobs.add(db, job)
+  has_new_job = true
+end
 
 ---How a request is made one transaction. A model (skald.sandbox.model) has its own way.
 entry.transactions = {
@@ -54,7 +65,7 @@ local function adopt(result, file)
       0
     )
   end
-  declared = result
+  declared, Request = result, outgoing.class(result, store_job)
 end
 
 ---@param path string
@@ -95,11 +106,14 @@ end
 ---@param file string
 ---@return string bundle
 ---@return string name
+---@return nil services
+---@return nil children
+---@return string settings JSON
 function entry.gather(folder, file)
   local result, gathered = bundle.gather(folder, file, print_to_log)
   adopt(result, file)
   open_database ":memory:"
-  return gathered, declared.name
+  return gathered, declared.name, nil, nil, json.encode(declared.settings or {})
 end
 
 ---@param stored string
@@ -145,9 +159,14 @@ end
 local function run_handler(route, request)
   handler_start = source.start_of(route.handler)
   sql.script(db, "savepoint handler")
-  local succeeded, result = xpcall(route.handler, trace_bugs, request, db)
+  local succeeded, result = xpcall(route.handler, trace_bugs, setmetatable(request, Request), db)
   if succeeded then
-    return { status = 200, body = json.encode(result == nil and { ok = true } or result) }
+    local reply = replies.of(result)
+    if reply.status >= 400 then sql.script(db, "rollback to handler") end
+    return {
+      status = reply.status,
+      body = json.encode(reply.body == nil and { ok = reply.status < 400 } or reply.body),
+    }
   end
   if not failure.evidence(result) then error(result, 0) end
   sql.script(db, "rollback to handler")
@@ -187,6 +206,13 @@ local function decode_body(body, headers)
   local is_form = (headers["content-type"] or ""):find "x%-www%-form%-urlencoded"
     and not body:find "^%s*[{[]"
   if problem and is_form then return url.parse_query(body) end
+  if
+    problem
+    and not (headers["content-type"] or "json"):find "json"
+    and not body:find "^%s*[{[]"
+  then
+    return body
+  end
   return value, problem
 end
 
@@ -213,7 +239,16 @@ local function parse(arrival)
   local headers = url.parse_headers("\n" .. arrival.head)
   local body, problem = decode_body(arrival.body, headers)
   if problem then return nil, refuse(400, "bad_json", "the body is not valid JSON: " .. problem) end
-  return route, { path = values, query = url.parse_query(query), headers = headers, body = body }
+  return route,
+    {
+      method = method,
+      target = "/" .. url.escape(declared.name) .. arrival.target,
+      path = values,
+      query = url.parse_query(query),
+      headers = headers,
+      body = body,
+      text = arrival.body,
+    }
 end
 
 ---@generic T, U
@@ -252,7 +287,7 @@ local function respond(arrival)
     callback = request.headers["saga-callback"],
     due_at = environment.now() + delay,
   }
-  in_transaction(jobs.add, db, options.merge(arrival, job))
+  in_transaction(store_job, options.merge(arrival, job))
   return { status = 202, body = "{}" }
 end
 
@@ -262,33 +297,50 @@ end
 ---@param body string
 ---@return string body
 ---@return integer status
+---@return string? has_work
 function entry.handle(method, target, head, body)
+  has_new_job = false
   local reply = respond { method = method, target = target, head = head, body = body }
-  return reply.body, reply.status
+  return reply.body, reply.status, has_new_job and "yes" or nil
 end
 
 ---@param job Job
 local function run_job(job)
-  local route, request = parse(job)
-  jobs.answer(db, job, route and write(route, request, job.target) or request)
+  if job.method == "work" then
+    local handler = declared.jobs[job.route] or error(("there is no job '%s'"):format(job.route), 0)
+    run_handler(
+      { handler = handler },
+      { body = json.decode(job.body), headers = {}, caller = job.target }
+    )
+  else
+    local route, request = parse(job)
+    jobs.answer(db, job, route and write(route, request, job.target) or request)
+  end
   if not job.callback then jobs.forget(db, job.id) end
 end
 
 ---Runs one deferred job, if one is due.
 ---@return integer? delay until this should be called again
----@return integer? job with the URL and body of a callback to send
+---@return integer? job with a callback or webhook to send
 ---@return string? url
 ---@return string? body
+---@return string? headers
 function entry.work()
   local job, delay = in_transaction(jobs.take, db, environment.now())
   if job and not job.answer then in_transaction(run_job, job) end
+  if job and job.method == "webhook" then
+    return delay, job.id, job.callback, outgoing.prepare(declared, job)
+  end
   if job and job.callback then return delay, job.id, job.callback, job.answer end
   return delay
 end
 
 ---@param job string
 ---@param callback string
-function entry.forget(job, callback) in_transaction(jobs.forget, db, job, callback) end
+---@param status string
+function entry.note_answer(job, callback, status)
+  in_transaction(jobs.note_answer, db, job, callback, math.tointeger(status))
+end
 
 ---While serving, the result is the reply: a 500, of which nothing is stored.
 ---@param value any

@@ -7,9 +7,11 @@ local environment = require "skald.sandbox.environment"
 local failure = require "saga.failure"
 local json = require "skald.json"
 local limits = require "skald.limits"
+local log_line = require "saga.log_line"
 local names = require "skald.names"
 local nodes = require "saga.nodes"
 local results = require "saga.results"
+local secrets = require "skald.secrets"
 local service = require "saga.service"
 local source = require "skald.source"
 local text = require "skald.text"
@@ -38,6 +40,7 @@ local snapshot
 ---@param seed string
 function entry.seed(seed)
   math.randomseed(math.tointeger(seed))
+  require("saga.cache").clear_all()
   snapshot = snapshot or require("skald.sandbox.residue").take(plan.entries[0].node)
 end
 
@@ -47,7 +50,7 @@ function entry.residue() return require("skald.sandbox.residue").find(snapshot) 
 -- A script is loaded more than once, and at times that mean nothing to its author.
 ---@param ... any
 local function print_to_journal(...)
-  if attempt.position() then attempt.log(context.log_line(...)) end
+  if attempt.position() then attempt.log(log_line(...)) end
 end
 
 ---@param root any
@@ -167,6 +170,7 @@ function entry.check_signal(name, payload)
       end
     end
   end
+  if not known[name] then require("saga.pending").add_signals(known) end
   if known[name] then return nil end
   return text.mend(
     ("the saga never waits for a signal '%s'%s"):format(
@@ -206,7 +210,9 @@ end
 
 ---@param value any
 ---@return string
-local function clipped(value) return text.mend(tostring(value):sub(1, MAX_MESSAGE_BYTES)) end
+local function clipped(value)
+  return text.mend(secrets.conceal(tostring(value)):sub(1, MAX_MESSAGE_BYTES))
+end
 
 ---@param value any
 ---@param thread thread

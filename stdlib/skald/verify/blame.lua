@@ -21,14 +21,14 @@ local function watcher(rig, changes)
   local deferred = {}
   return {
     deliver = function(call, handle)
-      local is_owed = call.step and not rig.subject:step_at(call.step).has.detach
-      local participant = is_owed and rig.models[call.service]
+      local participant = not rig.subject:is_aside(call) and rig.models[call.service]
       local before = participant and participant:state()
+      local jobs_before = rig.jobs_set_going
       local status, body = handle()
       if not before then return status, body end
       changes[#changes + 1] =
         { call = call, status = status, facts = difference.between(before, participant:state()) }
-      if status == 202 then deferred[participant] = changes[#changes] end
+      if rig.jobs_set_going ~= jobs_before then deferred[participant] = changes[#changes] end
       return status, body
     end,
     work = function(participant, work)
@@ -224,6 +224,12 @@ function EXPLAINERS.unrouted(rig, result)
   return ("participant '%s' gets a call that it has no route for"):format(call.service),
     place_of(rig.subject, call.step, call.phase),
     ("%s %s"):format(call.method, call.target)
+end
+
+function EXPLAINERS.refused_webhook(rig, result)
+  local refused = result.refused
+  return ("a webhook of '%s' to %s is not taken"):format(refused.participant.name, refused.target),
+    split_place(rig.subject.folder, refused.why, rig.subject.folder .. "/hooks")
 end
 
 function EXPLAINERS.changed_request(rig, result)

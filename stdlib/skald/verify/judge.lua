@@ -18,7 +18,7 @@ local SPARE_TURNS = 20000
 local OUTPUT = "the output" -- among the names of participants, which have no spaces
 
 ---@class Objection
----@field check "bug"|"unrouted"|"changed_request"|"stuck"|"endless"|"compensated"|"completed"|"invariant"|"carried_state"
+---@field check string the name of one of the explainers in skald.verify.blame
 ---@field signature string the same for objections with the same cause
 ---@field differences table<string, Facts>? by participant
 ---@field words string? a judge's own
@@ -325,6 +325,9 @@ function Judge:objection(result)
   if result.unrouted then
     return { check = "unrouted", signature = "unrouted" .. outline(result.unrouted) }
   end
+  if result.refused then
+    return { check = "refused_webhook", signature = "refused" .. result.refused.target }
+  end
   if result.changed then
     local call = result.changed.first
     return {
@@ -346,8 +349,7 @@ local function requests_of(result)
   local requests = {}
   for _, point in ipairs(result.points) do
     local call = point.call
-    requests[#requests + 1] = call
-      and ("%s %s %s %s"):format(call.service, call.method, call.target, call.body or "")
+    requests[#requests + 1] = call and call.service .. " " .. trial.describe_request(call)
   end
   return requests
 end

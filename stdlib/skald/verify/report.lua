@@ -94,11 +94,14 @@ end
 local function has_happened(fault, result)
   for _, point in ipairs(result.points) do
     if point.call and faults.has_struck(fault, point.call) then return true end
+    if point.number and point.number == fault.number and fault.fault:find(point.kind) then
+      return true
+    end
     if point.commit and point.commit == fault.commit then return true end
     if
       point.kind == "step"
       and point.is_struck
-      and not fault.commit
+      and fault.step
       and faults.names_step(fault, point.step)
     then
       return true

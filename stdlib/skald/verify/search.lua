@@ -55,6 +55,7 @@ end
 ---@param may_stop boolean
 ---@param options Fault[]
 local function add_step_faults(point, step, may_stop, options)
+  may_stop = may_stop and not step.is_foreign
   options[#options + 1] = may_stop and { fault = "cancel", step = point.step } or nil
   options[#options + 1] = may_stop and step.deadline and { fault = "deadline", step = point.step }
     or nil
@@ -78,8 +79,13 @@ local function next_faults(subject, result)
     if point.kind == "commit" then
       options[#options + 1] = { fault = "crash", commit = point.commit }
       options[#options + 1] = { fault = "crash", commit = point.commit, stored = true }
-    elseif point.kind == "call" and not point.call.fault then
+    elseif point.kind == "call" and not point.call.fault and not point.is_repeat then
       add_call_faults(point, options)
+    elseif point.number then
+      options[#options + 1] = { fault = "late_" .. point.kind, number = point.number }
+      options[#options + 1] = point.kind == "webhook"
+          and { fault = "duplicate_webhook", number = point.number }
+        or nil
     elseif point.kind == "step" then
       add_step_faults(point, subject:step_at(point.step), may_stop, options)
     end

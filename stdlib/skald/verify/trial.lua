@@ -15,13 +15,15 @@ local MOST_ATTEMPTS = 100 -- under a lasting fault, for a step that would retry 
 local MOST_TURNS, TURNS_BETWEEN_LOOKS = 2000000, 4096
 
 ---@class Point somewhere that a fault could strike
----@field kind "call"|"commit"|"step"
+---@field kind "call"|"commit"|"step"|"work"|"webhook"
+---@field number integer? of a job or webhook
 ---@field commit integer?
 ---@field step string?
 ---@field call SimCall?
 ---@field at integer? when a call left
 ---@field overlaps boolean? another step's call left at about the same time
 ---@field is_struck boolean?
+---@field is_repeat boolean? a pending step asks once more, under the number of its last attempt
 
 ---@class Aside what a notification or a detached step did, which no rollback takes back
 ---@field call SimCall
@@ -47,6 +49,7 @@ local MOST_TURNS, TURNS_BETWEEN_LOOKS = 2000000, 4096
 ---@field undone table<string, boolean> likewise
 ---@field states table<string, string>
 ---@field asides Aside[]
+---@field refused { participant: Model, target: string, why: string }? a webhook
 ---@field unrouted SimCall? one for which its participant has no route
 ---@field turns integer
 ---@field is_cut boolean? it was told to stop
@@ -56,12 +59,11 @@ local MOST_TURNS, TURNS_BETWEEN_LOOKS = 2000000, 4096
 ---@param call SimCall
 ---@return string
 function trial.describe_request(call)
-  local own_key = call.head:match "%zIdempotency%-Key: ([^%z]*)"
   return ("%s %s %s%s"):format(
     call.method,
-    call.target,
-    call.body or "",
-    own_key and " with the key " .. own_key or ""
+    call.plain_target or call.target,
+    call.plain_body or call.body or "",
+    call.own_key and " with the key " .. call.own_key or ""
   )
 end
 
@@ -109,7 +111,7 @@ end
 ---@param result Trial
 ---@return fun(call: SimCall)
 local function call_watcher(rig, result)
-  local firsts, struck, last = {}, {}, nil
+  local firsts, struck, attempts, last = {}, {}, {}, nil
   return function(call)
     if not call.step then return end
     local is_new_fault = call.fault ~= nil
@@ -119,7 +121,8 @@ local function call_watcher(rig, result)
     if last and last.step ~= call.step and point.at - last.at < 5 then
       point.overlaps, last.overlaps = true, true
     end
-    last = point
+    point.is_repeat = attempts[call.identity] == call.attempt
+    last, attempts[call.identity] = point, call.attempt
     add_point(result, point)
     if call.fault then struck[call.phase .. call.step] = call.fault end
     if call.fault and call.attempt == MOST_ATTEMPTS then
@@ -129,6 +132,17 @@ local function call_watcher(rig, result)
   end
 end
 
+---@param result Trial
+---@param step string
+---@return boolean # whether its latest call had a fault
+local function was_struck(result, step)
+  for i = #result.points, 1, -1 do
+    local call = result.points[i].call
+    if call and call.step == step then return call.fault ~= nil end
+  end
+  return false
+end
+
 ---@param rig Rig
 ---@param result Trial
 ---@param replays table<string, integer> by letter
@@ -136,7 +150,7 @@ end
 local function replay_letter(rig, result, replays, event)
   local letter = event.id .. event.phase .. event.path
   replays[letter] = (replays[letter] or 0) + 1
-  if replays[letter] > #result.schedule then
+  if replays[letter] > #result.schedule and not was_struck(result, event.step) then
     result.letter = result.letter or event
     return
   end
@@ -202,8 +216,7 @@ local function deliver_plainly(_, handle) return handle() end
 ---@return fun(call: SimCall, handle: function): integer, string
 local function delivery_watcher(rig, result, inner)
   return function(call, handle)
-    local is_aside = not call.step or rig.subject:step_at(call.step).has.detach
-    local participant = is_aside and rig.models[call.service]
+    local participant = rig.subject:is_aside(call) and rig.models[call.service]
     local before = participant and participant:state()
     local status, body = (inner.deliver or deliver_plainly)(call, handle)
     result.asides[#result.asides + 1] = before
@@ -224,6 +237,12 @@ local function watch(rig, result, sender, inner)
     event = event_watcher(rig, result, sender),
     deliver = delivery_watcher(rig, result, inner),
     work = inner.work,
+    job = function(kind, number, is_struck)
+      add_point(result, { kind = kind, number = number, is_struck = is_struck })
+    end,
+    refusal = function(participant, target, why)
+      result.refused = result.refused or { participant = participant, target = target, why = why }
+    end,
     commit = function(number, has_crashed)
       add_point(result, { kind = "commit", commit = number, is_struck = has_crashed })
     end,
@@ -263,7 +282,11 @@ end
 ---@param how TrialOptions
 local function run_out(rig, result, how)
   local turns, most_turns = result.turns, how.most_turns or MOST_TURNS
-  while turns < most_turns and not (result.letter or result.is_cut) and rig:step() do
+  while
+    turns < most_turns
+    and not (result.letter or result.refused or result.is_cut)
+    and rig:step()
+  do
     turns = turns + 1
     if turns % TURNS_BETWEEN_LOOKS == 0 and how.must_stop then result.is_cut = how.must_stop() end
   end

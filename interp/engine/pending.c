@@ -1,0 +1,71 @@
+// Steps whose function has answered "still processing". It is asked again at whole multiples of its
+// wait, at its signal, and a last time when it is overdue.
+//
+// The first few asks are ordinary attempts. Later ones are quiet: their events are applied but not
+// stored, and only the run's row is. That loses nothing, since the step is unknown either way.
+#include "engine/turn.h"
+
+enum { ALIKE_BEFORE_QUIET = 3 };
+
+void offer_news(Turn *turn, Place place, const Track *track) {
+  const Pending *pending = track->pending;
+  bool listens = track->stage == STAGE_PENDING || (track->stage == STAGE_PARKED && track->wake_at);
+  if (!listens || !pending->signal.data || pending->is_nudged) return;
+  const Signal *signal = turn->state->kept_signals;
+  while (signal && !slice_equal(signal->name, pending->signal)) signal = signal->next;
+  if (signal)
+    emit(turn, (Event){EVENT_STEP_NUDGED, .path = place.path, .phase = track->phase,
+                       .signal = signal->name, .input = signal->payload});
+}
+
+bool is_due_to_be_asked(Turn *turn, const Pending *pending) {
+  if (pending->is_nudged || has_come(turn, pending->overdue_at)) return true;
+  if (!pending->every_ms) return false;
+  int64_t waits = (pending->answered_at - pending->since) / pending->every_ms + 1;
+  return has_come(turn, pending->since + waits * pending->every_ms);
+}
+
+bool is_asked_quietly(const Track *track) {
+  const Pending *pending = track->pending;
+  return track->stage == STAGE_PENDING && !pending->is_nudged &&
+         (pending->repeats >= ALIKE_BEFORE_QUIET || pending->answers >= MOST_PENDING_ANSWERS);
+}
+
+bool stays_quiet(const Attempt *attempt) {
+  const Outcome *outcome = &attempt->outcome;
+  const Pending *pending = outcome->pending ? attempt->ledger.track->pending : NULL;
+  return pending && pending->is_quiet &&
+         slice_equal(pending->signal, buffer_slice(&outcome->signal)) &&
+         (pending->every_ms == outcome->every_ms || pending->answers >= MOST_PENDING_ANSWERS);
+}
+
+bool record_pending(Turn *turn, const Attempt *attempt, Event event) {
+  const Pending *pending = attempt->ledger.track->pending;
+  int64_t now = turn->input->now;
+  event.wake_at = pending && pending->overdue_at
+                      ? pending->overdue_at
+                      : now + attempt->place.node->policies[attempt->phase].callback_timeout_ms;
+  event.effect = EFFECT_UNKNOWN;
+  if (event.wake_at <= now) {
+    event.type = EVENT_ATTEMPT_FAILED;
+    event.wake_at = 0;
+    event.failure = (Failure){FAILURE_TIMEOUT, SLICE("pending_overdue"),
+                              SLICE("it was still pending at its callback_timeout")};
+  } else {
+    event.type = EVENT_ATTEMPT_PENDING;
+    event.every_ms = attempt->outcome.every_ms;
+    event.signal = buffer_slice(&attempt->outcome.signal);
+    event.is_quiet = stays_quiet(attempt);
+    if (event.is_quiet) event.calls = ABSENT;
+  }
+  emit(turn, event);
+  return event.type == EVENT_ATTEMPT_PENDING;
+}
+
+const Track *find_pended(const Instance *step, Slice signal) {
+  for (Phase phase = PHASE_CONFIRM; phase >= PHASE_ACTION; phase--) {
+    const Track *track = instance_track(step, phase);
+    if (track->pending && slice_equal(track->pending->signal, signal)) return track;
+  }
+  return NULL;
+}

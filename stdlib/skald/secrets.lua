@@ -1,0 +1,99 @@
+-- The secrets that `prepare` and hooks are given. Whatever has been handed out in this Lua state is
+-- known here, so that it can be kept out of the journal and the log.
+
+local json = require "skald.json"
+local names = require "skald.names"
+
+local secrets = {}
+
+local SHORTEST = 6 -- blanking anything shorter out of a text would garble it
+local CREDENTIAL_WORDS = { "auth", "api.?key", "cookie", "password", "secret", "token" }
+
+---@class Profile
+---@field url string the service's base
+---@field path string of that
+---@field secrets table<string, string>
+
+---@type string?, table<string, Profile>
+local latest_text, latest = nil, {}
+
+---@type table<string, true>
+local known = {}
+
+---@param value any
+---@return boolean
+function secrets.can_be_blanked(value) return type(value) == "string" and #value >= SHORTEST end
+
+---Whether what a header or secret of this name holds can never be ordinary data.
+---@param name string
+---@return boolean
+function secrets.is_credential(name)
+  for _, word in ipairs(CREDENTIAL_WORDS) do
+    if name:lower():find(word) then return true end
+  end
+  return false
+end
+
+---As a table that is logged has it.
+---@param value string
+---@return string
+local function escaped(value) return utf8.len(value) and json.encode(value):sub(2, -2) or value end
+
+---@param value any
+function secrets.note(value)
+  if not secrets.can_be_blanked(value) or known[value] then return end
+  known[value] = true
+  known[escaped(value)] = true
+end
+
+---@param value any that is worth nothing any more
+function secrets.forget(value)
+  if not known[value] then return end
+  known[value], known[escaped(value)] = nil, nil
+end
+
+---@param text string
+---@param values table<string, true>? by default, all that are known
+---@return string
+function secrets.conceal(text, values)
+  for value in pairs(values or known) do
+    if text:find(value, 1, true) then
+      text = text:gsub(value:gsub("%W", "%%%0"), ("*"):rep(#value))
+    end
+  end
+  return text
+end
+
+---@param service string
+---@param given table
+---@return Profile
+local function new_profile(service, given)
+  local values, address = given.secrets or {}, given.url or "http://unset.invalid"
+  for _, value in pairs(values) do
+    secrets.note(value)
+  end
+  local function read(_, name)
+    local problem = "service '%s' has no secret '%s' in its settings%s"
+    return values[name] or error(problem:format(service, name, names.hint(name, values)), 2)
+  end
+  local function refuse() error("a service's secrets cannot be changed", 2) end
+  return {
+    url = address,
+    path = address:match "^%a+://[^/]*(.*)",
+    secrets = setmetatable({}, { __index = read, __newindex = refuse }),
+  }
+end
+
+---@param profiles string? JSON, from the engine's settings
+---@param service string
+---@return Profile
+function secrets.profile(profiles, service)
+  if profiles ~= latest_text then
+    latest_text, latest = profiles, {}
+  end
+  latest[service] = latest[service]
+    or new_profile(service, (json.decode(profiles or "") or {})[service] or {})
+  return latest[service]
+end
+
+return secrets
