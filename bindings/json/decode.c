@@ -53,6 +53,21 @@ static void push_array(lua_State *L, json_object *array) {
   }
 }
 
+// The second argument of `decode`, if it is a table, gets the keys of each object in their order.
+enum { ORDERS = 2 };
+
+static void note_order(lua_State *L, json_object *object) {
+  lua_Integer count = 0;
+  lua_pushvalue(L, -1);
+  lua_newtable(L);
+  json_object_iter member;
+  json_object_object_foreachC(object, member) {
+    lua_pushstring(L, member.key);
+    lua_rawseti(L, -2, ++count);
+  }
+  lua_rawset(L, ORDERS);
+}
+
 static void push_members(lua_State *L, json_object *object) {
   luaL_checkstack(L, 4, NULL);
   lua_createtable(L, 0, json_object_object_length(object));
@@ -62,6 +77,7 @@ static void push_members(lua_State *L, json_object *object) {
     push_value(L, member.val);
     lua_rawset(L, -3);
   }
+  if (lua_istable(L, ORDERS)) note_order(L, object);
 }
 
 static void push_value(lua_State *L, json_object *value) {
@@ -127,6 +143,7 @@ static Parsed *place_for(Codec *codec, Slice text) {
 int json_decode(lua_State *L) {
   Codec *codec = lua_touserdata(L, lua_upvalueindex(1));
   Slice text = check_slice(L, 1);
+  lua_settop(L, ORDERS);
   if (strncmp(text.data, "\xef\xbb\xbf", 3) == 0) text = (Slice){text.data + 3, text.size - 3};
   Parsed *parsed = place_for(codec, text);
   if (!parsed->text.data || !slice_equal(buffer_slice(&parsed->text), text)) {

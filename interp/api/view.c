@@ -5,6 +5,8 @@
 
 // The phase that a step has come to.
 static Phase latest_phase(const Instance *step) {
+  const Visit *visit = step->parent ? step->parent->visit : NULL;
+  if (visit && visit->phase && step->tracks[visit->phase]) return visit->phase;
   if (step->tracks[PHASE_COMPENSATE]) return PHASE_COMPENSATE;
   return step->tracks[PHASE_CONFIRM] ? PHASE_CONFIRM : PHASE_ACTION;
 }
@@ -48,7 +50,7 @@ static const Failure *failure_of_step(const Instance *step, const Track *track) 
   return track->stage != STAGE_DONE && track->failure.kind ? &track->failure : step->caught;
 }
 
-static void add_step(Buffer *out, const Instance *step) {
+static void add_step(Buffer *out, const Instance *step, bool steers) {
   Phase phase = latest_phase(step);
   const Track *track = instance_track(step, phase);
   json_separate(out);
@@ -60,6 +62,7 @@ static void add_step(Buffer *out, const Instance *step) {
     json_add_string_member(out, "phase", slice_of(PHASE_NAMES[phase]));
     json_add_integer_member(out, "phase_attempts", track->attempts);
   }
+  if (steers) json_add_raw_member(out, "steers", SLICE("true"));
   if (track->detached) json_add_raw_member(out, "detached", SLICE("true"));
   if (track->stage == STAGE_PENDING) json_add_raw_member(out, "pending", SLICE("true"));
   if (track->stage == STAGE_HELD) json_add_string_member(out, "held_for", track->awaited);
@@ -75,8 +78,9 @@ static void add_step(Buffer *out, const Instance *step) {
 
 // Other nodes than steps and waits are shown when they are passed over, have caught a failure, or
 // are a dead letter. The last goes for the output function and a wait for the lock too.
-static bool is_shown(const Instance *instance) {
+static bool is_shown(const RunState *state, const Instance *instance) {
   const Track *action = instance->tracks[PHASE_ACTION];
+  if (state->steering && instance == state->steering->machine) return action && action->is_letter;
   if (instance->passed || instance->caught) return true;
   if (!action) return instance_track(instance, latest_phase(instance))->is_letter;
   if (action->is_output) return false;
@@ -123,10 +127,13 @@ void view_add_run(Buffer *out, const RunState *state) {
     json_add_raw_member(out, "failure", ABSENT);
   json_add_raw_member(out, "steps", SLICE("["));
   for (const Instance *step = state->instances; step; step = step->hh.next)
-    if (is_shown(step)) add_step(out, step);
+    if (is_shown(state, step))
+      add_step(out, step, state->steering && step == state->steering->machine);
   buffer_add_char(out, ']');
   if (state->owed.data && !state->ended_at && (state->failure.kind || state->letters))
     add_owed(out, state);
+  if (state->steering && state->steering->details.data)
+    json_add_raw_member(out, "details", state->steering->details);
   if (state->parent) add_parent(out, state);
   if (state->lock_stage != LOCK_UNWANTED) add_lock(out, state);
   if (state->stepping && !state->ended_at) json_add_raw_member(out, "stepping", SLICE("true"));

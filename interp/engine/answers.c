@@ -42,6 +42,8 @@ static void record_own(Turn *turn, Place place, Slice answer) {
     start_wait(turn, place, strtoll(answer.data, NULL, 10));
   else if (node->kind == NODE_TASK)
     start_child(turn, place, answer);
+  else if (node->steers)
+    record_steering(turn, place, answer);
   else if (node->kind == NODE_MACHINE)
     record_visits(turn, place, answer);
   else

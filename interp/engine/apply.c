@@ -59,12 +59,16 @@ static void apply_rollback(RunState *state, const Event *event) {
   state->failed_path = arena_copy(&state->arena, event->path);
   state->ended_at = 0;
   state->output = ABSENT;
-  stop_tree(state, state->instances);
+  if (!state->steering) stop_tree(state, state->instances);
 }
 
 static void apply_end(RunState *state, const Event *event) {
   state->output = arena_copy(&state->arena, event->output);
   state->ended_at = event->at;
+  if (event->failure.kind) { // a steered run's, which has had no rollback of the engine's
+    state->failure = copy_failure(state, &event->failure);
+    state->failed_path = arena_copy(&state->arena, event->path);
+  }
   set_lock_stage(state, LOCK_UNWANTED);
 }
 
@@ -78,6 +82,8 @@ void state_apply(RunState *state, const Event *event) {
   state->seq += !event->is_quiet;
   if (event->data.data) state->operator_data = arena_copy(&state->arena, event->data);
   if (event->owed.data) state->owed = arena_copy(&state->arena, event->owed);
+  if ((state->steering || event->type == EVENT_NODE_STEERED) && apply_to_steering(state, event))
+    return;
   switch (event->type) {
   case EVENT_RUN_STARTED: apply_start(state, event); break;
   case EVENT_ROLLBACK_STARTED: apply_rollback(state, event); break;

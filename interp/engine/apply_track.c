@@ -141,6 +141,20 @@ static void retry_track(RunState *state, Track *track) {
     call->key_number += !call->was_applied && !call->was_unknown;
 }
 
+// What has succeeded is done anew, under new keys. What has failed is retried.
+void reopen_track(RunState *state, Track *track) {
+  begin_change(state, track);
+  if (track->stage == STAGE_DONE) {
+    for (const CallHistory *call = track->calls; call; call = call->next)
+      if (call->key_number > track->key_number) track->key_number = call->key_number;
+    track->calls = NULL;
+    track->interrupted = track->skipped = false;
+  }
+  retry_track(state, track);
+  track->pending = NULL;
+  end_change(state, track);
+}
+
 static void keep_callback(RunState *state, Track *track, const Event *event) {
   Callback *callback = arena_allocate(&state->arena, sizeof *callback);
   *callback =

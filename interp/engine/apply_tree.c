@@ -61,7 +61,7 @@ static void list_latest(RunState *state, Visit *visit) {
       visit->latest[visit->latest_count++] = before->latest[i];
 }
 
-static void add_visit(RunState *state, Instance *instance, Slice input) {
+void add_visit(RunState *state, Instance *instance, Slice input) {
   Instance *machine = instance->parent;
   if (!machine->visits) machine->visits = arena_allocate(&state->arena, sizeof(Visits));
   Visits *visits = machine->visits;

@@ -109,23 +109,34 @@ static void go_forward(Turn *turn) {
     ask(turn, output_of(turn), QUESTION_OWN);
 }
 
+void end_rollback(Turn *turn, Event event) {
+  event.type = EVENT_RUN_COMPENSATED;
+  emit(turn, event);
+  report_late_signals(turn);
+  if (turn->state->parent)
+    tell_parent(turn, (Event){.note = NOTE_ROLLED_BACK, .failure = turn->state->failure});
+}
+
 static void go_back(Turn *turn) {
   const RunState *state = turn->state;
   if (state->instances && state->instances->open_forward) return;
-  if (settle(turn, root_of(turn), PHASE_COMPENSATE) != SETTLED) return;
-  emit(turn, (Event){EVENT_RUN_COMPENSATED});
-  report_late_signals(turn);
-  if (state->parent)
-    tell_parent(turn, (Event){.note = NOTE_ROLLED_BACK, .failure = state->failure});
+  if (settle(turn, root_of(turn), PHASE_COMPENSATE) == SETTLED) end_rollback(turn, (Event){0});
+}
+
+static void go_on(Turn *turn) {
+  const RunState *state = turn->state;
+  if (state->steering || (plan_is_steered(&turn->program->plan) && !state->failure.kind)) {
+    drive_steered(turn);
+    return;
+  }
+  go_forward(turn);
+  if (state->failure.kind) go_back(turn);
 }
 
 static void drive_run(Turn *turn) {
   check_deadline(turn);
   check_lineage(turn);
-  if (!waits_for_lock(turn)) {
-    go_forward(turn);
-    if (turn->state->failure.kind) go_back(turn);
-  }
+  if (!waits_for_lock(turn)) go_on(turn);
   if (turn->state->ended_at)
     turn->decision->wake_at = NEVER;
   else
@@ -135,7 +146,7 @@ static void drive_run(Turn *turn) {
 static void drive_detached(Turn *turn) {
   FOR_EACH_LIVE(track, turn->state) {
     bool waits = track->stage == STAGE_OPEN || (track->stage == STAGE_PARKED && track->wake_at &&
-                                                !has_come(turn, track->wake_at));
+                                                !track->pending && !has_come(turn, track->wake_at));
     if (track->detached && track->phase == PHASE_ACTION && !waits)
       pursue(turn, place_of(turn, track->instance), PHASE_ACTION);
   }

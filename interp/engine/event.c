@@ -51,6 +51,8 @@ const char *const EVENT_NAMES[EVENT_TYPE_COUNT + 1] = {
     [EVENT_ATTEMPT_PENDING] = "attempt_pending",
     [EVENT_STEP_NUDGED] = "step_nudged",
     [EVENT_SIGNAL_LATE] = "signal_late",
+    [EVENT_NODE_STEERED] = "steered",
+    [EVENT_VISIT_ORDERED] = "visit_ordered",
 };
 
 // The forms up to NAME are numbers; the rest are slices.

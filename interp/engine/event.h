@@ -58,6 +58,9 @@ typedef enum {
                          // overdue
   EVENT_STEP_NUDGED,     // path, phase, input: news for a pending step; signal, if it consumes one
   EVENT_SIGNAL_LATE,     // signal, key, by, alert: what it was for has been rolled back
+  EVENT_NODE_STEERED,    // path: `steer` has had the oldest news. result, what it saves; output,
+                         // details
+  EVENT_VISIT_ORDERED,   // path, phase, input, wake_at; child, if the visit is new
   EVENT_TYPE_COUNT
 } EventType;
 

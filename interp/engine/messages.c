@@ -112,6 +112,18 @@ static void take_cancel(Turn *turn, Message *message) {
   }
 }
 
+// A steered run that is stuck takes either, also to go on with a rollback.
+static void take_way_back(Turn *turn, Message *message) {
+  const Steering *steering = turn->state->steering;
+  bool is_parked = steering && instance_track(steering->machine, PHASE_ACTION)->is_letter;
+  if (is_parked && turn->state->failure.kind)
+    emit_action(turn, EVENT_STEP_RETRIED, message, steering->machine->path, PHASE_ACTION);
+  else if (is_parked || message->kind == MESSAGE_CANCEL)
+    take_cancel(turn, message);
+  else
+    take_compensate(turn, message);
+}
+
 static bool has_stuck_child(const Track *track) {
   return track->stage == STAGE_DELEGATED && track->instance->child->stuck;
 }
@@ -260,9 +272,9 @@ void take_message(Turn *turn, Message *message) {
   switch (message->kind) {
   case MESSAGE_CALLBACK: take_callback(turn, message); break;
   case MESSAGE_SIGNAL: take_signal(turn, message); break;
-  case MESSAGE_CANCEL: take_cancel(turn, message); break;
+  case MESSAGE_CANCEL:
+  case MESSAGE_COMPENSATE: take_way_back(turn, message); break;
   case MESSAGE_MIGRATE: migrate_if_asked(turn, message); break;
-  case MESSAGE_COMPENSATE: take_compensate(turn, message); break;
   case MESSAGE_NOTE: take_note(turn, message); break;
   case MESSAGE_STEP:
   case MESSAGE_CONTINUE: take_step(turn, message); break;

@@ -60,7 +60,7 @@ static bool keeps_functions(const Check *check, Place old, const Node *new, cons
 
 static bool is_same_kind(const Node *a, const Node *b) {
   return a->kind == b->kind && a->concurrent == b->concurrent && a->detached == b->detached &&
-         a->rounds == b->rounds && plan_picks(a) == plan_picks(b) &&
+         a->rounds == b->rounds && a->steers == b->steers && plan_picks(a) == plan_picks(b) &&
          !a->signals.data == !b->signals.data && !a->saga.data == !b->saga.data;
 }
 
@@ -150,6 +150,9 @@ bool can_migrate(const Turn *turn, const Plan *target, Buffer *why) {
   if (state->lineage.bars_pivots && target->pivot_count)
     return refuse(&check, target->pivots[0]->path,
                   "would be a pivot, which this child cannot have");
+  if (state->steering && !plan_is_steered(target))
+    return refuse(&check, state->steering->machine->path,
+                  "steers the run, and would no longer do so");
   bool is_done = state->ended_at || (state->parent && state->parent->done);
   bool all_passed = at_output || state->confirming || (is_done && !state->failure.kind);
   return !state->instances || (keeps_reached_nodes(&check, state->instances) &&

@@ -41,3 +41,7 @@ void plan_free(Plan *plan) {
   HASH_CLEAR(hh, plan->by_path);
   arena_free(&plan->arena);
 }
+
+bool plan_is_steered(const Plan *plan) {
+  return plan->nodes[0].children[0]->steers;
+}

@@ -53,7 +53,8 @@ typedef struct Node {
   bool concurrent;    // group
   size_t concurrency; // machine: how many visits may be under way
   bool rounds;        // machine: its visits see nothing of each other
-  const struct Node **children; // never empty for a group or machine
+  bool steers;        // machine: it is the root's only child. See steering.c
+  const struct Node **children; // never empty for a group or machine, but for a steered one's
   size_t child_count;
   UT_hash_handle hh;
 } Node;
@@ -95,6 +96,8 @@ const Node *plan_child(const Node *group, Slice name);
 
 // Whether a group runs one of its children, and not all.
 bool plan_picks(const Node *group);
+
+bool plan_is_steered(const Plan *plan);
 
 bool plan_contains(const Node *ancestor, const Node *node);
 

@@ -26,7 +26,8 @@ static void fail_attempt(Turn *turn, Place place, Event event, int64_t retry_aft
   // No rollback or dead letter is sure to tell of this bug.
   bool may_be_probed = event.phase == PHASE_ACTION && place.node->policies[PHASE_PROBE].present &&
                        (event.effect == EFFECT_UNKNOWN || track_effect(track) == EFFECT_UNKNOWN);
-  if ((stands_alone || may_be_probed) && event.failure.kind == FAILURE_BUG)
+  bool is_steered = turn->state->steering && !place.node->detached;
+  if ((stands_alone || may_be_probed || is_steered) && event.failure.kind == FAILURE_BUG)
     event.alert = LEVEL_CRITICAL;
   event.type = EVENT_ATTEMPT_FAILED;
   event.path = place.path;

@@ -34,7 +34,8 @@ typedef struct {
   Buffer signal;    // or at this one
   Buffer held_for;  // a service whose gate is shut. With `kind`, the call was sent and failed
   // JSON, or absent. A wait answers with milliseconds, a group with a child's name, and a machine
-  // with NUL-terminated entries: its own result, then the child and input of each new visit.
+  // with NUL-terminated entries: its own result, then the child and input of each new visit. For
+  // one that steers, see steering.c.
   Buffer result;
   Buffer code, message, detail;
   int64_t retry_after_ms; // the least wait that the participant asked for

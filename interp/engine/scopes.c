@@ -97,7 +97,8 @@ static void park(Turn *turn, Place place, Phase phase, Failure failure) {
 // An empty scope is the run. Its children are told at once, so that they too start nothing new.
 static void roll_back(Turn *turn, Slice scope, Slice failed_path, Failure failure) {
   Buffer owed = {0};
-  if (turn->state->letters && !scope.size) list_owed(turn, turn->state->instances, true, &owed);
+  if (turn->state->letters && !scope.size && !turn->state->steering)
+    list_owed(turn, turn->state->instances, true, &owed);
   emit(turn, (Event){scope.size ? EVENT_NODE_FAILED : EVENT_ROLLBACK_STARTED, .path = failed_path,
                      .scope = scope, .failure = failure, .owed = buffer_slice(&owed),
                      .alert = failure.kind == FAILURE_BUG ? LEVEL_CRITICAL : LEVEL_NONE});
@@ -113,7 +114,9 @@ void stop_run(Turn *turn, Failure failure) {
   Slice path = ABSENT; // of the first step that is under way
   FOR_EACH_INSTANCE(instance, turn->state) {
     const Track *action = instance->tracks[PHASE_ACTION];
-    if (!action || action->stage == STAGE_DONE || action->detached || instance->stopped) continue;
+    if (!action || action->stage == STAGE_DONE || action->detached || instance->stopped ||
+        instance->visits)
+      continue;
     path = instance->path;
     break;
   }
@@ -121,7 +124,11 @@ void stop_run(Turn *turn, Failure failure) {
 }
 
 void give_up(Turn *turn, Place place, Phase phase, Failure failure) {
-  if (phase != PHASE_ACTION || track_of(turn, place, phase)->detached) {
+  bool is_steered = plan_is_steered(&turn->program->plan);
+  if (is_steered && place.node->looped && !place.node->detached) return; // it is news for `steer`
+  bool is_steer_broken = place.node->steers && turn->state->steering;
+  if (is_steer_broken) failure.kind = FAILURE_BUG;
+  if (phase != PHASE_ACTION || track_of(turn, place, phase)->detached || is_steer_broken) {
     park(turn, place, phase, failure);
     return;
   }

@@ -31,6 +31,7 @@ const Failure *state_stopped_by(const RunState *state, Slice path, Slice *failed
   while (scope && !scope->caught) scope = scope->parent;
   if (failed_path) *failed_path = scope ? scope->caught_at : state->failed_path;
   if (scope) return scope->caught;
+  if (state->steering && state->failure.kind && !state_nearest(state, path)->stopped) return NULL;
   return state->failure.kind ? &state->failure : NULL;
 }
 
@@ -112,7 +113,8 @@ static bool is_waiting(const RunState *state) {
 Status state_status(const RunState *state) {
   if (state->ended_at) return state->failure.kind ? STATUS_COMPENSATED : STATUS_COMPLETED;
   if (state->letters || state->stuck_children) return STATUS_STUCK;
-  if (state->failure.kind) return STATUS_COMPENSATING;
+  if (state->failure.kind || (state->steering && state->steering->undoing))
+    return STATUS_COMPENSATING;
   const int *at = state->tracks_at;
   bool waits = is_waiting(state) || at[STAGE_PAUSED] || at[STAGE_LISTENING] ||
                at[STAGE_DELEGATED] || state_awaits_parent(state);

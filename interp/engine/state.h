@@ -135,6 +135,11 @@ typedef struct Visit {
   const struct Visit **latest; // up to and with this one, of each child that has been picked
   size_t latest_count;
   struct Visit *prev[PHASE_COUNT], *next[PHASE_COUNT];
+
+  // In a steered run, of its latest order:
+  Phase phase;
+  int64_t due_at;
+  bool is_out; // `steer` has not heard of its end
 } Visit;
 
 // A machine's visits. Each queue has those that have yet to end its phase, in the order of their
@@ -168,6 +173,31 @@ typedef struct Instance {
   struct Instance *pivot_before;
   UT_hash_handle hh; // iterates in the order reached
 } Instance;
+
+typedef enum { NEWS_START, NEWS_VISIT, NEWS_ROLLBACK, NEWS_RETRY, NEWS_SKIP } NewsKind;
+
+typedef struct News {
+  NewsKind kind;
+  Visit *visit; // that has ended
+  Slice data;   // an operator's
+  struct News *prev, *next;
+} News;
+
+typedef struct Saving {
+  Slice changes;
+  struct Saving *prev, *next;
+} Saving;
+
+// A run whose script makes every decision itself. See steering.c.
+typedef struct {
+  Instance *machine;
+  News *news;       // that `steer` is still to hear, oldest first
+  Saving *savings;  // all that it has saved, oldest first
+  int64_t turns;    // how many answers it has given
+  int out, undoing; // visits: that it has not heard the end of; that are being compensated
+  Slice details;
+  Slice latest_data; // of an operator's cancel or compensate
+} Steering;
 
 typedef enum { LOCK_UNWANTED, LOCK_QUEUED, LOCK_HELD } LockStage;
 
@@ -204,6 +234,8 @@ typedef struct {
   Instance *latest_pivot; // of those that were journaled as reached
   size_t steps;           // instances with nothing under them
   bool has_caught, has_pended; // some instance has
+
+  Steering *steering; // from its first answer on
 
   Link *parent;
   Slice parent_step;

@@ -142,6 +142,11 @@ void record_delivery(Turn *turn, const Attempt *delivery);
 // Tells the parent, if there is one, when the run has become stuck or stopped being so.
 void report_stuck(Turn *turn);
 
+// steering.c
+
+void drive_steered(Turn *turn);
+void record_steering(Turn *turn, Place machine, Slice answer);
+
 // migrate.c
 
 // Whether the run's progress means the same under another plan. If not, says why.
@@ -169,5 +174,8 @@ void want_lock_again(Turn *turn);
 
 // Every action is done, and so is the output function, if there is one.
 void conclude(Turn *turn, Slice output);
+
+// Nothing is owed any more. `event` may have the failure, if the run has none yet.
+void end_rollback(Turn *turn, Event event);
 
 void do_what_is_due(Turn *turn);

@@ -256,9 +256,9 @@ static int attempt_report(lua_State *L) {
   Attempt *attempt = execution->attempt;
   FailureKind kind = (FailureKind)number_of_name(FAILURE_KIND_NAMES, optional_slice(L, 2));
   Slice service = check_slice(L, 1), code = optional_slice(L, 3), message = optional_slice(L, 4);
+  bool is_healthy = !failure_is_passing(kind) || lua_toboolean(L, 5);
   ledger_judge(&attempt->ledger, kind);
-  if (!gates_report(attempt->gates, service, attempt->state->id, !failure_is_passing(kind)))
-    return 0;
+  if (!gates_report(attempt->gates, service, attempt->state->id, is_healthy)) return 0;
   attempt->outcome.kind = kind;
   buffer_add_slice(&attempt->outcome.held_for, service);
   buffer_add_slice(&attempt->outcome.code, code);

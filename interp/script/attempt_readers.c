@@ -14,7 +14,7 @@ static Slice result_of(const Instance *instance) {
 static void push_payload(lua_State *L, const Attempt *attempt, Slice payload) {
   enum { LARGE_BYTES = 2048 };
   const Node *node = attempt->place.node;
-  if (payload.size >= LARGE_BYTES && (node->looped || node->kind == NODE_MACHINE))
+  if (payload.size >= LARGE_BYTES && (node->looped || node->kind == NODE_MACHINE) && !node->steers)
     lua_pushboolean(L, true);
   else
     push_slice(L, payload);
@@ -90,6 +90,7 @@ static int attempt_failure(lua_State *L) {
   if (attempt->viewpoint != PHASE_COMPENSATE) return 0;
   Slice path;
   const Failure *failure = state_stopped_by(attempt->state, attempt->place.path, &path);
+  if (!failure && attempt->state->failure.kind) failure = &attempt->state->failure; // it is steered
   return push_failure(L, failure, path);
 }
 
@@ -153,6 +154,70 @@ static int attempt_visits(lua_State *L) {
   return 1;
 }
 
+// Steering
+
+static const Steering *check_steering(lua_State *L, const Attempt **attempt) {
+  static const Steering UNBEGUN;
+  *attempt = check_running(L)->attempt;
+  return (*attempt)->state->steering ? (*attempt)->state->steering : &UNBEGUN;
+}
+
+static int push_end_of_visit(lua_State *L, const RunState *state, const Visit *visit) {
+  const Track *track = instance_track(visit->instance->children, visit->phase);
+  bool is_done = track->stage == STAGE_DONE || track->detached;
+  lua_pushinteger(L, visit->number);
+  push_slice(L, visit->instance->picked);
+  lua_pushstring(L, PHASE_NAMES[visit->phase]);
+  lua_pushstring(L, EFFECT_NAMES[is_done ? EFFECT_APPLIED : track_effect(track)]);
+  if (is_done) return 4;
+  return 4 +
+         push_failure(L, track->stage == STAGE_FAILED ? &track->failure : &state->failure, ABSENT);
+}
+
+static int attempt_news(lua_State *L) {
+  static const char *const NAMES[] = {"start", "visit", "rollback", "retry", "skip"};
+  const Attempt *attempt;
+  const Steering *steering = check_steering(L, &attempt);
+  const News *news = steering->news;
+  const Visit *visit = news ? news->visit : NULL;
+  lua_pushstring(L, NAMES[news ? news->kind : NEWS_START]);
+  lua_pushinteger(L, attempt->state_number);
+  lua_pushinteger(L, steering->turns);
+  lua_pushinteger(L, steering->machine ? (lua_Integer)steering->machine->children_reached : 0);
+  lua_pushinteger(L, steering->out - (visit != NULL));
+  if (!visit) {
+    push_slice(L, news ? news->data : ABSENT);
+    return 6;
+  }
+  const Track *track = instance_track(visit->instance->children, visit->phase);
+  push_slice(L, track->stage == STAGE_DONE && !track->detached ? track->result : ABSENT);
+  return 6 + push_end_of_visit(L, attempt->state, visit);
+}
+
+static int attempt_savings(lua_State *L) {
+  const Attempt *attempt;
+  lua_Integer count = 0;
+  lua_newtable(L);
+  for (const Saving *saving = check_steering(L, &attempt)->savings; saving; saving = saving->next) {
+    push_slice(L, saving->changes);
+    lua_rawseti(L, -2, ++count);
+  }
+  return 1;
+}
+
+static int attempt_look_at_visit(lua_State *L) {
+  const Instance *instance = check_instance(L, check_running(L)->attempt);
+  if (!instance || !instance->visit) return 0;
+  push_slice(L, instance->picked);
+  lua_pushboolean(L, instance->visit->is_out);
+  return 2;
+}
+
+static int attempt_is_rolling_back(lua_State *L) {
+  lua_pushboolean(L, check_running(L)->attempt->state->failure.kind != FAILURE_NONE);
+  return 1;
+}
+
 void add_readers(lua_State *L) {
   static const luaL_Reg FUNCTIONS[] = {{"fact", attempt_fact},
                                        {"payload", attempt_payload},
@@ -164,6 +229,10 @@ void add_readers(lua_State *L) {
                                        {"latest", attempt_latest},
                                        {"visit", attempt_visit},
                                        {"visits", attempt_visits},
+                                       {"news", attempt_news},
+                                       {"savings", attempt_savings},
+                                       {"look_at_visit", attempt_look_at_visit},
+                                       {"is_rolling_back", attempt_is_rolling_back},
                                        {0}};
   luaL_setfuncs(L, FUNCTIONS, 0);
 }

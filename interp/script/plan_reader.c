@@ -53,6 +53,7 @@ static void read_node(Plan *plan, Node *node, json_object *description) {
   node->bars_pivots = integer_member(description, "bars_pivots");
   node->concurrency = (size_t)integer_member(description, "concurrency");
   node->rounds = integer_member(description, "rounds");
+  node->steers = integer_member(description, "steers");
   node->concurrent = integer_member(description, "concurrent");
   node->pivot = integer_member(description, "pivot");
   node->detached = integer_member(description, "detach");

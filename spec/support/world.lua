@@ -105,6 +105,9 @@ function World:restart(text)
   if text ~= nil then self.text = text end
   self.sim:boot()
   if self.text then self.sim:deploy(bundle_of(self.text)) end
+  for _, bundle in ipairs(self.bundles or {}) do
+    self.sim:deploy(bundle)
+  end
   for _, each in ipairs(self.sagas) do
     self.sim:deploy(bundle_of(each))
   end

@@ -22,7 +22,7 @@ local saga = {
   pending = require("saga.pending").declare,
   reply = require("saga.reply").new,
   crypto = require "skald.crypto",
-  json = { encode = json.encode, decode = json.decode },
+  json = { encode = json.encode, decode = json.decode, type = json.type },
   form = { encode = require("saga.request").encode_form, decode = require("skald.url").parse_query },
   array = json.array,
   null = json.null,

@@ -67,6 +67,8 @@ nodes.CATCHABLE.bug = nil
 ---@type table<string, Checker>
 local OF_ANY_NODE = { when = options.fn, optional = kinds_among(nodes.CATCHABLE) }
 
+local PLACE = { file = options.string, line = options.integer(1, math.maxinteger) }
+
 ---@type table<string, Checker>
 local WAY_BACK = options.merge(POLICY, {
   redrive = function(value, site)
@@ -94,7 +96,7 @@ end
 ---@return fun(name: string): fun(given: table): saga.Node
 local function declarer(kind, fields, required)
   local is_group = GROUPS[kind]
-  if kind ~= "saga" then fields = options.merge(OF_ANY_NODE, fields) end
+  fields = options.merge(kind ~= "saga" and OF_ANY_NODE, fields, { at = options.record(PLACE) })
   return function(name)
     local site = options.declaration(kind, name, kind == "saga" and "/" or "[.%[%]]")
     return function(given)
@@ -107,10 +109,11 @@ local function declarer(kind, fields, required)
       for position = 1, last do
         check_child(site, position, children[position])
       end
-      if required and not checked[required] then
+      site.place = checked.at or site.place
+      if required and not (checked[required] or checked.steer) then
         options.refuse(site, "has no %s", is_group and "`" .. required .. "` function" or required)
       end
-      if is_group and last == 0 then options.refuse(site, "has no steps") end
+      if is_group and last == 0 and not checked.steer then options.refuse(site, "has no steps") end
       local node = { kind = kind, name = name, site = site, options = checked, children = children }
       return setmetatable(node, Node)
     end
@@ -161,7 +164,15 @@ nodes.parallel = declarer("parallel", {})
 nodes.each =
   declarer("each", { over = options.fn, concurrency = options.integer(1, 10000) }, "over")
 nodes.choice = declarer("choice", { on = options.fn }, "on")
-nodes.machine = declarer("machine", { next = options.fn }, "next")
+nodes.machine = declarer("machine", {
+  next = options.fn,
+  steer = options.fn,
+  outline = options.list_of(options.record {
+    name = options.string,
+    about = options.string,
+    routes = options.list_of(options.record { to = options.string, label = options.string }),
+  }),
+}, "next")
 
 nodes.child = declarer("child", {
   saga = function(value, site)
@@ -186,6 +197,7 @@ nodes.saga = declarer(
   "saga",
   options.merge(proofs.OPTIONS, {
     lock = options.fn,
+    warnings = options.list_of(options.record(options.merge(PLACE, { message = options.string }))),
     listeners = options.record(LISTENERS),
     input = schema.compile,
     output = options.fn,

@@ -106,7 +106,10 @@ function COMPILERS.each(own, _, node)
   }
 end
 
-function COMPILERS.machine(_, _, node)
+function COMPILERS.machine(own, _, node)
+  if own.steer then
+    return { kind = "machine", steers = true }, { [""] = require("saga.steering").question(node) }
+  end
   return { kind = "machine", concurrency = 1 }, { [""] = questions.machine(node) }
 end
 
@@ -173,6 +176,30 @@ local function check_position(node, position)
   end
 end
 
+---@param node saga.Node
+---@param ... string
+local function forbid_when_steered(node, ...)
+  for _, name in ipairs { ... } do
+    if node.options[name] then
+      options.refuse(node.site, "cannot have `%s` in a saga that is steered", name)
+    end
+  end
+end
+
+---@param machine saga.Node
+---@param root saga.Node
+local function check_steered(machine, root)
+  if root.children[1] ~= machine or root.children[2] then
+    options.refuse(machine.site, "has `steer`, so it must be its saga's only node")
+  end
+  forbid_when_steered(root, "output")
+  forbid_when_steered(machine, "next", "when", "optional")
+  for _, child in ipairs(machine.children) do
+    if child.kind ~= "step" then options.refuse(child.site, "cannot be steered; only steps can") end
+    forbid_when_steered(child, "when", "optional", "pivot", "confirm", "probe")
+  end
+end
+
 ---@param compiled saga.Plan
 ---@param node saga.Node
 ---@param description table
@@ -201,6 +228,7 @@ local function add_node(compiled, node, position, parent)
   local own, root = node.options, parent and compiled.entries[0].node or node
   position.no_pivot = position.no_pivot or is_optional(node) and NO_PIVOT.optional or nil
   check_position(node, position)
+  if own.steer then check_steered(node, root) end
   local description, functions = COMPILERS[node.kind](own, root.options.defaults or {}, node)
   local entry = add_entry(compiled, node, description, parent)
   entry.functions, functions.when = functions, own.when and questions.when(node)

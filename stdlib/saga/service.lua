@@ -22,7 +22,7 @@ local NO_OPTIONS = {}
 ---@class saga.Service
 ---@field name string
 ---@field accepted string?
----@field classify? fun(response: saga.Response, request: saga.Request?): string?, string?, string?
+---@field classify? fun(response: saga.Response, request: saga.Request?): string?, string?, string?, boolean?
 ---@field prepare? fun(request: saga.Request)
 ---@field key_style saga.KeyStyle? unless it is the usual one
 local Service = {}
@@ -51,6 +51,7 @@ end
 ---@field body string?
 ---@field is_private boolean? it fetches a credential, so nothing of it is kept
 ---@field prepared saga.Prepared?
+---@field is_healthy boolean? its failure is no sign of an outage
 
 ---@param bytes string?
 ---@param most integer?
@@ -173,9 +174,10 @@ local check_verdict = options.one_of(options.merge(failure.KINDS, { ok = true })
 local function judge(call, response, checked)
   local unreadable, status = read_body(call, response), response.status
   if call.service.classify then
-    local kind, code, message =
+    local kind, code, message, is_healthy =
       call.service.classify(response, call.prepared and call.prepared.request)
     if kind and check_verdict(kind, { label = "what classify returns" }) == "ok" then return nil end
+    call.is_healthy = is_healthy
     if kind then return refusal(call, response, kind, code, message) end
   end
   if status // 100 ~= 2 then return refusal(call, response, kind_of(status)) end
@@ -252,7 +254,7 @@ local function send(self, method, path, body, given)
       and { kind = KIND_OF_SILENCE[head], code = head, message = about(call, reply) }
     or judge(call, response, checked)
   if type(verdict) == "table" then
-    attempt.report(self.name, verdict.kind, verdict.code, verdict.message)
+    attempt.report(self.name, verdict.kind, verdict.code, verdict.message, call.is_healthy)
     if not (checked.accept and checked.accept[status]) then
       fail(call, verdict, response, retry_after)
     end

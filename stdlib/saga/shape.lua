@@ -17,9 +17,10 @@ local source = require "skald.source"
 ---@field signals string[]?
 ---@field times_out boolean? a wait
 ---@field saga string?
+---@field outline { name: string, about: string?, routes: { to: string, label: string? }[]? }[]? a machine's
 ---@field places table<string, Place> where the node, and each of its step's functions, is written
 
-local NOTABLE = { "when", "lock", "compensate", "confirm", "probe", "pivot", "detach" }
+local NOTABLE = { "when", "lock", "compensate", "confirm", "probe", "pivot", "detach", "steer" }
 
 ---@param plan saga.Plan
 ---@param entry saga.Entry
@@ -38,6 +39,7 @@ local function shape_of(plan, entry)
     signals = description.signals and require("saga.plan").signals_of(node),
     times_out = description.signals and node.options.timeout and true,
     saga = description.saga,
+    outline = node.options.outline,
     places = { node = node.site.place },
   }
   for _, name in ipairs(NOTABLE) do
@@ -47,8 +49,8 @@ local function shape_of(plan, entry)
     shape.places[phase] = source.start_of(fn)
   end
   local group = description.kind == "machine" and entry.children[1] or entry
+  shape.children = (group ~= entry or group.children[1]) and json.array() or nil
   for i, child in ipairs(group.children) do
-    shape.children = shape.children or {}
     shape.children[i] = shape_of(plan, child)
   end
   return shape

@@ -39,10 +39,14 @@ end
 
 ---@param name string
 ---@param text string
+function source.keep(name, text) source.files[name] = text end
+
+---@param name string
+---@param text string
 ---@param environment table
 ---@return function
 function source.compile(name, text, environment)
-  source.files[name] = text
+  source.keep(name, text)
   local chunk, problem = load(text:gsub("^#[^\n]*", ""), "@" .. name, "t", environment)
   if not chunk then
     local stray = problem:find "near '<\\%d+>'$"
@@ -101,7 +105,7 @@ function source.find_key(place, key)
   if not place or type(key) ~= "string" then return place end
   local pattern = (key:find "^[%w_]" and "%f[%w_]" or "")
     .. key:gsub("%p", "%%%0")
-    .. "[\"'%] ]*=[^=]"
+    .. (place.file:find "%.json$" and '"%s*:' or "[\"'%] ]*=[^=]")
   local number = 0
   for line in (source.files[place.file] or ""):gmatch "[^\n]*\n?" do
     number = number + 1

@@ -13,11 +13,15 @@
 ---@field latest fun(machine: string, child: string): string? the path of the latest visit to that child
 ---@field visit fun(of_each: boolean): integer?, string?, string? the innermost: number, JSON input, child
 ---@field visits fun(): integer how many the attempt's own machine has had
+---@field news fun(): string, integer, integer, integer, integer, string?, ... for `steer`; see saga.steering
+---@field savings fun(): string[] all that `steer` has saved
+---@field look_at_visit fun(path: string): string?, boolean? its step, and whether it is under way
+---@field is_rolling_back fun(): boolean
 ---@field notify fun(service: string, target: string, body: string)
 ---@field uuid fun(label: string): string
 ---@field log fun(line: string)
 ---@field judge fun(kind: string?) gives the verdict on the last call; nil for success
----@field report fun(service: string, kind: string?, code: string?, message: string?) judges, and tells the breaker
+---@field report fun(service: string, kind: string?, code: string?, message: string?, is_healthy: any) judges it
 ---@field defer fun() ends the function, to wait for a callback; `report` ends it if the breaker is open
 ---@field pend fun(every: integer?, signal: string?) ends the function, to be asked again
 ---@field callback_url fun(): string

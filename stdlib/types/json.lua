@@ -7,9 +7,10 @@ local json = {}
 json.null = nil
 
 ---@param text string
+---@param orders table<table, string[]>? gets the keys of each object, in the order written
 ---@return any value
 ---@return string? problem
-function json.decode(text) end
+function json.decode(text, orders) end
 
 ---Raises an error for what JSON cannot hold. Keys are sorted.
 ---@param value any

@@ -41,6 +41,7 @@ local function describe(step)
   end
   local duty = DUTIES[step.phase]
     or step.detached and "it has not been delivered"
+    or step.steers and "it has stopped short, and can go on or be rolled back"
     or "it must be done, since the run can no longer roll back"
   if step.failure.code == "lock_overdue" then
     return "it still waits for its lock. A skip has it go on without."
@@ -73,9 +74,17 @@ local function print_next(run, letters, same_flags, needs_services)
       )
     )
     print(('  if it was settled elsewhere:  skip(%s, { reason = "..." })'):format(id))
+    if letters[1].steers then
+      print(("  to roll it back:              compensate(%s)"):format(id))
+    end
     return
   end
-  local needs_result = not (letters[1].phase or letters[1].detached or letters[1].child_stuck)
+  local needs_result = not (
+    letters[1].phase
+    or letters[1].detached
+    or letters[1].child_stuck
+    or letters[1].steers
+  )
   local result = needs_result and " --data RESULT" or ""
   print("\n" .. style.paint("bold", "next"))
   print(
@@ -88,6 +97,11 @@ local function print_next(run, letters, same_flags, needs_services)
         ('skald skip %s%s --reason "..."%s%s'):format(run.id, which, result, same_flags)
       )
   )
+  if letters[1].steers then
+    print(
+      "  to roll it back:              " .. style.plain("skald compensate " .. run.id .. same_flags)
+    )
+  end
   if needs_services then
     print "  no server is running, so add --config DIR (the folder of skald.conf), or the --service flags"
   end

@@ -133,6 +133,7 @@ end
 local function print_ending(client, run, folder)
   if not (run.stepping and run.status ~= "stuck") then print(story.ending(run)) end
   if story.present(run.output) ~= nil then print(style.plain(json.encode(run.output), 2000)) end
+  if run.details then print(style.paint("dim", style.plain(json.encode(run.details), 2000))) end
   advice.print(run, advice.same_flags(client.flags, folder))
   for _, step in ipairs(run.steps) do
     if not client:has_server() and step.wake_at then

@@ -93,6 +93,7 @@ local function print_summary(run, holder)
     { "started", run.created_at },
     { "input", json.encode(run.input) },
     { "output", run.output ~= json.null and json.encode(run.output) },
+    { "details", run.details and json.encode(run.details) },
     { "failure", failure and story.describe_run_failure(failure) },
   } do
     if row[2] then rows[#rows + 1] = { { "dim", row[1] }, style.plain(row[2], 2000) } end

@@ -92,7 +92,25 @@ function INSIDES.each(chart, shape, from, depth)
   return { decision }
 end
 
+---@type Drawer
+local function outlined(chart, shape, from, depth)
+  local ids = {}
+  for _, state in ipairs(shape.outline) do
+    local about = state.about and "<br>" .. escaped(state.about) or ""
+    ids[state.name] = add(chart, depth, '%s["%s"]', escaped(state.name) .. about)
+  end
+  connect(chart, from, ids[shape.outline[1].name])
+  for _, state in ipairs(shape.outline) do
+    for _, route in ipairs(state.routes or {}) do
+      local arrow = route.label and ('-- "%s" -->'):format(escaped(route.label))
+      connect(chart, ids[route.to] and { ids[state.name] } or {}, ids[route.to], arrow)
+    end
+  end
+  return {}
+end
+
 function INSIDES.machine(chart, shape, from, depth)
+  if shape.outline and shape.outline[1] then return outlined(chart, shape, from, depth) end
   local decision = add_decision(chart, from, depth, "next")
   connect(chart, side_by_side(chart, shape, { decision }, depth), decision, "-.->")
   return { decision }
@@ -117,6 +135,6 @@ end
 return function(shape)
   local chart = { lines = { "flowchart TD" }, edges = {}, count = 0 }
   local exits = in_order(chart, shape, { add(chart, 1, "%s(%s)", label_of(shape, "<br>")) }, 1)
-  connect(chart, exits, add(chart, 1, "%s(%s)", '"completed"'))
+  if exits[1] then connect(chart, exits, add(chart, 1, "%s(%s)", '"completed"')) end
   return table.concat(chart.lines, "\n") .. "\n" .. table.concat(chart.edges, "\n")
 end

@@ -27,7 +27,7 @@ local SETTLE_AFTER_REMOVAL_MS = 150 -- a save or a checkout may be about to brin
 ---@field client Session
 ---@field folder string?
 ---@field hooks HookLoader
----@field loaded table<string, { script: Script, signature: string }> by path
+---@field loaded table<string, { script: Script, signature: string, machines: string? }> by path
 ---@field conf_signature string?
 ---@field conf_problem string?
 ---@field applied string? the folder's signature at the last reload
@@ -66,11 +66,16 @@ local function load_changed(self, snapshot, spares_broken)
   local found, loaded = {}, {}
   for i, path in ipairs(snapshot.paths) do
     local signature, before = snapshot.signatures[path] .. snapshot.lib, self.loaded[path]
-    local stays = before
-      and (before.signature == signature or spares_broken and before.script.problem)
+    local is_same = before
+      and before.signature == signature
+      and (before.machines or snapshot.machines) == snapshot.machines
+    local stays = is_same or before and spares_broken and before.script.problem
     loaded[path] = stays and before
       or { script = scripts.load("saga", path, self.own.settings.limits), signature = signature }
     found[i] = loaded[path].script
+    local calls_others = path:find "%.json$"
+      and (found[i].problem or found[i].bundle:find "StateMachineName")
+    if calls_others and not stays then loaded[path].machines = snapshot.machines end
   end
   self.loaded = loaded
   return found

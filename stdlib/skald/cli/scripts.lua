@@ -83,6 +83,16 @@ local function listed(entries)
   return list
 end
 
+---@param folder string
+---@return string # a JSON list of files
+local function list_machines(folder)
+  local files = json.array()
+  for _, path in ipairs(system.list(folder) and scripts.list(folder, "saga") or {}) do
+    files[#files + 1] = utf8.len(path) and path:match "[^/]*%.json$" or nil
+  end
+  return json.encode(files)
+end
+
 ---A hook shares the lib/ of its sagas.
 ---@param path string
 ---@param kind ScriptKind?
@@ -101,7 +111,8 @@ end
 ---@return Script
 function scripts.load_into(box, path, kind)
   local folder, file = scripts.root_of(path, kind)
-  local loaded, bundle, name, services, children, settings = box:call("gather", folder, file)
+  local loaded, bundle, name, services, children, settings =
+    box:call("gather", folder, file, file:find "%.json$" and list_machines(folder))
   if not loaded then return { path = path, problem = with_folder(bundle, folder) } end
   return {
     path = path,
@@ -141,19 +152,44 @@ end
 function scripts.load_sagas(path, limits)
   local found = system.file_kind(path) == "directory" and scripts.load_folder("saga", path, limits)
     or { scripts.load("saga", path, limits) }
-  if not found[1] then exit.usage("there is no saga in %s: it has no *.lua file", path) end
+  if not found[1] then
+    exit.usage("there is no saga in %s: it has no *.lua file or Seata machine", path)
+  end
   return found
 end
 
----Every *.lua directly in a folder. Editors' hidden files are passed over.
+---@type table<string, { signature: string?, is_machine: boolean }> by path
+local looked_at = {}
+
+---Other JSON may lie beside sagas, such as their inputs. An empty file may be in the middle of a save.
+---@param path string
+---@return boolean
+local function is_machine(path)
+  local signature = system.signature(path)
+  if not looked_at[path] or looked_at[path].signature ~= signature then
+    local file <close> = io.open(path, "rb")
+    local text = (file and file:read "a" or "{}"):gsub("%z", "")
+    local has_marks = text:find '"StartState"' or text:find '"States"' or text:find '"stateType"'
+    looked_at[path] = { signature = signature, is_machine = has_marks ~= nil or not text:find "%S" }
+  end
+  return looked_at[path].is_machine
+end
+
+---Every *.lua directly in a folder, and for sagas every Seata machine. Hidden files are passed over.
 ---@param folder string
+---@param kind ScriptKind
 ---@return string[] paths
-function scripts.list(folder)
+function scripts.list(folder, kind)
   local files, problem = system.list(folder)
   if not files then exit.usage("cannot read the folder %s: %s", folder, problem) end
   local paths = {}
   for _, file in ipairs(files) do
-    paths[#paths + 1] = file:find "^[^.#].*%.lua$" and folder:gsub("/+$", "") .. "/" .. file or nil
+    local path, extension = folder:gsub("/+$", "") .. "/" .. file, file:match "^[^.#].*%.(%a+)$"
+    paths[#paths + 1] = (
+      extension == "lua" or extension == "json" and kind == "saga" and is_machine(path)
+    )
+        and path
+      or nil
   end
   return paths
 end
@@ -172,7 +208,7 @@ end
 ---@return Script[]
 function scripts.load_folder(kind, folder, limits)
   local found, by_name = {}, {}
-  for i, path in ipairs(scripts.list(folder)) do
+  for i, path in ipairs(scripts.list(folder, kind)) do
     local script = scripts.load(kind, path, limits)
     if by_name[script.name] then
       script.problem = scripts.describe_duplicate(kind, script, by_name[script.name])

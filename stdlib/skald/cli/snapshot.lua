@@ -10,6 +10,7 @@ local MAX_LIB_DEPTH = 8
 ---@field paths string[]
 ---@field signatures table<string, string>
 ---@field lib string
+---@field machines string of Seata, which may call each other
 ---@field hooks string
 ---@field conf string with the files that it reads
 ---@field whole string
@@ -34,17 +35,19 @@ return function(folder, read_by_conf)
   local lib, hooks = {}, {}
   sign_tree(folder .. "/hooks", hooks, MAX_LIB_DEPTH)
   sign_tree(folder .. "/lib", lib, 1)
-  local snapshot = { paths = scripts.list(folder), signatures = {}, lib = table.concat(lib) }
+  local snapshot =
+    { paths = scripts.list(folder, "saga"), signatures = {}, lib = table.concat(lib) }
   snapshot.hooks = snapshot.lib .. table.concat(hooks)
   snapshot.conf = system.signature(folder .. "/skald.conf") or ""
   for _, path in ipairs(read_by_conf) do
     snapshot.conf = snapshot.conf .. (system.signature(path) or "")
   end
-  local parts = { snapshot.hooks, snapshot.conf }
+  local parts, machines = { snapshot.hooks, snapshot.conf }, {}
   for _, path in ipairs(snapshot.paths) do
     snapshot.signatures[path] = system.signature(path) or ""
     parts[#parts + 1] = path .. snapshot.signatures[path]
+    machines[#machines + 1] = path:find "%.json$" and parts[#parts] or nil
   end
-  snapshot.whole = table.concat(parts)
+  snapshot.whole, snapshot.machines = table.concat(parts), table.concat(machines)
   return snapshot
 end

@@ -206,6 +206,7 @@ for kind, deed in pairs {
   compensate_requested = "taken back",
 } do
   TELLERS[kind] = function(event)
+    if not event.by then return line("retry", event, "is redriven") end
     return line(
       "operator",
       event,
@@ -270,6 +271,12 @@ end
 
 TELLERS.node_failed = TELLERS.rollback_started
 
+function TELLERS.visit_ordered(event)
+  if event.wake_at then
+    return line("retry", { step = event.step }, "in " .. between(event.at, event.wake_at))
+  end
+end
+
 function TELLERS.node_passed(event) return line("skipped", event) end
 
 function TELLERS.node_routed(event)
@@ -307,7 +314,7 @@ end
 local INCIDENTAL = {}
 for kind in
   ([[run_started logged callback_received callback_ignored note_received pivot_reached
-  listener_failed step_nudged]]):gmatch "%S+"
+  listener_failed step_nudged visit_ordered]]):gmatch "%S+"
 do
   INCIDENTAL[kind] = true
 end

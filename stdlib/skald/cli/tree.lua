@@ -60,12 +60,22 @@ end
 
 -- The bare shape
 
+---@param state table of an outline
+---@return Branch
+local function outlined(state)
+  local branches = {}
+  for i, route in ipairs(state.routes or {}) do
+    branches[i] = { cells = { "→ " .. route.to, route.label and { "dim", route.label } } }
+  end
+  return { cells = { state.name, { "dim", state.about or "" } }, branches = branches }
+end
+
 ---@param shape saga.Shape
 ---@return Branch
 local function bare(shape)
   local branches = {}
-  for i, child in ipairs(shape.children or {}) do
-    branches[i] = bare(child)
+  for i, child in ipairs(shape.outline or shape.children or {}) do
+    branches[i] = shape.outline and outlined(child) or bare(child)
   end
   return { cells = { shape.name, { "dim", tree.describe(shape) } }, branches = branches }
 end
@@ -102,7 +112,8 @@ local function index(run, events)
     end
   end
   for _, event in ipairs(events) do
-    local loop, number = (event.type == "node_routed" and event.step or ""):match "^(.*)%[(%d+)%]$"
+    local is_visit = event.type == "node_routed" or event.type == "visit_ordered" and event.child
+    local loop, number = (is_visit and event.step or ""):match "^(.*)%[(%d+)%]$"
     if loop then progress.visits[loop] = tonumber(number) end
   end
   return progress

@@ -145,13 +145,15 @@ end
 local check_bundle =
   options.record { main = options.string, files = options.map_of(options.string) }
 
----A bundle in its canonical form, from a bundle or from the text of one script.
+---A bundle in its canonical form, from a bundle or from the text of one script or Seata machine.
 ---@param body string?
 ---@return string
 function entry.bundle(body)
   local given = json.decode(body or "")
-  local bundle = json.type(given) == "object" and check_bundle(given, SITE)
-    or { main = "saga.lua", files = { ["saga.lua"] = body or "" } }
+  local is_object = json.type(given) == "object"
+  local main = is_object and "saga.json" or "saga.lua"
+  local bundle = is_object and not (given.States or given.nodes) and check_bundle(given, SITE)
+    or { main = main, files = { [main] = body or "" } }
   if not (bundle.files or {})[bundle.main] then
     options.refuse(SITE, "must have `main`, and that among its `files`")
   end

@@ -4,6 +4,7 @@
 
 local environment = require "skald.sandbox.environment"
 local json = require "skald.json"
+local names = require "skald.names"
 local source = require "skald.source"
 
 local bundle = {}
@@ -27,8 +28,9 @@ end
 ---@param main string
 ---@param read Reader
 ---@param print function
+---@param machines fun(): string[] the JSON files beside it
 ---@return any
-local function run(main, read, print)
+local function run(main, read, print, machines)
   local modules, loading, finished, globals = {}, {}, false, nil
 
   ---@param name string
@@ -54,7 +56,17 @@ local function run(main, read, print)
   local relax
   globals, relax = environment.new { require = require_module, print = print }
   local text, problem = read(main)
-  local result = source.compile(main, text or error(problem, 0), globals)()
+  local folder = {
+    main = main,
+    read = read,
+    machines = machines,
+    keep = source.keep,
+    require = require_module,
+    globals = globals,
+  }
+  if not text then error(problem, 0) end
+  local result = main:find "%.json$" and require("saga.seata").load(folder, text)
+    or source.compile(main, text, globals)()
   finished = true
   relax()
   return result
@@ -64,10 +76,12 @@ end
 ---@param folder string
 ---@param main string
 ---@param print function
+---@param machines string? a JSON list of the folder's Seata files
 ---@return any result
 ---@return string bundle
-function bundle.gather(folder, main, print)
-  local result = run(main, function(name) return source.read(folder .. "/" .. name) end, print)
+function bundle.gather(folder, main, print, machines)
+  local function read(name) return source.read(folder .. "/" .. name) end
+  local result = run(main, read, print, function() return json.decode(machines or "[]") end)
   return result, json.encode { main = main, files = source.files }
 end
 
@@ -82,7 +96,14 @@ function bundle.run(text, print)
   if type(stored) ~= "table" or type(stored.files) ~= "table" or not stored.files[stored.main] then
     error("this is not a bundle of source", 0)
   end
-  return run(stored.main, function(name) return stored.files[name] end, print),
+  local function machines()
+    local files = {}
+    for _, name in ipairs(names.sorted(stored.files)) do
+      files[#files + 1] = name:match "^.*%.json$"
+    end
+    return files
+  end
+  return run(stored.main, function(name) return stored.files[name] end, print, machines),
     stored.main,
     stored.sagas
 end

@@ -165,11 +165,16 @@ return function(plan)
   end
   local known = environment.allowed { require = true, print = true, load = true, _G = true }
   for file, text in pairs(source.files) do
-    check_globals(
-      bytecode.read(source.compile(file, text, {})),
-      known,
-      function(line, message) warn(file, line, message) end
-    )
+    if not file:find "%.json$" then
+      check_globals(
+        bytecode.read(source.compile(file, text, {})),
+        known,
+        function(line, message) warn(file, line, message) end
+      )
+    end
+  end
+  for _, own in ipairs(plan and plan.entries[0].node.options.warnings or {}) do
+    warn(own.file, own.line, own.message)
   end
   if plan then check_results(plan, warn) end
   table.sort(warnings, function(a, b)

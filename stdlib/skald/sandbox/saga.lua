@@ -41,6 +41,7 @@ local snapshot
 function entry.seed(seed)
   math.randomseed(math.tointeger(seed))
   require("saga.cache").clear_all()
+  require("saga.steering").forget_all()
   snapshot = snapshot or require("skald.sandbox.residue").take(plan.entries[0].node)
 end
 
@@ -75,12 +76,13 @@ end
 
 ---@param folder string
 ---@param file string
+---@param machines string? see bundle.gather
 ---@return string bundle
 ---@return string name
 ---@return string services
 ---@return string children
-function entry.gather(folder, file)
-  local root, gathered = bundle.gather(folder, file, print_to_journal)
+function entry.gather(folder, file, machines)
+  local root, gathered = bundle.gather(folder, file, print_to_journal, machines)
   return gathered, adopt(root, file)
 end
 

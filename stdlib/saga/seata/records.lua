@@ -1,0 +1,202 @@
+-- What a run of a machine remembers, in its flow's memory. Whatever changes a record must save it.
+--
+-- A frame is one execution of a machine: the run's own, or a sub-machine's. A step is one execution of a
+-- task. A step that calls a service has the number of its visit as its id. All other ids are negative.
+
+local exceptions = require "saga.seata.exceptions"
+local names = require "skald.names"
+local values = require "saga.seata.values"
+
+local records = {}
+
+records.ROOT = 0
+
+---@class seata.Frame
+---@field id integer
+---@field machine string
+---@field caller integer? a step
+---@field depth integer
+---@field last integer? its latest step, compensations aside
+---@field status string? nil while it goes forward
+---@field compensation string?
+---@field earlier_compensation string? before it was sent forward again
+---@field exception seata.Exception? that is pending
+---@field cause seata.Exception? the one that was, when its compensation began
+---@field at_fail boolean?
+---@field rollback seata.Rollback?
+
+---@class seata.Step
+---@field id integer
+---@field frame integer
+---@field state string? nil for the implicit compensation of a sub-machine
+---@field before integer?
+---@field status string?
+---@field retries table<string, integer>? by rule
+---@field child integer? a frame
+---@field loop integer?
+---@field index integer?
+---@field output table? an iteration's
+---@field is_skipped boolean?
+---@field is_undone boolean?
+---@field undoer integer? its latest compensation
+---@field undoes integer? of a compensation
+---@field is_in_place boolean? of a compensation: it is sent as that step's compensator
+
+---@class seata.Run: seata.Evaluation
+---@field first_sequence string? of the latest evaluation
+---@field package evaluating integer?
+---@field package sequences integer
+---@field ctx saga.Context
+---@field flow saga.Flow
+---@field memory table
+---@field machines table<string, seata.Machine>
+---@field frames table<integer, seata.Frame>
+---@field steps table<integer, seata.Step>
+---@field ended seata.Frame[] those whose callers have yet to be told
+local Run = {}
+Run.__index = Run
+
+---The start's parameters are in the run's input, and are not saved again.
+---@param run seata.Run
+local function take_parameters(run)
+  local variables = run:variables(records.ROOT)
+  for name, value in next, values.copy(run.ctx.input, { _business_key_ = run.ctx.key }) do
+    if variables[name] == nil then variables[name] = value end
+  end
+end
+
+---@param ctx saga.Context
+---@param flow saga.Flow
+---@param machines table<string, seata.Machine>
+---@return seata.Run
+function records.open(ctx, flow, machines)
+  local memory = flow.memory
+  local run = memory.unsaved
+  if run then
+    run.ctx = ctx
+    return run
+  end
+  memory.frames, memory.steps = memory.frames or {}, memory.steps or {}
+  run = {
+    ctx = ctx,
+    flow = flow,
+    memory = memory,
+    machines = machines,
+    frames = memory.frames,
+    steps = memory.steps,
+    ended = {},
+  }
+  memory.unsaved = setmetatable(run, Run)
+  take_parameters(run)
+  return run
+end
+
+---@param name string
+---@param value any
+function Run:remember(name, value)
+  self.memory[name] = value
+  self.flow:save(name)
+end
+
+---@return integer
+function Run:new_id()
+  self:remember("last_id", (self.memory.last_id or 0) - 1)
+  return self.memory.last_id
+end
+
+---@generic T
+---@param kind "frames"|"steps"|"loops"|"collections"
+---@param record T
+---@return T
+function Run:save(kind, record)
+  local memory = self.memory
+  memory[kind] = memory[kind] or {}
+  memory[kind][record.id] = record
+  self.flow:save(kind, record.id)
+  return record
+end
+
+---@param id integer a frame's
+---@return string
+local function variables_key(id) return id == records.ROOT and "variables" or "variables" .. id end
+
+---@param id integer a frame's
+---@return table
+function Run:variables(id)
+  local memory, key = self.memory, variables_key(id)
+  memory[key] = memory[key] or {}
+  return memory[key]
+end
+
+---@param id integer a frame's
+---@param name string
+---@param value any
+function Run:assign(id, name, value)
+  self:variables(id)[name] = value
+  self.flow:save(variables_key(id), name)
+end
+
+---@param id integer a frame's
+---@param parameters any only a map counts
+function Run:merge(id, parameters)
+  local is_map = type(parameters) == "table" and parameters[1] == nil
+  local given = values.copy(is_map and parameters or {})
+  for _, name in ipairs(names.sorted(given)) do
+    self:assign(id, name, given[name])
+  end
+end
+
+local IMPLICIT =
+  { name = "its sub-machine's compensation", type = "CompensateSubMachine", catches = {} }
+
+---@param frame seata.Frame
+---@param name string?
+---@return seata.State
+function Run:state(frame, name)
+  if not name then return IMPLICIT end
+  return self.machines[frame.machine].states[name]
+    or error(("this version has no state '%s'"):format(name), 0)
+end
+
+---@param step seata.Step
+---@return seata.State
+function Run:state_of(step) return self:state(self.frames[step.frame], step.state) end
+
+---@param frame seata.Frame
+---@param from integer? by default, its latest
+---@return fun(): seata.Step? # newest first
+function Run:steps_of(frame, from)
+  local id = from or frame.last
+  return function()
+    local step = self.steps[id]
+    id = step and step.before
+    return step
+  end
+end
+
+---@param state seata.State
+---@param template seata.Template
+---@param root any
+---@param id integer? of the step that it is for
+---@return any value
+---@return seata.Exception? error of the engine's
+function Run:evaluate(state, template, root, id)
+  self.evaluating, self.sequences, self.first_sequence = id, 0, nil
+  local evaluated, value = pcall(template, root, self)
+  if evaluated then return value end
+  if type(value) ~= "table" or not value.fault then error(value, 0) end
+  local message = ("state '%s' cannot evaluate '%s': %s"):format(state.name, self.text, value.fault)
+  return nil, exceptions.of_engine("VariablesAssignError", message)
+end
+
+---A step that is run again gets the same ones, so that it sends the same bytes.
+---@return string
+function Run:sequence()
+  self.sequences = self.sequences + 1
+  local value =
+    self.ctx:uuid(("%s %s %d"):format(self.evaluating or self:new_id(), self.text, self.sequences))
+  self.first_sequence = self.first_sequence or value
+  return value
+end
+
+return records

@@ -1,0 +1,291 @@
+-- The `flow` that a machine's `steer` gives its orders to, and the question that calls it.
+-- docs/steering.md explains it, and interp/engine/steering.c is its other half.
+--
+-- A run's memory is the fold of what `steer` has saved. It stays in this Lua state between turns, and
+-- is used again only if the engine has recorded exactly the turn that left it there.
+
+local attempt = require "skald.attempt"
+local failure = require "saga.failure"
+local json = require "skald.json"
+local options = require "skald.options"
+local text = require "skald.text"
+
+local steering = {}
+
+local KEPT_RUNS, MAX_MESSAGE_BYTES = 2048, 2000
+
+-- The entries of an answer. Those of the orders follow.
+local CHANGES, DETAILS, STATUS, OUTPUT, FAILED_VISIT, KIND, CODE, MESSAGE, REDRIVE =
+  1, 2, 3, 4, 5, 6, 7, 8, 9
+
+---@class saga.Flow
+---@field memory table
+---@field visits integer how many there have been
+---@field busy integer how many are under way
+---@field package turn integer that it is ready for
+---@field package machine saga.Node
+---@field package steps table<string, saga.Node>
+---@field package answer (string|integer)[]
+---@field package changes any[] a name, a key or false, and room for the value; again and again
+---@field package just_ended integer? the visit of this turn's news
+---@field package ordered table<integer, boolean>? the earlier visits that this turn has ordered
+local Flow = {}
+Flow.__index = Flow
+
+---@type table<integer, saga.Flow>, table<integer, saga.Flow>, integer by the engine's state
+local recent, older, recent_count = {}, {}, 0
+
+function steering.forget_all()
+  recent, older, recent_count = {}, {}, 0
+end
+
+---@param state integer
+---@param flow saga.Flow
+local function keep(state, flow)
+  if recent_count == KEPT_RUNS then
+    recent, older, recent_count = {}, recent, 0
+  end
+  recent[state], recent_count = flow, recent_count + 1
+end
+
+---@param state integer
+---@return saga.Flow?
+local function take(state)
+  local flow = recent[state]
+  if flow then
+    recent[state], recent_count = nil, recent_count - 1
+    return flow
+  end
+  flow, older[state] = older[state], nil
+  return flow
+end
+
+-- Memory
+
+---@return table
+local function recall()
+  local memory = {}
+  for _, saving in ipairs(attempt.savings()) do
+    local changes = json.decode(saving)
+    for i = 1, #changes, 3 do
+      local name, key, value = table.unpack(changes, i, i + 2)
+      if value == json.null then value = nil end
+      if key then
+        memory[name] = memory[name] or {}
+        memory[name][key] = value
+      else
+        memory[name] = value
+      end
+    end
+  end
+  return memory
+end
+
+---Stores memory[name], or only memory[name][key], as it is when this turn ends.
+---@param name string
+---@param key string|integer|nil
+function Flow:save(name, key)
+  local changes = self.changes
+  local count = #changes
+  key = key or false
+  for i = math.max(count - 11, 1), count, 3 do
+    if changes[i + 1] == key and changes[i] == name then return end
+  end
+  changes[count + 1], changes[count + 2], changes[count + 3] = name, key, false
+end
+
+---@param flow saga.Flow
+---@return string
+local function encode_changes(flow)
+  local changes, memory = flow.changes, flow.memory
+  for i = 1, #changes, 3 do
+    local value, key = memory[changes[i]], changes[i + 1]
+    if key then value = value[key] end
+    changes[i + 2] = value == nil and json.null or value
+  end
+  return changes[1] and json.encode(changes) or ""
+end
+
+-- Orders
+
+local DELAY = { label = "the delay of a visit" }
+
+---@param flow saga.Flow
+---@param number integer
+---@param name string empty unless the visit is new
+---@param phase string empty for the action
+---@param argument any
+---@param after string|number|nil
+local function order(flow, number, name, phase, argument, after)
+  local answer = flow.answer
+  local count = #answer
+  answer[count + 1], answer[count + 2], answer[count + 3] = number, name, phase
+  answer[count + 4] = after and options.duration(after, DELAY) or ""
+  answer[count + 5] = argument ~= nil and json.encode(argument) or ""
+  flow.busy = flow.busy + 1
+end
+
+---@param name string
+---@param argument any
+---@param after string|number|nil
+---@return integer number
+function Flow:visit(name, argument, after)
+  if not self.steps[name] then options.one_of(self.steps)(name, { label = "the step to visit" }) end
+  self.visits = self.visits + 1
+  order(self, self.visits, name, "", argument, after)
+  return self.visits
+end
+
+---@param flow saga.Flow
+---@param number any
+---@return saga.Node
+local function step_of(flow, number)
+  local name, is_out = attempt.look_at_visit(("%s[%s]"):format(flow.machine.name, number))
+  flow.ordered = flow.ordered or {}
+  if
+    not name
+    or math.type(number) ~= "integer"
+    or flow.ordered[number]
+    or is_out and number ~= flow.just_ended
+  then
+    error(("visit %s has not ended, or there is none"):format(options.show(number)), 0)
+  end
+  flow.ordered[number] = true
+  if flow.steps[name].options.detach then
+    error(("step '%s' is detached, so it is sent only once"):format(name), 0)
+  end
+  return flow.steps[name]
+end
+
+---@param number integer
+---@param argument any nil keeps the one that it has
+---@param after string|number|nil
+function Flow:again(number, argument, after)
+  step_of(self, number)
+  order(self, number, "", "", argument, after)
+end
+
+---@param number integer
+---@param argument any likewise
+---@param after string|number|nil
+function Flow:undo(number, argument, after)
+  local step = step_of(self, number)
+  if not step.options.compensate then
+    error(("step '%s' has no compensator"):format(step.name), 0)
+  end
+  order(self, number, "", "compensate", argument, after)
+end
+
+-- Verdicts
+
+---@param details any
+function Flow:show(details) self.answer[DETAILS] = json.encode(details) end
+
+---@param output any
+function Flow:complete(output)
+  if attempt.is_rolling_back() then error("a run that is rolling back cannot complete", 0) end
+  self.answer[STATUS], self.answer[OUTPUT] =
+    "completed", output ~= nil and json.encode(output) or ""
+end
+
+---@type Checker
+local function words(value)
+  return (text.mend(tostring(value):sub(1, MAX_MESSAGE_BYTES)):gsub("%z", " "))
+end
+
+local KINDS = options.merge(failure.KINDS)
+KINDS.bug = nil
+
+local check_failure = options.record {
+  kind = options.one_of(KINDS),
+  code = words,
+  message = words,
+  visit = options.integer(1, math.maxinteger),
+  redrive = options.timeout,
+}
+
+---@param flow saga.Flow
+---@param status string
+---@param given table?
+local function give_up(flow, status, given)
+  local checked, answer = check_failure(given or {}, { label = "the failure" }), flow.answer
+  answer[STATUS], answer[FAILED_VISIT], answer[REDRIVE] =
+    status, checked.visit or "", checked.redrive or ""
+  answer[KIND] = checked.kind or "rejected"
+  answer[CODE] = checked.code ~= "" and checked.code or answer[KIND]
+  answer[MESSAGE] = checked.message ~= "" and checked.message or answer[CODE]
+end
+
+---@param given table?
+function Flow:fail(given) give_up(self, "compensated", given) end
+
+---@param given table?
+function Flow:park(given) give_up(self, "stuck", given) end
+
+-- The question
+
+---@class saga.News
+---@field type "start"|"visit"|"rollback"|"retry"|"skip"
+---@field data any an operator's
+---@field visit integer?
+---@field step string?
+---@field phase "action"|"compensate"|nil
+---@field effect "none"|"applied"|"unknown"|nil
+---@field result any
+---@field failure saga.RunFailure?
+
+---@param kind string
+---@param stored string? JSON
+---@return saga.News
+local function as_news(kind, stored, visit, step, phase, effect, failure_kind, _, code, message)
+  local value = stored and json.decode(stored)
+  if not visit then return { type = kind, data = value } end
+  return {
+    type = kind,
+    visit = visit,
+    step = step,
+    phase = phase,
+    effect = effect,
+    result = value,
+    failure = failure_kind and { kind = failure_kind, code = code, message = message },
+  }
+end
+
+---@param flow saga.Flow
+local function check_answer(flow)
+  local has_verdict = flow.answer[STATUS] ~= ""
+  if has_verdict == (flow.busy == 0) then return end
+  options.refuse(
+    options.inside(flow.machine.site, "steer"),
+    has_verdict and "cannot end or park the run while a visit is under way"
+      or "must order a visit, or else complete, fail or park the run"
+  )
+end
+
+---@param machine saga.Node
+---@return saga.Question
+function steering.question(machine)
+  local steps = {}
+  for _, step in ipairs(machine.children) do
+    steps[step.name] = step
+  end
+
+  local function take_turn(ctx, kind, state, turn, visits, busy, ...)
+    local flow, news = take(state), as_news(kind, ...)
+    if not flow or flow.turn ~= turn then
+      flow = setmetatable({ memory = recall(), machine = machine, steps = steps }, Flow)
+    end
+    flow.visits, flow.busy, flow.just_ended, flow.ordered = visits, busy, news.visit, nil
+    flow.answer, flow.changes = { "", "", "", "", "", "", "", "", "" }, {}
+    machine.options.steer(ctx, news, flow)
+    check_answer(flow)
+    local answer = flow.answer
+    answer[CHANGES], answer[#answer + 1], flow.turn = encode_changes(flow), "", turn + 1
+    if answer[STATUS] == "" then keep(state, flow) end
+    return table.concat(answer, "\0")
+  end
+
+  return function(ctx) return take_turn(ctx, attempt.news()) end
+end
+
+return steering
