@@ -41,7 +41,7 @@ return saga "deposit" {
       -- If it only reaches Acme later, its webhook is late, and the hook starts a refund.
       if not payment or payment.status == "failed" then return end
       if not payment.txn then return saga.pending { after = "1m", signal = "settled" } end
-      return provider.refund(acme, payment.txn)
+      return provider.refund(acme, payment.txn, "1m")
     end,
   },
 

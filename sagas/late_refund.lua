@@ -11,7 +11,7 @@ return saga "late_refund" {
 
   saga.step "refund" {
     detach = true,
-    action = function(ctx) return provider.refund(acme, ctx.input.txn) end,
+    action = function(ctx) return provider.refund(acme, ctx.input.txn, "5s") end,
   },
 
   examples = { { input = { txn = "txn-0" } } },

@@ -105,6 +105,8 @@ static void take_token(Grant *grant, Buffer *problem) {
     buffer_printf(problem, "no OAuth token: %s", refresh->error.data);
   } else {
     buffer_printf(problem, "no OAuth token: its server answered %d", refresh->status);
+    if (refresh->status / 100 == 2)
+      buffer_add_text(problem, ", but not with JSON that has an access_token");
     if (is_printable(code) && code.size <= LONGEST_CODE) buffer_printf(problem, " (%s)", code.data);
   }
   json_object_put(reply);
@@ -161,8 +163,6 @@ static void authorize(Bearer *bearer) {
 
 static void try_again(Bearer *bearer) {
   HttpCall *call = bearer->call;
-  Grant *grant = bearer->grant;
-  if (slice_equal(buffer_slice(&bearer->token), buffer_slice(&grant->token))) grant->stale_at = 0;
   bearer->was_refused = true;
   bearer->lost_sends = call->sends - 1;
   buffer_free(&call->reply_headers);
@@ -175,9 +175,14 @@ static void try_again(Bearer *bearer) {
 
 static void on_answered(HttpCall *call) {
   Bearer *bearer = call->bearer;
-  if (call->status == 401 && !bearer->was_refused && steady_now(bearer->grant) < bearer->deadline) {
-    try_again(bearer);
-    return;
+  Grant *grant = bearer->grant;
+  if (call->status == 401 && !bearer->was_refused && steady_now(grant) < bearer->deadline) {
+    if (slice_equal(buffer_slice(&bearer->token), buffer_slice(&grant->token))) grant->stale_at = 0;
+    call->must_be_prepared_again = call->may_be_prepared_again && call->sends == 1;
+    if (!call->must_be_prepared_again) {
+      try_again(bearer);
+      return;
+    }
   }
   call->sends += bearer->lost_sends;
   buffer_blank(&call->reply_headers, buffer_slice(&bearer->token));
@@ -204,6 +209,7 @@ static void send_call(Transport *transport, HttpCall *call) {
                      call->done,
                      call->headers.size,
                      steady_now(grant) + call->timeout_ms,
+                     .was_refused = call->is_second_send,
                      .timer = {on_wait_over}};
   call->done = on_answered;
   authorize(bearer);

@@ -33,7 +33,9 @@ typedef struct HttpCall {
   int64_t timeout_ms; // time in the queue counts
   void (*done)(struct HttpCall *);
   CallOrigin origin;
-  Fault fault; // see faults.h
+  Fault fault;                // see faults.h
+  bool is_second_send;        // after a 401
+  bool may_be_prepared_again; // so its caller, and not the transport, should send it a second time
 
   // The answer:
   int sends;       // 0 proves that it never left; above 1, a connection died under it
@@ -42,6 +44,7 @@ typedef struct HttpCall {
   Buffer error;    // without a status: why
   Buffer reply_headers, reply_body;
   int64_t retry_after_ms;
+  bool must_be_prepared_again; // its OAuth token was refused, and the next will be a new one
 
   // The transport's:
   void *carrier;

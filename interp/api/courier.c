@@ -91,8 +91,8 @@ static void log_failure(const Mail *mail, HttpCall *call) {
   if (call->status) buffer_printf(&call->error, "it answered %d", call->status);
   if (slice_equal(call->service, OWN_API))
     log_line("ERROR",
-             "cannot start the run for a late signal; it is stored, and a server keeps trying: %s",
-             call->error.data);
+             "cannot start %s for a late signal; it is stored, and a server keeps trying: %s",
+             mail->target.data, call->error.data);
   else
     log_line("WARN", "cannot deliver %s to '%s'; it is stored, and a server keeps trying: %s",
              mail->kind == MAIL_ALERT ? "an alert" : "a notice", call->service.data,

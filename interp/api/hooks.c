@@ -64,7 +64,21 @@ void unload_hook(Operation *operation) {
 // Receiving
 
 // What the entry's `handle` returns. Without a TARGET there is nothing to store.
-enum { STATUS, REPLY, REPLY_TYPE, TARGET, KEY, BODY, ALERTS, LATE_TARGET, LATE_INPUT, PARTS };
+enum {
+  STATUS,
+  REPLY,
+  REPLY_TYPE,
+  TARGET,
+  KEY,
+  BODY,
+  KEY_IS_ID,
+  ALERTS,
+  STEP,
+  LATE_TARGET,
+  LATE_INPUT,
+  LATE_SAGA,
+  PARTS
+};
 
 typedef struct {
   ApiRequest request; // that the hook has made
@@ -113,7 +127,10 @@ static void on_stored(ApiRequest *request, int status, Slice body) {
   json_object *problem = json_tokener_parse(body.data);
   Slice code = text_member(problem, "code");
   bool may_pass = status == 429 || status == 503 || slice_equal(code, SLICE("unknown_run"));
-  fail(webhook, may_pass ? status : 500, code.data, text_member(problem, "detail").data);
+  if (webhook->parts[KEY_IS_ID].data && slice_equal(code, SLICE("key_reused")))
+    succeed(webhook); // a provider's second try need not be the same bytes
+  else
+    fail(webhook, may_pass ? status : 500, code.data, text_member(problem, "detail").data);
   json_object_put(problem);
 }
 
@@ -128,6 +145,25 @@ static bool run_hook(const Hook *hook, Webhook *webhook) {
       sandbox_call(hook->sandbox, "handle", arguments, COUNT_OF(arguments), webhook->parts, PARTS);
   buffer_free(&now);
   return ran;
+}
+
+// So that a refund that could never start is noticed before one is needed.
+static void check_late_start(const Webhook *webhook) {
+  enum { INPUT, PROBLEM, CHECKED };
+  const Operation *operation = webhook->operation;
+  const Buffer *saga = &webhook->parts[LATE_SAGA];
+  Buffer checked[CHECKED] = {0}, complaint = {0};
+  Slice input = buffer_slice(&webhook->parts[LATE_INPUT]);
+  Version *version = library_current(operation->api->library, buffer_slice(saga));
+  if (version) sandbox_call(version->sandbox, "check_input", &input, 1, checked, CHECKED);
+  if (version ? checked[PROBLEM].data != NULL : operation->api->settings.serves) {
+    buffer_printf(&complaint, "if this signal is late, the saga '%s' will not start: %s",
+                  saga->data, version ? checked[PROBLEM].data : "it is not deployed");
+    complain(operation, true, complaint.data);
+  }
+  if (version) version_release(version);
+  for (size_t i = 0; i < CHECKED; i++) buffer_free(&checked[i]);
+  buffer_free(&complaint);
 }
 
 void take_webhook(Operation *operation) {
@@ -146,15 +182,16 @@ void take_webhook(Operation *operation) {
   } else if (!parts[TARGET].data) {
     succeed(webhook);
   } else {
-    webhook->request =
-        (ApiRequest){"POST",
-                     parts[TARGET].data,
-                     parts[KEY].data,
-                     buffer_slice(&parts[BODY]),
-                     .reply = on_stored,
-                     .hook = buffer_slice(&operation->argument),
-                     .lateness = {parts[ALERTS].data != NULL, buffer_slice(&parts[LATE_TARGET]),
-                                  buffer_slice(&parts[LATE_INPUT])}};
+    if (parts[LATE_SAGA].data) check_late_start(webhook);
+    webhook->request = (ApiRequest){
+        "POST",
+        parts[TARGET].data,
+        parts[KEY].data,
+        buffer_slice(&parts[BODY]),
+        .reply = on_stored,
+        .hook = buffer_slice(&operation->argument),
+        .lateness = {parts[ALERTS].data != NULL, buffer_slice(&parts[STEP]),
+                     buffer_slice(&parts[LATE_TARGET]), buffer_slice(&parts[LATE_INPUT])}};
     api_handle(operation->api, &webhook->request);
   }
 }

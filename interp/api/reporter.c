@@ -26,9 +26,10 @@ static void write_late_alert(const RunState *state, const Event *event, Buffer *
   UuidText run = uuid_format(state->id);
   buffer_printf(key, "late/%s/%.*s", run.text, SLICE_ARGS(event->key));
   Buffer summary = {0};
-  buffer_printf(&summary, "%s %s: hook '%.*s' says '%.*s' (%.*s), but that has been rolled back",
+  buffer_printf(&summary, "%s %s: hook '%.*s' says '%.*s' (%.*s), but %s has been rolled back",
                 state->saga.data, run.text, SLICE_ARGS(event->by), SLICE_ARGS(event->signal),
-                SLICE_ARGS(event->key));
+                SLICE_ARGS(event->key),
+                state->failure.kind ? "the run" : "a step that it may be for");
   begin_alert(body, "late_signal", event->alert, buffer_slice(&summary), event->at);
   buffer_free(&summary);
   add_run(body, state);

@@ -10,21 +10,22 @@ static void keep_signal(RunState *state, const Event *event) {
                      arena_copy(arena, event->input),
                      .key = arena_copy(arena, event->key),
                      arena_copy(arena, event->by),
-                     {event->lateness.alerts, arena_copy(arena, event->lateness.target),
+                     {event->lateness.alerts, arena_copy(arena, event->lateness.step),
+                      arena_copy(arena, event->lateness.target),
                       arena_copy(arena, event->lateness.input)},
-                     state->ended_at && state->failure.kind};
+                     state->seq};
   DL_APPEND(state->kept_signals, signal);
   if (signal->key.data)
     HASH_ADD_KEYPTR(hh, state->signals_by_key, signal->key.data, signal->key.size, signal);
 }
 
 // The one with the event's key, or else the oldest of its name.
-static bool drop_signal(RunState *state, const Event *event) {
-  Signal *signal = state->kept_signals;
+static bool drop_signal(Signal **list, const Event *event) {
+  Signal *signal = *list;
   while (signal && !(event->key.data ? slice_equal(signal->key, event->key)
                                      : slice_equal(signal->name, event->signal)))
     signal = signal->next;
-  if (signal) DL_DELETE(state->kept_signals, signal);
+  if (signal) DL_DELETE(*list, signal);
   return signal != NULL;
 }
 
@@ -65,6 +66,7 @@ static void apply_rollback(RunState *state, const Event *event) {
 static void apply_end(RunState *state, const Event *event) {
   state->output = arena_copy(&state->arena, event->output);
   state->ended_at = event->at;
+  state->ended_seq = state->seq;
   if (event->failure.kind) { // a steered run's, which has had no rollback of the engine's
     state->failure = copy_failure(state, &event->failure);
     state->failed_path = arena_copy(&state->arena, event->path);
@@ -92,10 +94,11 @@ void state_apply(RunState *state, const Event *event) {
   case EVENT_RUN_MIGRATED: apply_migration(state, event); break;
   case EVENT_SIGNAL_RECEIVED: keep_signal(state, event); break;
   case EVENT_SIGNAL_CONSUMED:
-  case EVENT_STEP_NUDGED:
-    if (!event->signal.data || drop_signal(state, event)) apply_to_step(state, event);
+    if (drop_signal(&state->kept_signals, event)) apply_to_step(state, event);
     break;
-  case EVENT_SIGNAL_LATE: drop_signal(state, event); break;
+  case EVENT_SIGNAL_LATE:
+    if (!drop_signal(&state->kept_signals, event)) drop_signal(&state->spent_signals, event);
+    break;
   case EVENT_STEPPING_ENDED: state->stepping = false; break;
   case EVENT_NODE_ENTERED:
   case EVENT_NODE_PASSED:

@@ -108,11 +108,29 @@ static void pend_track(RunState *state, Track *track, const Event *event) {
   // A long wait would otherwise add up every blip of the provider's.
   if (++pending->answers <= MOST_PENDING_ANSWERS)
     memset(track->failures, 0, sizeof track->failures);
-  track->interrupted = true; // since it is going to be asked off the record
   track->last_call = ABSENT;
 }
 
+// A signal wakes every step that is pending for it, and each success uses up one.
+static void spend_signal(RunState *state, Pending *pending) {
+  pending->done_seq = state->seq;
+  Signal *signal = state->kept_signals;
+  while (signal && !slice_equal(signal->name, pending->signal)) signal = signal->next;
+  if (!signal || signal->seq > pending->heard_seq) return;
+  DL_DELETE(state->kept_signals, signal);
+  DL_APPEND(state->spent_signals, signal);
+  signal->is_spent = true;
+}
+
+static void nudge_track(RunState *state, Track *track, const Event *event) {
+  Pending *pending = obtain_pending(state, track);
+  pending->news = arena_copy(&state->arena, event->input);
+  pending->is_nudged = true;
+  if (event->number) pending->heard_seq = event->number;
+}
+
 static void finish_track(RunState *state, Track *track, Slice result) {
+  if (track->pending) spend_signal(state, track->pending);
   track->result = arena_copy(&state->arena, result);
   track->stage = STAGE_DONE;
   track->is_letter = false;
@@ -205,10 +223,7 @@ static void change_track(RunState *state, Track *track, const Event *event) {
     break;
   case EVENT_ATTEMPT_DEFERRED: pause_track(state, track, event, STAGE_DEFERRED); break;
   case EVENT_ATTEMPT_PENDING: pend_track(state, track, event); break;
-  case EVENT_STEP_NUDGED:
-    obtain_pending(state, track)->news = arena_copy(&state->arena, event->input);
-    track->pending->is_nudged = true;
-    break;
+  case EVENT_STEP_NUDGED: nudge_track(state, track, event); break;
   case EVENT_WAIT_STARTED: pause_track(state, track, event, STAGE_LISTENING); break;
   case EVENT_SLEEP_STARTED: pause_track(state, track, event, STAGE_SLEEPING); break;
   case EVENT_CALLBACK_RECEIVED: keep_callback(state, track, event); break;

@@ -21,6 +21,7 @@ Instance *reach(RunState *state, Slice path) {
   instance = arena_allocate(&state->arena, sizeof *instance);
   instance->path = arena_copy(&state->arena, path);
   instance->parent = parent;
+  instance->reached_seq = state->seq;
   instance->stopped = parent ? parent->stopped : state->failure.kind != FAILURE_NONE;
   if (!parent || parent->children_reached++) state->steps++;
   if (parent) DL_APPEND(parent->children, instance);

@@ -113,6 +113,7 @@ static const Field FIELDS[] = {
     {"alerts_if_late", offsetof(Event, lateness.alerts), FLAG},
     {"late_target", offsetof(Event, lateness.target), HIDDEN},
     {"late_input", offsetof(Event, lateness.input), HIDDEN},
+    {"for_step", offsetof(Event, lateness.step), TEXT},
 };
 
 static int64_t get_number(const Event *event, const Field *field) {

@@ -56,11 +56,12 @@ typedef enum {
   EVENT_LISTENER_FAILED, // path, the failure
   EVENT_ATTEMPT_PENDING, // path, phase, effect, calls, every_ms, signal; wake_at, when it is
                          // overdue
-  EVENT_STEP_NUDGED,     // path, phase, input: news for a pending step; signal, if it consumes one
-  EVENT_SIGNAL_LATE,     // signal, key, by, alert: what it was for has been rolled back
-  EVENT_NODE_STEERED,    // path: `steer` has had the oldest news. result, what it saves; output,
-                         // details
-  EVENT_VISIT_ORDERED,   // path, phase, input, wake_at; child, if the visit is new
+  EVENT_STEP_NUDGED,  // path, phase, input: news for a pending step; a signal's name and its seq as
+                      // number
+  EVENT_SIGNAL_LATE,  // signal, key, by, alert: what it was for has been rolled back
+  EVENT_NODE_STEERED, // path: `steer` has had the oldest news. result, what it saves; output,
+                      // details
+  EVENT_VISIT_ORDERED, // path, phase, input, wake_at; child, if the visit is new
   EVENT_TYPE_COUNT
 } EventType;
 
@@ -88,6 +89,7 @@ typedef struct {
 // What is done about a hook's signal that turns out to be late.
 typedef struct {
   int64_t alerts;
+  Slice step;          // the path that it is for, if the hook has said
   Slice target, input; // a request to this engine's own API, which starts a run; or absent
 } Lateness;
 

@@ -67,6 +67,19 @@ static bool is_in_doubt(const Ledger *ledger, const LedgerEntry *entry) {
          (entry->resent || ledger->track->interrupted || (history && history->was_unknown));
 }
 
+bool ledger_has_news(const Ledger *ledger) {
+  FOR_EACH (const LedgerEntry, entry, ledger->entries) {
+    const CallHistory *history = track_find_call(ledger->track, entry->id);
+    bool is_known = history && (history->was_applied || history->was_unknown);
+    if (entry->writes && entry->effect != EFFECT_NONE && !is_known) return true;
+  }
+  return false;
+}
+
+void ledger_retract(Ledger *ledger) {
+  buffer_truncate(&ledger->entries, ledger->entries.size - sizeof(LedgerEntry));
+}
+
 bool ledger_is_in_doubt(const Ledger *ledger) {
   return is_in_doubt(ledger, last_entry(ledger));
 }

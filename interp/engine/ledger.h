@@ -28,6 +28,9 @@ size_t ledger_count(const Ledger *ledger);
 // Enters a call and returns its key, which depends on neither the attempt nor the version.
 Uuid ledger_enter(Ledger *ledger, Slice service, Slice method, Slice resource, bool writes);
 
+// Takes out the last call, which was refused and is about to be entered again.
+void ledger_retract(Ledger *ledger);
+
 // What ledger_enter would return.
 Uuid ledger_next_key(const Ledger *ledger, Slice service, Slice method, Slice resource);
 
@@ -39,6 +42,9 @@ Slice ledger_last_key(const Ledger *ledger);
 
 // Notes how the last call travelled. `sends` above 1 means that the earlier ones got no answer.
 void ledger_note_delivery(Ledger *ledger, int sends, bool answered);
+
+// Whether some call has written, or may have, of which earlier attempts know nothing.
+bool ledger_has_news(const Ledger *ledger);
 
 // Whether an earlier send of the last call has an unknown outcome.
 bool ledger_is_in_doubt(const Ledger *ledger);

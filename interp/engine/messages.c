@@ -36,7 +36,7 @@ static bool is_late(const Turn *turn, Place place, const Message *message) {
   if (track->stage == STAGE_OPEN) return false;
   if (message->phase == PHASE_ACTION && !track->detached && is_stopping(turn, place)) return true;
   if (slice_equal(key, ANY_CALL)) return false;
-  return track->last_call.data ? !slice_equal(key, track->last_call) : !track->interrupted;
+  return track->last_call.data ? !slice_equal(key, track->last_call) : !track_is_untold(track);
 }
 
 static void take_callback(Turn *turn, Message *message) {

@@ -2,20 +2,29 @@
 // wait, at its signal, and a last time when it is overdue.
 //
 // The first few asks are ordinary attempts. Later ones are quiet: their events are applied but not
-// stored, and only the run's row is. That loses nothing, since the step is unknown either way.
+// stored, and only the run's row is. One that has written something new is journaled after all.
 #include "engine/turn.h"
+
+#define OVERDUE SLICE("pending_overdue")
 
 enum { ALIKE_BEFORE_QUIET = 3 };
 
+bool takes_news(const Track *track) {
+  bool is_parked =
+      track->stage == STAGE_PARKED && (track->wake_at || slice_equal(track->failure.code, OVERDUE));
+  return track->pending && (track->stage == STAGE_PENDING || is_parked);
+}
+
 void offer_news(Turn *turn, Place place, const Track *track) {
   const Pending *pending = track->pending;
-  bool listens = track->stage == STAGE_PENDING || (track->stage == STAGE_PARKED && track->wake_at);
-  if (!listens || !pending->signal.data || pending->is_nudged) return;
-  const Signal *signal = turn->state->kept_signals;
-  while (signal && !slice_equal(signal->name, pending->signal)) signal = signal->next;
-  if (signal)
+  if (!takes_news(track) || !pending->signal.data || pending->is_nudged) return;
+  const Signal *latest = NULL;
+  for (const Signal *signal = turn->state->kept_signals; signal; signal = signal->next)
+    if (signal->seq > pending->heard_seq && slice_equal(signal->name, pending->signal))
+      latest = signal;
+  if (latest)
     emit(turn, (Event){EVENT_STEP_NUDGED, .path = place.path, .phase = track->phase,
-                       .signal = signal->name, .input = signal->payload});
+                       .signal = latest->name, .input = latest->payload, .number = latest->seq});
 }
 
 bool is_due_to_be_asked(Turn *turn, const Pending *pending) {
@@ -34,7 +43,7 @@ bool is_asked_quietly(const Track *track) {
 bool stays_quiet(const Attempt *attempt) {
   const Outcome *outcome = &attempt->outcome;
   const Pending *pending = outcome->pending ? attempt->ledger.track->pending : NULL;
-  return pending && pending->is_quiet &&
+  return pending && pending->is_quiet && !ledger_has_news(&attempt->ledger) &&
          slice_equal(pending->signal, buffer_slice(&outcome->signal)) &&
          (pending->every_ms == outcome->every_ms || pending->answers >= MOST_PENDING_ANSWERS);
 }
@@ -49,8 +58,8 @@ bool record_pending(Turn *turn, const Attempt *attempt, Event event) {
   if (event.wake_at <= now) {
     event.type = EVENT_ATTEMPT_FAILED;
     event.wake_at = 0;
-    event.failure = (Failure){FAILURE_TIMEOUT, SLICE("pending_overdue"),
-                              SLICE("it was still pending at its callback_timeout")};
+    event.failure =
+        (Failure){FAILURE_TIMEOUT, OVERDUE, SLICE("it was still pending at its callback_timeout")};
   } else {
     event.type = EVENT_ATTEMPT_PENDING;
     event.every_ms = attempt->outcome.every_ms;

@@ -56,7 +56,7 @@ void record_callback(Turn *turn, Place place, Phase phase) {
   const Track *track = track_of(turn, place, phase);
   const Callback *callback = track_find_callback(track, track->last_call);
   if (!callback || track->stage == STAGE_OPEN) return;
-  if (!track->last_call.data && !track->interrupted) return;
+  if (!track->last_call.data && !track_is_untold(track)) return;
   if (!callback->failure.kind) {
     emit(turn, (Event){EVENT_ATTEMPT_SUCCEEDED, .path = place.path, .phase = phase,
                        .result = callback->result});
@@ -129,11 +129,15 @@ void record_outcome(Turn *turn, const Attempt *attempt) {
   if (attempt->phase == PHASE_PROBE) give_up_unless_probing(turn, attempt->place, PHASE_ACTION);
 }
 
+static bool may_be_open(const Track *track) {
+  return track->stage == STAGE_OPEN || (is_asked_quietly(track) && track->pending->has_lost_ask);
+}
+
 void record_interruptions(Turn *turn) {
-  if (!turn->state->open_attempts) return;
+  if (!turn->state->open_attempts && !turn->state->has_pended) return;
   FOR_EACH_INSTANCE(instance, turn->state) {
     for (Phase phase = PHASE_ACTION; phase < PHASE_COUNT; phase++) {
-      if (instance_track(instance, phase)->stage != STAGE_OPEN) continue;
+      if (!may_be_open(instance_track(instance, phase))) continue;
       emit(turn, (Event){EVENT_ATTEMPT_INTERRUPTED, .path = instance->path, .phase = phase});
       if (instance->tracks[phase]->callbacks)
         record_callback(turn, place_of(turn, instance), phase);

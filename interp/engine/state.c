@@ -65,8 +65,12 @@ const Callback *track_find_callback(const Track *track, Slice call) {
   return callback;
 }
 
+bool track_is_untold(const Track *track) {
+  return track->interrupted || (track->pending && track->pending->answers);
+}
+
 Effect track_effect(const Track *track) {
-  Effect effect = track->interrupted ? EFFECT_UNKNOWN : EFFECT_NONE;
+  Effect effect = track_is_untold(track) ? EFFECT_UNKNOWN : EFFECT_NONE;
   for (const CallHistory *call = track->calls; call && effect != EFFECT_UNKNOWN; call = call->next)
     if (call->was_unknown || call->was_applied)
       effect = call->was_unknown ? EFFECT_UNKNOWN : EFFECT_APPLIED;
@@ -80,9 +84,11 @@ bool state_replay(RunState *state, Slice journal) {
 }
 
 void state_resume_asking(RunState *state, int64_t wake_at) {
-  FOR_EACH_LIVE(track, state)
-  if (track->stage == STAGE_PENDING && track->pending->answered_at < wake_at)
-    track->pending->answered_at = wake_at - 1;
+  FOR_EACH_LIVE(track, state) {
+    if (track->stage != STAGE_PENDING) continue;
+    track->pending->has_lost_ask = wake_at == 0;
+    if (track->pending->answered_at < wake_at) track->pending->answered_at = wake_at - 1;
+  }
 }
 
 bool state_has_attempts(const RunState *state) {

@@ -40,9 +40,12 @@ typedef struct {
   int answers, repeats; // that were journaled; and of those, how many in a row were alike
   int64_t since, every_ms, answered_at, overdue_at;
   Slice signal;
-  Slice news;     // the payload that last nudged it
-  bool is_nudged; // since it was last asked
-  bool is_quiet;  // the attempt that is open is not in the journal
+  Slice news;        // the payload that last nudged it
+  int64_t heard_seq; // of the latest signal that did
+  int64_t done_seq;  // of the event that settled its phase
+  bool is_nudged;    // since it was last asked
+  bool has_lost_ask; // one that is not in the journal may have been open when the engine stopped
+  bool is_quiet;     // the attempt that is open is not in the journal
 } Pending;
 
 enum { MOST_PENDING_ANSWERS = 100 };
@@ -99,8 +102,9 @@ typedef struct Signal {
   Slice key;
   Slice hook; // that it came through, if any
   Lateness lateness;
-  bool follows_rollback; // it came when the run had been compensated
-  UT_hash_handle hh;     // if it has a key
+  int64_t seq;       // of its event
+  bool is_spent;     // a pending step that it woke has succeeded
+  UT_hash_handle hh; // if it has a key
 } Signal;
 
 // A run's end of the tie between a parent and one child. Both ends fold the same notes, so they
@@ -154,6 +158,7 @@ typedef struct Instance {
   Slice path;
   struct Instance *parent, *children, *prev, *next;
   size_t children_reached;
+  int64_t reached_seq;
   Track *tracks[PHASE_COUNT]; // read with instance_track; a wait or a question uses the action's
   int open_forward;           // actions and probes, here and below
 
@@ -226,8 +231,10 @@ typedef struct {
   int64_t deadline_at; // or 0
   Slice operator_data; // the latest
   bool confirming, stepping, rehearsal;
-  Instance *instances;    // by path
-  Signal *kept_signals;   // not yet consumed, oldest first
+  Instance *instances;   // by path
+  Signal *kept_signals;  // not yet consumed, oldest first
+  Signal *spent_signals; // by pending steps. They may yet turn out to be late
+  int64_t ended_seq;
   Signal *signals_by_key; // consumed or not
 
   Track *live;            // the tracks that are under way, wait for something, or are dead letters
@@ -264,7 +271,8 @@ void state_apply(RunState *state, const Event *event);
 // Applies a stored journal. False if it is damaged.
 bool state_replay(RunState *state, Slice journal);
 
-// For a state that has just been replayed: no pending step was due before its row's wake time.
+// For a state that has just been replayed: no pending step was due before its row's wake time. That
+// is 0 if an attempt was open.
 void state_resume_asking(RunState *state, int64_t wake_at);
 
 Instance *state_find(const RunState *state, Slice path);
@@ -313,6 +321,9 @@ const CallHistory *track_find_call(const Track *track, Uuid id);
 
 // For the call with this key; if that is absent, for any.
 const Callback *track_find_callback(const Track *track, Slice call);
+
+// It was interrupted or pending, so no call of its is known to be the one that settles it.
+bool track_is_untold(const Track *track);
 
 // The most that its failed and interrupted attempts may have done.
 Effect track_effect(const Track *track);

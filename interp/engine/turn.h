@@ -108,6 +108,8 @@ bool kept_signals_suit(const Turn *turn, Program *target, Buffer *why);
 
 // pending.c
 
+bool takes_news(const Track *track);
+
 // Nudges a track that has been pending, if the run has kept its signal.
 void offer_news(Turn *turn, Place place, const Track *track);
 bool is_due_to_be_asked(Turn *turn, const Pending *pending);

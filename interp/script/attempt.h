@@ -19,7 +19,8 @@ typedef struct {
   int64_t deadline; // on the steady clock
   HttpCall call;    // the latest
   bool call_is_out;
-  bool is_over; // it has yielded for good, and its outcome is set
+  bool is_retracted; // its latest call is being prepared again, for a new OAuth token
+  bool is_over;      // it has yielded for good, and its outcome is set
   Timer next_turn;
 } Execution;
 

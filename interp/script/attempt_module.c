@@ -156,7 +156,13 @@ static void add_saga_headers(Buffer *headers, const Attempt *attempt, Uuid key, 
 }
 
 static int push_reply(lua_State *L, int status, lua_KContext unused) {
-  const HttpCall *call = &check_running(L)->call;
+  Execution *execution = check_running(L);
+  const HttpCall *call = &execution->call;
+  if (call->must_be_prepared_again) {
+    ledger_retract(&execution->attempt->ledger);
+    execution->is_retracted = true;
+    return 0;
+  }
   if (!call->status) {
     lua_pushnil(L);
     push_slice(L, buffer_slice(&call->error));
@@ -220,7 +226,10 @@ static int attempt_send(lua_State *L) {
   if (!transport->knows(transport, call.service))
     return luaL_error(L, "there is no service '%s'", call.service.data);
   Slice headers = optional_slice(L, HEADERS);
-  Uuid key = ledger_enter(&attempt->ledger, call.service, slice_of(call.method), check_resource(L),
+  // Whether a token is fetched depends on a cache, so it must not count among the repeats of a
+  // path.
+  Slice resource = lua_toboolean(L, IS_PRIVATE) ? SLICE("") : check_resource(L);
+  Uuid key = ledger_enter(&attempt->ledger, call.service, slice_of(call.method), resource,
                           lua_toboolean(L, WRITES));
   const Track *track = attempt->ledger.track;
   call.origin = (CallOrigin){attempt->state->id,
@@ -235,6 +244,9 @@ static int attempt_send(lua_State *L) {
                              lua_isstring(L, OWN_KEY) ? check_slice(L, OWN_KEY) : ABSENT,
                              check_slice(L, TARGET),
                              optional_slice(L, BODY)};
+  call.may_be_prepared_again = is_prepared;
+  call.is_second_send = execution->is_retracted && !call.origin.is_private;
+  if (!call.origin.is_private) execution->is_retracted = false;
   if (call.origin.number == 1) call.fault.kind = track->injected;
   buffer_grow(&call.headers, 500 + headers.size);
   add_saga_headers(&call.headers, attempt, key, lua_toboolean(L, OWN_KEY));

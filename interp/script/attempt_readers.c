@@ -38,11 +38,12 @@ static int attempt_fact(lua_State *L) {
     NEWS,
     ADDRESS,
     PROFILES,
+    PATH,
     STATE
   };
   static const char *const NAMES[] = {"input",   "id",       "key",   "started_at", "operator",
                                       "attempt", "parent",   "event", "now",        "signal",
-                                      "address", "profiles", "state", NULL};
+                                      "address", "profiles", "path",  "state",      NULL};
   const Attempt *attempt = check_running(L)->attempt;
   const RunState *state = attempt->state;
   const Library *library = CONTAINER_OF(attempt->program, Version, program)->library;
@@ -61,6 +62,7 @@ static int attempt_fact(lua_State *L) {
   case NOW: lua_pushinteger(L, library->clock->now(library->clock)); break;
   case NEWS: push_slice(L, pending ? pending->news : ABSENT); break;
   case ADDRESS: push_slice(L, attempt->callback_address); break;
+  case PATH: push_slice(L, attempt->place.path); break;
   case PROFILES: push_slice(L, buffer_slice(&library->profiles)); break;
   default: lua_pushinteger(L, attempt->state_number);
   }
@@ -164,7 +166,8 @@ static const Steering *check_steering(lua_State *L, const Attempt **attempt) {
 
 static int push_end_of_visit(lua_State *L, const RunState *state, const Visit *visit) {
   const Track *track = instance_track(visit->instance->children, visit->phase);
-  bool is_done = track->stage == STAGE_DONE || track->detached;
+  bool is_passed = visit->instance->children && visit->instance->children->passed;
+  bool is_done = track->stage == STAGE_DONE || track->detached || is_passed;
   lua_pushinteger(L, visit->number);
   push_slice(L, visit->instance->picked);
   lua_pushstring(L, PHASE_NAMES[visit->phase]);

@@ -27,13 +27,14 @@ end
 ---Asking again sends the POST again, which Acme answers from its records.
 ---@param service saga.Service
 ---@param txn string
+---@param after string
 ---@return table?
-function acme.refund(service, txn)
+function acme.refund(service, txn, after)
   service:post("/refunds", nil, { form = { txn = txn } })
   if service:get("/refunds/{txn}", { path = { txn = txn } }).status == "refunded" then
     return nil
   end
-  return saga.pending { after = "1m", signal = "refunded" }
+  return saga.pending { after = after, signal = "refunded" }
 end
 
 return acme

@@ -2,13 +2,14 @@
 -- bank transfers. Bob has too little for most things.
 -- Idempotent by request id: the barrier answers a repeated key with the stored reply.
 
+local argument = require "argument"
 local saga = require "saga"
 
 ---@param channel string
 ---@return fun(request: table, db: Database): table
 local function charging(channel)
   return function(request, db)
-    local charge = request.body
+    local charge = argument(request)
     local debited = db:run(
       "update account set balance = balance - ?1 where id = ?2 and balance >= ?1",
       charge.amount,
@@ -32,7 +33,7 @@ end
 local function refund(request, db)
   local charge = db:row(
     "update charge set refunded = 1 where order_id = ? and not refunded returning account, amount",
-    request.body.order
+    argument(request).order
   )
   if not charge then return end
   db:run("update account set balance = balance + ? where id = ?", charge.amount, charge.account)

@@ -1,5 +1,6 @@
 -- The merchants' ledger. Entries are never changed: a reversal is a second entry.
 
+local argument = require "argument"
 local saga = require "saga"
 
 return saga.participant "ledger" {
@@ -13,7 +14,7 @@ return saga.participant "ledger" {
   undoes = { ["POST /reversals"] = "POST /credits" },
 
   ["POST /credits"] = function(request, db)
-    local credit = request.body
+    local credit = argument(request)
     local credited = db:run(
       "update merchant set balance = balance + ? where id = ?",
       credit.amount,
@@ -26,7 +27,7 @@ return saga.participant "ledger" {
   end,
 
   ["POST /reversals"] = function(request, db)
-    local order = request.body.order
+    local order = argument(request).order
     local standing =
       "select merchant, sum(amount) as net from entry where order_id = ? group by merchant having net <> 0"
     for _, credit in ipairs(db:rows(standing, order)) do

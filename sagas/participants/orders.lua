@@ -1,5 +1,6 @@
 -- The shop's orders. An order id can be used again once its order is cancelled.
 
+local argument = require "argument"
 local saga = require "saga"
 
 return saga.participant "orders" {
@@ -15,7 +16,7 @@ return saga.participant "orders" {
   undoes = { ["POST /cancellations"] = "POST /orders" },
 
   ["POST /orders"] = function(request, db)
-    local order = request.body
+    local order = argument(request)
     if order.amount <= 0 then saga.reject("bad_amount", "the amount must be above 0") end
     local added = db:run(
       "insert into orders (id, customer, amount, note) values (?, ?, ?, ?) on conflict do nothing",
@@ -33,7 +34,7 @@ return saga.participant "orders" {
   ["POST /cancellations"] = function(request, db)
     db:run(
       "update orders set status = 'cancelled' where id = ? and status = 'placed'",
-      request.body.order
+      argument(request).order
     )
   end,
 }

@@ -1,5 +1,6 @@
 -- Risk control: each customer has a limit, and each payment freezes a part of it.
 
+local argument = require "argument"
 local saga = require "saga"
 
 return saga.participant "risk" {
@@ -12,7 +13,7 @@ return saga.participant "risk" {
   undoes = { ["POST /releases"] = "POST /holds" },
 
   ["POST /holds"] = function(request, db)
-    local hold = request.body
+    local hold = argument(request)
     local customer = db:row("select available from customer where id = ?", hold.customer)
     if not customer then
       saga.reject("unknown_customer", "there is no customer " .. hold.customer)
@@ -29,7 +30,7 @@ return saga.participant "risk" {
   end,
 
   ["POST /releases"] = function(request, db)
-    local hold = db:row("delete from hold where order_id = ? returning *", request.body.order)
+    local hold = db:row("delete from hold where order_id = ? returning *", argument(request).order)
     if not hold then return end
     db:run(
       "update customer set available = available + ?1, frozen = frozen - ?1 where id = ?2",

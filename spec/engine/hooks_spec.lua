@@ -19,6 +19,17 @@ local REFUND = [[return saga "refund" { input = { txn = "integer" },
 local WAITING =
   [[return saga "test" { simple "order", saga.wait "paid" { timeout = "1m", input = { txn = "integer" } }, simple "ship" }]]
 
+local BUSY = { 200, { status = "busy" } }
+local PENDING = [[
+  local function poll(path)
+    return function()
+      api:post(path, {})
+      if api:get(path .. "/status").status == "busy" then return saga.pending { after = "1m", signal = "paid" } end
+    end
+  end
+  return saga "test" { %s }
+]]
+
 local function hooked(text)
   local w = world.new(text or WAITING, { sagas = { REFUND } })
   w:request(
@@ -103,8 +114,8 @@ describe("a hook", function()
 
   it("starts a run once", function()
     local w = hooked()
-    for _ = 1, 2 do
-      assert.equal(200, (w.post { start = "refund", input = { txn = 3 }, id = 12 }))
+    for try = 1, 2 do
+      assert.equal(200, (w.post { start = "refund", input = { txn = try }, id = 12 }))
     end
     w:advance(1000)
     assert.equal("late-refund", w:trail())
@@ -200,12 +211,73 @@ describe("a hook's signal", function()
     assert.equal(1, #w:calls_to "/at-last")
   end)
 
-  it("is late when only an optional node that has failed waited for it", function()
-    local w =
-      hooked [[return saga "test" { saga.sequence "card" { optional = true, simple "ask", saga.wait "paid" { timeout = "1m" } }, simple "cash" }]]
-    local run = w:run()
-    w.paid(run.id)
-    assert.same({ "completed", 1 }, { run.status, #late_alerts(w) })
+  it("that wakes a pending step which then fails, or stays pending, is still late", function()
+    for _, answer in ipairs { 503, BUSY } do
+      local w =
+        hooked(PENDING:format 'step "pay" { action = poll "/pay", compensate = function() end }')
+      w:on("/pay/status", BUSY, answer)
+      local id = w:start().id
+      w:advance(1000)
+      w.paid(id)
+      assert.equal("compensated", w:settle(id).status)
+      assert.same({ 1, 1 }, { #late_alerts(w), #w:calls_to "/late-refund" })
+    end
+  end)
+
+  it("that a pending step has made good use of is late only once the rollback is over", function()
+    local w = hooked(
+      PENDING:format 'step "pay" { action = poll "/pay", compensate = function() end }, simple "ship"'
+    )
+    w:on("/pay/status", BUSY, 200)
+    w:on("/ship", "timeout")
+    local id = w:start().id
+    w:advance(1000)
+    w.paid(id)
+    assert.same({ "compensated", 0 }, { w:settle(id).status, #late_alerts(w) })
+    w.paid(id, { id = "evt-2" })
+    assert.equal(1, #late_alerts(w))
+  end)
+
+  it("is late after a compensator that was pending for it has finished", function()
+    local w = hooked(
+      PENDING:format 'step "pay" { action = function() api:post("/pay", {}) end, compensate = poll "/close" }'
+    )
+    w:on("/pay", 500)
+    w:on("/close/status", BUSY, 200)
+    w.paid(w:run().id)
+    assert.equal(1, #late_alerts(w))
+  end)
+
+  it("is not hidden by another step that has used its name", function()
+    local w = hooked(
+      PENDING:format [[step "deposit" { action = poll "/deposit" },
+      step "rest" { action = poll "/rest", compensate = function() api:post("/undo", {}) end }]]
+    )
+    w:on("/deposit/status", BUSY, 200)
+    w:on("/rest/status", BUSY)
+    w:on("/undo", { 200, delay = 100 })
+    local id = w:start().id
+    w:await_call "/undo"
+    w.paid(id)
+    assert.same({ 1, 1 }, { #late_alerts(w), #w:calls_to "/late-refund" })
+  end)
+
+  it("in a run that went another way alerts, and refunds only a step that it names", function()
+    for _, case in ipairs { { nil, 1, 0 }, { "card", 1, 1 }, { "cash", 0, 0 } } do
+      for _, answer in ipairs { "timeout", 200 } do
+        local w = hooked(
+          PENDING:format 'step "card" { optional = true, action = poll "/card" }, simple "cash"'
+        )
+        w:on("/card", answer)
+        w:on("/card/status", BUSY)
+        local run = w:run()
+        w.paid(run.id, { step = case[1] })
+        assert.same(
+          { "completed", case[2], case[3] },
+          { run.status, #late_alerts(w), #w:calls_to "/late-refund" }
+        )
+      end
+    end
   end)
 
   it(

@@ -132,7 +132,7 @@ describe("a pending step", function()
   it("is a dead letter once its refund is overdue, and its signal still settles it", function()
     local w = paying(
       '{ signal = "refunded" }',
-      'compensation = { callback_timeout = "1m", redrive = "1h" }'
+      'compensation = { callback_timeout = "1m", redrive = false }'
     )
     w:on("/ship", 400)
     w:on("/refund/status", BUSY)
@@ -142,6 +142,59 @@ describe("a pending step", function()
     w:signal(run.id, "refunded", {})
     w:advance(SECOND)
     assert.equal("compensated", w:get(run.id).status)
+  end)
+
+  it("gets a new key from an operator's retry for a call that was only ever refused", function()
+    local w = world.new [[return saga "test" { simple("pay", { compensate = function()
+      api:post("/close", {})
+      if api:get("/status").status == "busy" then return saga.pending() end
+      api:post("/refund", {})
+    end }), simple "ship" }]]
+    w:on("/ship", 400)
+    w:on("/status", BUSY, BUSY, BUSY, BUSY, BUSY, DONE)
+    w:on("/refund", 402, 200)
+    local id = w:run().id
+    w:act(id, "retry", {})
+    assert.equal("compensated", w:settle(id).status)
+    local closes, refunds = w:calls_to "/close", w:calls_to "/refund"
+    assert.same(
+      { true, false },
+      { closes[1].key == closes[#closes].key, refunds[1].key == refunds[2].key }
+    )
+  end)
+
+  it(
+    "keeps the key of a call that it first made when asked off the record, through a crash too",
+    function()
+      for _, crashes in ipairs { false, true } do
+        local w = world.new [[return saga "test" { simple("pay", { compensate = function()
+        if api:get("/status").status ~= "busy" then api:post("/refund", {}) end
+        return saga.pending()
+      end }), simple "ship" }]]
+        w:on("/ship", 400)
+        w:on("/status", BUSY, BUSY, BUSY, BUSY, BUSY, DONE)
+        w:on("/refund", 200, 402)
+        local id = w:start().id
+        local first = w:await_call "/refund"
+        if crashes then w:restart() end
+        assert.equal("stuck", w:settle(id).status)
+        w:act(id, "retry", {})
+        assert.equal(first.key, w:await_call("/refund", 3).key)
+      end
+    end
+  )
+
+  it("wakes every round that is pending for a signal", function()
+    local w =
+      world.new [[return saga "test" { saga.each "e" { over = function() return { 1, 2 } end, step "pay" {
+      action = function(ctx) if not ctx.signal or ctx.signal.round ~= ctx.item then return saga.pending { signal = "paid" } end end } } }]]
+    local id = w:start().id
+    for round = 2, 1, -1 do
+      w:advance(SECOND)
+      w:signal(id, "paid", { round = round })
+    end
+    w:advance(SECOND)
+    assert.equal("completed", w:get(id).status)
   end)
 
   it("can be a confirm, and needs no `return`", function()

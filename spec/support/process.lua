@@ -1,7 +1,12 @@
 -- Real processes, files and waiting, on libuv. Mock servers keep answering while a spec waits.
 
 local json = require "skald.json"
-local uv = require "luv"
+
+-- busted unloads modules after each file, and luv does not survive being opened twice.
+local registry = debug.getregistry()
+registry.luv = registry.luv or require "luv"
+package.loaded.luv = registry.luv
+local uv = registry.luv
 
 local process = {}
 

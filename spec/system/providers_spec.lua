@@ -88,6 +88,28 @@ describe("a service's prepare", function()
     end
   end)
 
+  it("keeps a call's key whether or not it has fetched a token from the same path", function()
+    local p = calling(
+      [[prepare = function(request)
+      if not request.cache:get "token" then request.cache:set("token", saga.service("api"):post("/gateway", { token = true }), "1h") end
+      request.url = request.url .. "?" .. saga.form.encode { key = request.secrets.app_key, token = request.cache:get("token").value }
+    end]],
+      'psp:post("/gateway", { n = 1 }); psp:post("/gateway", { n = 2 })',
+      "secrets = { app_key = 'Zm9v/YmFy+c2Vj==' }"
+    )
+    p.mock:on(
+      "/base/gateway",
+      { 200, { value = "dG9r/ZW4+" } },
+      200,
+      function(request) return { 500, { message = request.target } } end,
+      200
+    )
+    local run, sent = p:run(), p.mock.requests
+    assert.same({ "completed", sent[2].key, sent[3].key }, { run.status, sent[4].key, sent[5].key })
+    local kept = everything_kept(p, run)
+    assert.is_nil(kept:find "Zm9v" or kept:find "dG9r")
+  end)
+
   it("can fetch a token and cache it, which is no effect of the step", function()
     local p = calling(
       [[prepare = function(request)
@@ -183,6 +205,20 @@ describe("OAuth", function()
     assert.equal("client secret", url.parse_query(p.mock.requests[1].body).client_secret)
   end)
 
+  it("has the second send prepared anew, under the same key", function()
+    local p = calling(
+      "prepare = function(request) request.headers.Nonce = saga.crypto.hex(saga.crypto.random(8)) end",
+      'psp:post("/pay", {})',
+      OAUTH:format ""
+    )
+    p.mock:on("/token", { 200, { access_token = "access" } })
+    p.mock:on("/base/pay", 401)
+    assert.equal("rejected", p:run().failure.kind)
+    local sent = p.mock:calls_to "/base/pay"
+    assert.same({ 2, sent[1].key, 2 }, { #sent, sent[2].key, #p.mock:calls_to "/token" })
+    assert.not_equal(sent[1].headers.nonce, sent[2].headers.nonce)
+  end)
+
   it("does not wait for a 401 when a token has expired", function()
     local p = issuing()
     p.mock:on("/token", function() return p.issue(1) end)
@@ -243,7 +279,7 @@ describe("a provider's habits:", function()
       'idempotency_header = "PayPal-Request-Id"',
       [[
       local form = { amount = 5, metadata = { ["订"] = "a b" }, items = { { price = "p", tags = { 1, 2 } } }, ["expand[]"] = { "x", "y" }, none = saga.null }
-      return { (psp:post("/pay", nil, { form = form })), (psp:post("/own", {}, { key = "k 1" })) }]]
+      return { (psp:post("/pay", nil, { form = form })), (psp:post("/own", "<a/>", { key = "k 1", raw = true })) }]]
     )
     p.mock:on("/pay", { 200, "success", {} })
     p.mock:on("/own", { 200, "<xml/>", { ["Content-Type"] = "text/xml" } })
@@ -254,7 +290,7 @@ describe("a provider's habits:", function()
       url.unescape(pay.body)
     )
     assert.matches("^[%x-]+$", pay.headers["paypal-request-id"])
-    assert.same({ "k 1" }, { own.headers["paypal-request-id"], own.key, pay.key })
+    assert.same({ "k 1", "<a/>" }, { own.headers["paypal-request-id"], own.body, own.key, pay.key })
   end)
 
   it("the usual key without quotes", function()

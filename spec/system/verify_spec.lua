@@ -461,7 +461,7 @@ describe("verify", function()
   end)
 
   for _, file in ipairs(require("skald.system").list(SAGAS)) do
-    if file:find "%.lua$" then
+    if file:find "%.lua$" or file:find "%.json$" then
       it("passes the example " .. file .. ", and reaches all of it", function()
         -- Under the sanitizers, all pairs would take minutes.
         local limit = os.getenv "LSAN_OPTIONS" and "--time=3s" or "--time=5m"

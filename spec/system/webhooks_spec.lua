@@ -235,12 +235,35 @@ describe("the deposit example", function()
     assert.equal(400, (t:webhook("acme", { status = "paid" })))
   end)
 
+  it("passes the drill of a payment that arrives late, and fails it without its refund", function()
+    local folder = process.folder()
+    process.run("cp", { "-r", SAGAS, folder.path })
+    local function drill()
+      return folder:json({ "drill", "sagas/deposit.lua", "--scenario=late", "--runs=2" }).scenarios[1]
+    end
+    folder:write(
+      "sagas/late_refund.lua",
+      (folder:read("sagas/late_refund.lua"):gsub('"5s"', '"200ms"'))
+    )
+    assert.equal("pass", drill().verdict)
+    folder:write(
+      "sagas/hooks/acme.lua",
+      (folder:read("sagas/hooks/acme.lua"):gsub("late = event", "late = false and event"))
+    )
+    assert.equal("fail", drill().verdict)
+  end)
+
   it(
     "is found wrong by verify if it drops a late payment, never refunds, or refuses genuine webhooks",
     function()
       for _, case in ipairs {
         { "hooks/acme.lua", 'late = event.status == "paid"', "late = false", "compensated" },
-        { "deposit.lua", "return provider.refund(acme, payment.txn)", "return", "compensated" },
+        {
+          "deposit.lua",
+          'return provider.refund(acme, payment.txn, "1m")',
+          "return",
+          "compensated",
+        },
         { "hooks/acme.lua", "webhook_secret", "signing_key", "refused_webhook" },
       } do
         local folder = process.folder()

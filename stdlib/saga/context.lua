@@ -24,8 +24,10 @@ local context = {}
 ---@field index integer?
 ---@field visit integer?
 ---@field argument any
+---@field argument_json string?
 ---@field parent string?
 ---@field operator any
+---@field path string
 ---@field signal any
 ---@field callback_url string
 ---@field hook_url fun(ctx: saga.Context, name: string): string
@@ -99,8 +101,10 @@ function context.maker(plan)
     index = function() return (attempt.visit(true)) end,
     item = function() return input_of_visit(true) end,
     visit = function() return (attempt.visit(false)) end,
+    argument_json = function() return (select(2, attempt.visit(false))) end,
     argument = function() return input_of_visit(false) end,
     signal = function() return (json.decode(attempt.fact "signal" or "")) end,
+    path = attempt.fact,
     callback_url = attempt.callback_url,
     hook_url = function() return hook_url end,
     uuid = function() return uuid end,

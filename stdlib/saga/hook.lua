@@ -3,6 +3,7 @@
 local json = require "skald.json"
 local names = require "skald.names"
 local options = require "skald.options"
+local reply = require "saga.reply"
 
 local hook = {}
 
@@ -58,6 +59,7 @@ local check_late = options.record { start = options.string, key = identifier, in
 ---@field saga string?
 ---@field key string?
 ---@field signal string?
+---@field step string?
 ---@field payload string? JSON
 ---@field late false|{ start: string, key: string?, input: string? }|nil
 ---@field start string?
@@ -70,6 +72,7 @@ local check_fields = options.record {
   saga = options.string,
   key = identifier,
   signal = identifier,
+  step = options.string,
   payload = json.encode,
   late = function(value, site) return value ~= false and check_late(value, site) end,
   start = options.string,
@@ -106,7 +109,8 @@ end
 ---@param given any
 ---@return saga.HookAnswer
 function hook.check_answer(declared, given)
-  local answer = check_fields(given == nil and {} or given, SITE)
+  local answer =
+    check_fields(given == nil and {} or reply.is_reply(given) and { reply = given } or given, SITE)
   if answer.signal then
     forbid(answer, "and a `signal` too", "start", "input")
     if not (answer.run or answer.saga and answer.key) then
@@ -114,7 +118,7 @@ function hook.check_answer(declared, given)
     end
     if answer.late then check_start(declared, answer.late.start) end
   elseif answer.start then
-    forbid(answer, "which is for a signal", "run", "saga", "payload", "late")
+    forbid(answer, "which is for a signal", "run", "saga", "payload", "step", "late")
     check_start(declared, answer.start)
   else
     forbid(

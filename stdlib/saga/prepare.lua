@@ -58,6 +58,11 @@ local IS_CREDENTIAL = setmetatable({}, {
   end,
 })
 
+local FIELDS = {}
+for name in ("method url target headers body time secrets cache"):gmatch "%S+" do
+  FIELDS[name] = true
+end
+
 local SITE = { label = "the request that `prepare` leaves" }
 local HEADERS, BODY = options.inside(SITE, "headers"), options.inside(SITE, "body")
 
@@ -93,7 +98,15 @@ function prepare.run(service, call, headers)
     or call.body and "application/json"
   local _ <close> = WHILE_PREPARING
   preparing[coroutine.running()] = true
-  service.prepare(given)
+  local returned = service.prepare(given)
+  if type(returned) == "table" and returned ~= given then
+    options.refuse(SITE, "is the one that it was given; change that, and return nothing")
+  end
+  for name in pairs(given) do
+    if not FIELDS[name] then
+      options.refuse(SITE, "has `%s`; it may change url, headers and body", name)
+    end
+  end
   if given.method ~= call.method or given.target ~= target then
     options.refuse(SITE, "has another method or target; it may change url, headers and body")
   end

@@ -23,7 +23,11 @@ function reply.new(status, body, type)
 end
 
 ---@param value any
+---@return boolean
+function reply.is_reply(value) return getmetatable(value) == Reply end
+
+---@param value any
 ---@return saga.Reply # a 200 with it, unless it is a reply already
-function reply.of(value) return getmetatable(value) == Reply and value or reply.new(200, value) end
+function reply.of(value) return reply.is_reply(value) and value or reply.new(200, value) end
 
 return reply

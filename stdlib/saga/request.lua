@@ -94,6 +94,7 @@ local check_options = options.record {
   end,
   accepted = request.check_accepted,
   readonly = options.boolean,
+  raw = options.boolean,
   key = scalar,
 }
 
@@ -101,7 +102,10 @@ local SITE = { label = "the call" }
 
 ---@param given table
 ---@return table
-function request.check_options(given) return check_options(given, SITE) end
+function request.check_options(given)
+  local is_only_raw = type(given) == "table" and next(given) == "raw" and not next(given, "raw")
+  return is_only_raw and given.raw == true and given or check_options(given, SITE)
+end
 
 ---@param path string
 ---@param values table?
@@ -210,6 +214,7 @@ end
 ---@param checked table
 ---@return string?
 function request.body(body, checked)
+  if checked.raw then return options.string(body, { label = "a raw body" }) end
   if not checked.form then return body ~= nil and json.encode(body) or nil end
   if body ~= nil then options.refuse(SITE, "has both a body and a form; pass nil as the body") end
   return url.build_query(checked.form)

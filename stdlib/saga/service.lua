@@ -173,7 +173,8 @@ local check_verdict = options.one_of(options.merge(failure.KINDS, { ok = true })
 ---@return saga.Failure|"later"|nil # nil for a success
 local function judge(call, response, checked)
   local unreadable, status = read_body(call, response), response.status
-  if call.service.classify then
+  if call.is_private and status // 100 == 4 then return refusal(call, response, "unavailable") end
+  if call.service.classify and not call.is_private then
     local kind, code, message, is_healthy =
       call.service.classify(response, call.prepared and call.prepared.request)
     if kind and check_verdict(kind, { label = "what classify returns" }) == "ok" then return nil end
@@ -212,6 +213,7 @@ local function send_dressed(call, checked)
     sent.target,
     sent.body
   )
+  if not reply then return send_dressed(call, checked) end -- its OAuth token was stale
   reply = secrets.conceal(reply, sent.credentials or NO_OPTIONS)
   return status, (status or 0) // 100 == 2 and reply or secrets.conceal(reply), head, retry_after
 end

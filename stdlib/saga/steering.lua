@@ -7,6 +7,7 @@
 local attempt = require "skald.attempt"
 local failure = require "saga.failure"
 local json = require "skald.json"
+local names = require "skald.names"
 local options = require "skald.options"
 local text = require "skald.text"
 
@@ -14,9 +15,23 @@ local steering = {}
 
 local KEPT_RUNS, MAX_MESSAGE_BYTES = 2048, 2000
 
--- The entries of an answer. Those of the orders follow.
-local CHANGES, DETAILS, STATUS, OUTPUT, FAILED_VISIT, KIND, CODE, MESSAGE, REDRIVE =
-  1, 2, 3, 4, 5, 6, 7, 8, 9
+local NO_VERDICT = ("\0"):rep(7)
+
+local NUMERALS = {}
+for number = 1, 100 do
+  NUMERALS[number] = tostring(number)
+end
+
+-- Of the turn under way; no two overlap. `changes` has a name, a key or false, and room for the value,
+-- again and again.
+local orders, changes = {}, {}
+
+---@param list any[]
+local function empty(list)
+  for i = #list, 1, -1 do
+    list[i] = nil
+  end
+end
 
 ---@class saga.Flow
 ---@field memory table
@@ -25,8 +40,8 @@ local CHANGES, DETAILS, STATUS, OUTPUT, FAILED_VISIT, KIND, CODE, MESSAGE, REDRI
 ---@field package turn integer that it is ready for
 ---@field package machine saga.Node
 ---@field package steps table<string, saga.Node>
----@field package answer (string|integer)[]
----@field package changes any[] a name, a key or false, and room for the value; again and again
+---@field package details string
+---@field package verdict string?
 ---@field package just_ended integer? the visit of this turn's news
 ---@field package ordered table<integer, boolean>? the earlier visits that this turn has ordered
 local Flow = {}
@@ -66,9 +81,9 @@ end
 local function recall()
   local memory = {}
   for _, saving in ipairs(attempt.savings()) do
-    local changes = json.decode(saving)
-    for i = 1, #changes, 3 do
-      local name, key, value = table.unpack(changes, i, i + 2)
+    local saved = json.decode(saving)
+    for i = 1, #saved, 3 do
+      local name, key, value = table.unpack(saved, i, i + 2)
       if value == json.null then value = nil end
       if key then
         memory[name] = memory[name] or {}
@@ -84,11 +99,10 @@ end
 ---Stores memory[name], or only memory[name][key], as it is when this turn ends.
 ---@param name string
 ---@param key string|integer|nil
-function Flow:save(name, key)
-  local changes = self.changes
+function Flow.save(_, name, key)
   local count = #changes
   key = key or false
-  for i = math.max(count - 11, 1), count, 3 do
+  for i = count > 12 and count - 11 or 1, count, 3 do
     if changes[i + 1] == key and changes[i] == name then return end
   end
   changes[count + 1], changes[count + 2], changes[count + 3] = name, key, false
@@ -97,7 +111,7 @@ end
 ---@param flow saga.Flow
 ---@return string
 local function encode_changes(flow)
-  local changes, memory = flow.changes, flow.memory
+  local memory = flow.memory
   for i = 1, #changes, 3 do
     local value, key = memory[changes[i]], changes[i + 1]
     if key then value = value[key] end
@@ -117,11 +131,18 @@ local DELAY = { label = "the delay of a visit" }
 ---@param argument any
 ---@param after string|number|nil
 local function order(flow, number, name, phase, argument, after)
-  local answer = flow.answer
-  local count = #answer
-  answer[count + 1], answer[count + 2], answer[count + 3] = number, name, phase
-  answer[count + 4] = after and options.duration(after, DELAY) or ""
-  answer[count + 5] = argument ~= nil and json.encode(argument) or ""
+  local delay = after and options.duration(after, DELAY) or ""
+  local input = argument ~= nil and json.encode(argument) or ""
+  orders[#orders + 1] = (NUMERALS[number] or number)
+    .. "\0"
+    .. name
+    .. "\0"
+    .. phase
+    .. "\0"
+    .. delay
+    .. "\0"
+    .. input
+    .. "\0"
   flow.busy = flow.busy + 1
 end
 
@@ -136,11 +157,18 @@ function Flow:visit(name, argument, after)
   return self.visits
 end
 
+---@param number integer
+---@return string? step nil unless an earlier turn has ordered that visit
+---@return boolean? is_out
+function Flow:look_at(number)
+  return attempt.look_at_visit(("%s[%s]"):format(self.machine.name, number))
+end
+
 ---@param flow saga.Flow
 ---@param number any
 ---@return saga.Node
 local function step_of(flow, number)
-  local name, is_out = attempt.look_at_visit(("%s[%s]"):format(flow.machine.name, number))
+  local name, is_out = flow:look_at(number)
   flow.ordered = flow.ordered or {}
   if
     not name
@@ -179,13 +207,12 @@ end
 -- Verdicts
 
 ---@param details any
-function Flow:show(details) self.answer[DETAILS] = json.encode(details) end
+function Flow:show(details) self.details = json.encode(details) end
 
 ---@param output any
 function Flow:complete(output)
   if attempt.is_rolling_back() then error("a run that is rolling back cannot complete", 0) end
-  self.answer[STATUS], self.answer[OUTPUT] =
-    "completed", output ~= nil and json.encode(output) or ""
+  self.verdict = "completed\0" .. (output ~= nil and json.encode(output) or "") .. ("\0"):rep(6)
 end
 
 ---@type Checker
@@ -208,12 +235,12 @@ local check_failure = options.record {
 ---@param status string
 ---@param given table?
 local function give_up(flow, status, given)
-  local checked, answer = check_failure(given or {}, { label = "the failure" }), flow.answer
-  answer[STATUS], answer[FAILED_VISIT], answer[REDRIVE] =
-    status, checked.visit or "", checked.redrive or ""
-  answer[KIND] = checked.kind or "rejected"
-  answer[CODE] = checked.code ~= "" and checked.code or answer[KIND]
-  answer[MESSAGE] = checked.message ~= "" and checked.message or answer[CODE]
+  local checked = check_failure(given or {}, { label = "the failure" })
+  local kind = checked.kind or "rejected"
+  local code = checked.code ~= "" and checked.code or kind
+  local message = checked.message ~= "" and checked.message or code
+  flow.verdict =
+    names.entries { status, "", checked.visit or "", kind, code, message, checked.redrive or "" }
 end
 
 ---@param given table?
@@ -232,28 +259,39 @@ function Flow:park(given) give_up(self, "stuck", given) end
 ---@field phase "action"|"compensate"|nil
 ---@field effect "none"|"applied"|"unknown"|nil
 ---@field result any
+---@field result_json string?
 ---@field failure saga.RunFailure?
+local News = {}
+
+---A result is decoded only if it is read.
+---@param name string
+---@return any
+function News:__index(name)
+  if name ~= "result" or not self.result_json then return nil end
+  self.result = json.decode(self.result_json)
+  return self.result
+end
 
 ---@param kind string
 ---@param stored string? JSON
 ---@return saga.News
 local function as_news(kind, stored, visit, step, phase, effect, failure_kind, _, code, message)
-  local value = stored and json.decode(stored)
-  if not visit then return { type = kind, data = value } end
-  return {
+  if not visit then return { type = kind, data = stored and json.decode(stored) } end
+  local news = {
     type = kind,
     visit = visit,
     step = step,
     phase = phase,
     effect = effect,
-    result = value,
+    result_json = stored,
     failure = failure_kind and { kind = failure_kind, code = code, message = message },
   }
+  return setmetatable(news, News)
 end
 
 ---@param flow saga.Flow
 local function check_answer(flow)
-  local has_verdict = flow.answer[STATUS] ~= ""
+  local has_verdict = flow.verdict ~= nil
   if has_verdict == (flow.busy == 0) then return end
   options.refuse(
     options.inside(flow.machine.site, "steer"),
@@ -273,16 +311,34 @@ function steering.question(machine)
   local function take_turn(ctx, kind, state, turn, visits, busy, ...)
     local flow, news = take(state), as_news(kind, ...)
     if not flow or flow.turn ~= turn then
-      flow = setmetatable({ memory = recall(), machine = machine, steps = steps }, Flow)
+      flow = setmetatable(
+        {
+          memory = recall(),
+          machine = machine,
+          steps = steps,
+          visits = 0,
+          busy = 0,
+          turn = 0,
+          details = "",
+          just_ended = 0,
+        },
+        Flow
+      )
     end
     flow.visits, flow.busy, flow.just_ended, flow.ordered = visits, busy, news.visit, nil
-    flow.answer, flow.changes = { "", "", "", "", "", "", "", "", "" }, {}
+    flow.details, flow.turn = "", turn + 1
+    empty(orders)
+    empty(changes)
     machine.options.steer(ctx, news, flow)
     check_answer(flow)
-    local answer = flow.answer
-    answer[CHANGES], answer[#answer + 1], flow.turn = encode_changes(flow), "", turn + 1
-    if answer[STATUS] == "" then keep(state, flow) end
-    return table.concat(answer, "\0")
+    local answer = encode_changes(flow)
+      .. "\0"
+      .. flow.details
+      .. "\0"
+      .. (flow.verdict or NO_VERDICT)
+      .. (orders[2] and table.concat(orders) or orders[1] or "")
+    if not flow.verdict then keep(state, flow) end
+    return answer
   end
 
   return function(ctx) return take_turn(ctx, attempt.news()) end

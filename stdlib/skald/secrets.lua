@@ -3,9 +3,11 @@
 
 local json = require "skald.json"
 local names = require "skald.names"
+local url = require "skald.url"
 
 local secrets = {}
 
+local MAX_DEPTH = 4
 local SHORTEST = 6 -- blanking anything shorter out of a text would garble it
 local CREDENTIAL_WORDS = { "auth", "api.?key", "cookie", "password", "secret", "token" }
 
@@ -34,23 +36,34 @@ function secrets.is_credential(name)
   return false
 end
 
----As a table that is logged has it.
+---As it is, and as a URL, a form or JSON would have it.
 ---@param value string
----@return string
-local function escaped(value) return utf8.len(value) and json.encode(value):sub(2, -2) or value end
+---@return string[]
+function secrets.spellings(value)
+  local escaped, quoted =
+    url.escape(value), utf8.len(value) and json.encode(value):sub(2, -2) or value
+  local unique = { [value] = true, [escaped] = true, [quoted] = true }
+  unique[escaped:gsub("%%20", "+")], unique[quoted:gsub("/", "\\/")] = true, true
+  return names.sorted(unique)
+end
+
+---@param value any a text, or a table with texts in it
+---@param mark true?
+---@param depth integer
+local function mark_known(value, mark, depth)
+  for _, spelling in ipairs(secrets.can_be_blanked(value) and secrets.spellings(value) or {}) do
+    known[spelling] = mark
+  end
+  for _, member in next, type(value) == "table" and depth < MAX_DEPTH and value or {} do
+    mark_known(member, mark, depth + 1)
+  end
+end
 
 ---@param value any
-function secrets.note(value)
-  if not secrets.can_be_blanked(value) or known[value] then return end
-  known[value] = true
-  known[escaped(value)] = true
-end
+function secrets.note(value) mark_known(value, true, 0) end
 
 ---@param value any that is worth nothing any more
-function secrets.forget(value)
-  if not known[value] then return end
-  known[value], known[escaped(value)] = nil, nil
-end
+function secrets.forget(value) mark_known(value, nil, 0) end
 
 ---@param text string
 ---@param values table<string, true>? by default, all that are known
@@ -69,9 +82,7 @@ end
 ---@return Profile
 local function new_profile(service, given)
   local values, address = given.secrets or {}, given.url or "http://unset.invalid"
-  for _, value in pairs(values) do
-    secrets.note(value)
-  end
+  secrets.note(values)
   local function read(_, name)
     local problem = "service '%s' has no secret '%s' in its settings%s"
     return values[name] or error(problem:format(service, name, names.hint(name, values)), 2)

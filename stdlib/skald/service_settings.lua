@@ -144,6 +144,18 @@ local function credentials_of(service)
   return found
 end
 
+---@param values string[]
+---@return string # NUL-terminated entries
+function service_settings.to_blank(values)
+  local entries = {}
+  for _, value in ipairs(values) do
+    entries[#entries + 1] = secrets.can_be_blanked(value)
+        and names.entries(secrets.spellings(value))
+      or nil
+  end
+  return table.concat(entries)
+end
+
 ---@param services table<string, table> by name, each with a URL
 ---@return { services: table[], profiles: string, credentials: string }
 function service_settings.for_engine(services)
@@ -159,7 +171,7 @@ function service_settings.for_engine(services)
     )
     profiles[name] =
       { url = service.url:gsub("^(%a+://)[^/]*@", "%1"):gsub("/+$", ""), secrets = service.secrets }
-    credentials[i] = names.entries(credentials_of(service))
+    credentials[i] = service_settings.to_blank(credentials_of(service))
   end
   return {
     services = list,

@@ -29,7 +29,7 @@
 ---@field in_doubt fun(): boolean an earlier send of the last call has an unknown outcome
 local attempt = {}
 
----Sleeps until the call is over.
+---Sleeps until the call is over. It returns nothing if the call must be prepared and sent again.
 ---@param service string
 ---@param method string
 ---@param target string

@@ -12,6 +12,7 @@ local verdicts = require "saga.seata.verdicts"
 local course = {}
 
 local MAX_DEPTH = 32
+local NO_ARGUMENTS = {}
 
 course.ERROR_CODE, course.ERROR_MESSAGE =
   "_statemachine_error_code_", "_statemachine_error_message_"
@@ -43,15 +44,12 @@ local function call_machine(run, step, state, parameters)
     return course.forward(run, child)
   end
   step.child = run:new_id()
-  child = run:save(
-    "frames",
-    {
-      id = step.child,
-      machine = state.child,
-      caller = step.id,
-      depth = run.frames[step.frame].depth + 1,
-    }
-  )
+  child = run:save("frames", {
+    id = step.child,
+    machine = state.child,
+    caller = step.id,
+    depth = run.frames[step.frame].depth + 1,
+  })
   run:merge(child.id, parameters)
   local problem = not run.machines[state.child] and ("there is no machine '%s'"):format(state.child)
     or child.depth > MAX_DEPTH and ("sub-machines are nested more than %d deep"):format(MAX_DEPTH)
@@ -79,7 +77,7 @@ local function launch(run, frame, step, state)
   local flow, is_new = run.flow, not step.id
   local id = step.id or state.service and not step.is_in_place and flow.visits + 1 or run:new_id()
   local context = step.loop and loops.context(run, step) or run:variables(frame.id)
-  local arguments, problem = {}, nil
+  local arguments, problem = NO_ARGUMENTS, nil
   if state.input then
     arguments, problem = run:evaluate(state, state.input, context, id)
   end
@@ -89,10 +87,13 @@ local function launch(run, frame, step, state)
   end
   if is_new and not step.undoes then
     step.before, frame.last = frame.last, id
-    run:save("frames", frame)
   end
-  step.id, step.status, step.retries = id, nil, nil
-  run:save("steps", step)
+  step.id, step.status, step.retries = id, "SU", nil
+  if is_new then
+    run:add_step(step)
+  else
+    run:save("steps", step)
+  end
   if step.is_in_place then
     flow:undo(step.undoes, arguments)
   elseif state.service and is_new then
@@ -252,15 +253,14 @@ function course.conclude(run, step, outcome)
   if not problem then
     output, problem = verdicts.output(run, state, outcome.result)
   end
-  step.status = status
-  run:save("steps", step)
+  if status ~= step.status or step.loop then run:save("steps", step).status = status end
   if step.loop then
     step.output = output
     loops.note_end(run, run.memory.loops[step.loop], step, exception, problem)
     return run_loop(run, run.memory.loops[step.loop])
   end
-  for _, each in ipairs(output and state.outputs or {}) do
-    run:assign(frame.id, each.name, output[each.name])
+  for i = 1, output and #state.outputs or 0 do
+    run:assign(frame.id, state.outputs[i].name, output[state.outputs[i].name])
   end
   if step.undoes then return after_compensation(run, frame, step, exception, problem) end
   if exception or frame.exception then
@@ -339,6 +339,14 @@ function PASSES.CompensateSubMachine(_, _, state)
     )
 end
 
+---With room for what `launch` adds.
+---@param frame seata.Frame
+---@param state seata.State
+---@return seata.Step
+local function new_step(frame, state)
+  return { frame = frame.id, state = state.name, status = "SU", id = false, before = false }
+end
+
 ---@param run seata.Run
 ---@param frame seata.Frame
 ---@param state seata.State
@@ -348,7 +356,7 @@ local function begin_task(run, frame, state)
     loop, problem = loops.begin(run, frame, state)
   end
   if loop then return run_loop(run, loop) end
-  problem = problem or launch(run, frame, { frame = frame.id, state = state.name }, state)
+  problem = problem or launch(run, frame, new_step(frame, state), state)
   if problem then return finish(run, frame, problem) end
 end
 
@@ -368,22 +376,13 @@ end
 
 -- Going forward again
 
----@param run seata.Run
----@param frame seata.Frame
----@return seata.Step?
-local function latest_standing(run, frame)
-  for step in run:steps_of(frame) do
-    if not step.is_undone then return step end
-  end
-end
-
----Where Seata would refuse, because that step's compensation is unknown, the compensation goes on.
+---Once a step may have been undone, going forward could end in success without it. So then the
+---compensation goes on instead.
 ---@param run seata.Run
 ---@param frame seata.Frame that has ended
 function course.forward(run, frame)
-  local step = latest_standing(run, frame)
-  local undoer = step and run.steps[step.undoer]
-  if undoer and undoer.status ~= "FA" then return course.compensate(run, frame) end
+  if debts.has_begun(run, frame) then return course.compensate(run, frame) end
+  local step = run.steps[frame.last]
   frame.earlier_compensation = frame.compensation or frame.earlier_compensation
   frame.status, frame.compensation, frame.exception, frame.cause, frame.at_fail =
     nil, nil, nil, nil, nil

@@ -37,6 +37,16 @@ end
 
 ---@param run seata.Run
 ---@param frame seata.Frame
+---@return boolean # whether any step has been undone, or may have
+function debts.has_begun(run, frame)
+  for step in run:steps_of(frame) do
+    if step.is_undone or step.undoer and run.steps[step.undoer].status ~= "FA" then return true end
+  end
+  return false
+end
+
+---@param run seata.Run
+---@param frame seata.Frame
 ---@param undoer seata.Step that has failed or thrown
 ---@param is_uncaught boolean
 ---@return string

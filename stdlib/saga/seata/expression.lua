@@ -311,16 +311,17 @@ end
 ---@param text string
 ---@return fun(root: any): any
 function expression.compile(text)
-  local variable = text:match "^%[([%a_][%w_]*)%]$"
+  local variable, null = text:match "^%[([%a_][%w_]*)%]$", saga.null
   if text == "#root" then return values.whole end
   local parser = setmetatable({ text = text, at = 1, depth = 0 }, Parser)
   local evaluate = parser:whole()
   if text:find("%S", parser.at) then parser:refuse "an operator" end
-  return function(root)
-    if variable and type(root) == "table" and root[1] == nil then
-      return values.present(root[variable])
-    end
-    return values.whole((evaluate(root, root)))
+  local function in_general(root) return values.whole((evaluate(root, root))) end
+  if not variable then return in_general end
+  return function(root) -- the commonest by far
+    local value = type(root) == "table" and root[variable]
+    if value and value ~= null then return value end
+    return in_general(root)
   end
 end
 

@@ -15,6 +15,7 @@ local url = require "skald.url"
 
 local seata = {}
 
+local RAW = { raw = true }
 local MAX_NAME_BYTES = 110 -- which leaves room to tell two apart
 
 ---@class seata.Folder
@@ -118,7 +119,7 @@ local function caller(machine, state)
   local declared, service = pcall(saga.service, state.service, settings)
   if not declared then options.refuse(state.site, "cannot be called: %s", service) end
   local path = "/" .. url.escape(state.method)
-  local function call(ctx) return (service:post(path, ctx.argument)) end
+  local function call(ctx) return (service:post(path, ctx.argument_json, RAW)) end
   if not state.is_async then return call end
   return function(ctx)
     local succeeded, failure = pcall(call, ctx)
@@ -186,6 +187,7 @@ local function add_steps(machine, prefix, taken, steps)
   for _, state in ipairs(machine.order) do
     if state.service and not is_compensator[state.name] then
       state.node = free_name(prefix .. state.name, taken)
+      machine.by_node[state.node] = state.name
       steps[#steps + 1] = saga.step(state.node) {
         at = state.site.place,
         action = caller(machine, state),

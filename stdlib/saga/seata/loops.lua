@@ -31,18 +31,15 @@ function loops.begin(run, frame, state)
   if type(items) ~= "table" or items[1] == nil then return nil, problem end
   local id = run:new_id()
   run:save("collections", { id = id, items = items })
-  return run:save(
-    "loops",
-    {
-      id = id,
-      frame = frame.id,
-      state = state.name,
-      total = #items,
-      launched = 0,
-      active = 0,
-      completed = 0,
-    }
-  )
+  return run:save("loops", {
+    id = id,
+    frame = frame.id,
+    state = state.name,
+    total = #items,
+    launched = 0,
+    active = 0,
+    completed = 0,
+  })
 end
 
 ---@param run seata.Run
@@ -79,9 +76,6 @@ end
 function loops.take_next(run, loop, state)
   if loop.has_failed or loop.error or loop.active >= state.loop.parallel then return nil end
   local step = loop.redo and run.steps[table.remove(loop.redo)]
-  if step and step.is_undone then
-    step = { frame = loop.frame, state = loop.state, loop = loop.id, index = step.index }
-  end
   if not step then
     test_condition(run, loop, state)
     if loop.is_complete or loop.error or loop.launched == loop.total then return nil end
@@ -96,8 +90,7 @@ end
 ---@param loop seata.Loop
 ---@param step seata.Step that `take_next` has given, and that cannot be launched
 function loops.put_back(loop, step)
-  loop.active = loop.active - 1
-  if not step.id and step.index == loop.launched - 1 then loop.launched = step.index end
+  loop.active, loop.launched = loop.active - 1, step.id and loop.launched or step.index
 end
 
 ---Among the exceptions of its iterations, one that leads to a trigger wins.
@@ -121,14 +114,12 @@ end
 
 ---@param run seata.Run
 ---@param loop seata.Loop
----@return seata.Step[] # the latest step of each iteration that was launched, in order
+---@return seata.Step[] # newest first
 local function iterations(run, loop)
-  local found, list = {}, {}
+  local list = {}
   for step in run:steps_of(run.frames[loop.frame]) do
-    if step.loop == loop.id then found[step.index] = found[step.index] or step end
-  end
-  for index = 0, loop.launched - 1 do
-    list[#list + 1] = found[index]
+    if step.loop ~= loop.id then break end
+    list[#list + 1] = step
   end
   return list
 end
@@ -137,25 +128,23 @@ end
 ---@param loop seata.Loop
 ---@return table[]
 function loops.outputs(run, loop)
-  local outputs = saga.array()
-  for _, step in ipairs(iterations(run, loop)) do
-    outputs[#outputs + 1] = step.output
+  local outputs, all = saga.array(), iterations(run, loop)
+  for i = #all, 1, -1 do
+    outputs[#outputs + 1] = all[i].output
   end
   return outputs
 end
 
----For a forward: what has not succeeded, or has been undone, is run again.
+---For a forward: what has not succeeded is run again.
 ---@param run seata.Run
 ---@param loop seata.Loop
 function loops.reopen(run, loop)
-  local all = iterations(run, loop)
-  loop.redo, loop.completed = saga.array(), 0
+  loop.redo = saga.array()
   loop.has_failed, loop.exception, loop.route, loop.error = nil, nil, nil, nil
-  for i = #all, 1, -1 do
-    local stands = (all[i].status == "SU" or all[i].is_skipped) and not all[i].is_undone
-    loop.redo[#loop.redo + 1] = not stands and all[i].id or nil
-    loop.completed = loop.completed + (stands and 1 or 0)
+  for _, step in ipairs(iterations(run, loop)) do
+    loop.redo[#loop.redo + 1] = step.status ~= "SU" and not step.is_skipped and step.id or nil
   end
+  loop.completed = loop.launched - #loop.redo
 end
 
 return loops

@@ -15,6 +15,7 @@ local machine = {}
 ---@field recovers_forward boolean
 ---@field states table<string, seata.State> those that can be reached, and their compensations
 ---@field order seata.State[] the same, as they are come to
+---@field by_node table<string, string> its states, by the names of their steps in the saga
 ---@field extras table from its Lua module
 ---@field unreached seata.State[]
 
@@ -114,6 +115,7 @@ function machine.read(file, text)
     site = site,
     states = {},
     order = {},
+    by_node = {},
     unreached = {},
   }
   local all = states.required(

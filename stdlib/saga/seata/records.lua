@@ -5,6 +5,7 @@
 
 local exceptions = require "saga.seata.exceptions"
 local names = require "skald.names"
+local saga = require "saga"
 local values = require "saga.seata.values"
 
 local records = {}
@@ -16,7 +17,7 @@ records.ROOT = 0
 ---@field machine string
 ---@field caller integer? a step
 ---@field depth integer
----@field last integer? its latest step, compensations aside
+---@field last integer? its latest step, compensations aside. A change to this alone is not saved
 ---@field status string? nil while it goes forward
 ---@field compensation string?
 ---@field earlier_compensation string? before it was sent forward again
@@ -30,7 +31,7 @@ records.ROOT = 0
 ---@field frame integer
 ---@field state string? nil for the implicit compensation of a sub-machine
 ---@field before integer?
----@field status string?
+---@field status string "SU" until it turns out otherwise, which spares most steps a second save
 ---@field retries table<string, integer>? by rule
 ---@field child integer? a frame
 ---@field loop integer?
@@ -59,9 +60,33 @@ Run.__index = Run
 ---The start's parameters are in the run's input, and are not saved again.
 ---@param run seata.Run
 local function take_parameters(run)
-  local variables = run:variables(records.ROOT)
-  for name, value in next, values.copy(run.ctx.input, { _business_key_ = run.ctx.key }) do
-    if variables[name] == nil then variables[name] = value end
+  local variables = run.ctx.input
+  for name, value in next, variables do
+    if value == saga.null then variables[name] = nil end
+  end
+  variables._business_key_ = run.ctx.key or variables._business_key_
+  run.memory.variables = run.memory.variables and values.copy(run.memory.variables, variables)
+    or variables
+end
+
+---@param run seata.Run
+local function restore_steps(run)
+  local is_followed, main = {}, run.machines[run.frames[records.ROOT].machine]
+  for id = 1, run.flow.visits do
+    run.steps[id] = run.steps[id]
+      or {
+        id = id,
+        frame = records.ROOT,
+        state = main.by_node[run.flow:look_at(id)],
+        before = id > 1 and id - 1 or nil,
+        status = "SU",
+      }
+  end
+  for _, step in pairs(run.steps) do
+    is_followed[step.before or step] = true
+  end
+  for id, step in pairs(run.steps) do
+    if not (is_followed[id] or step.undoes) then run.frames[step.frame].last = id end
   end
 end
 
@@ -77,6 +102,7 @@ function records.open(ctx, flow, machines)
     return run
   end
   memory.frames, memory.steps = memory.frames or {}, memory.steps or {}
+  memory.loops, memory.collections = memory.loops or {}, memory.collections or {}
   run = {
     ctx = ctx,
     flow = flow,
@@ -85,9 +111,13 @@ function records.open(ctx, flow, machines)
     frames = memory.frames,
     steps = memory.steps,
     ended = {},
+    evaluating = 0,
+    sequences = 0,
+    text = "",
   }
   memory.unsaved = setmetatable(run, Run)
   take_parameters(run)
+  if memory.frames[records.ROOT] then restore_steps(run) end
   return run
 end
 
@@ -109,11 +139,22 @@ end
 ---@param record T
 ---@return T
 function Run:save(kind, record)
-  local memory = self.memory
-  memory[kind] = memory[kind] or {}
-  memory[kind][record.id] = record
-  self.flow:save(kind, record.id)
+  local id = record.id
+  self.memory[kind][id] = record
+  self.flow:save(kind, id)
   return record
+end
+
+---Most steps say no more than their visits do, and `restore_steps` makes those anew.
+---@param step seata.Step
+function Run:add_step(step)
+  local id = step.id
+  local is_plain = step.frame == records.ROOT
+    and id > 0
+    and (step.before or 0) == id - 1
+    and not (step.loop or step.undoes)
+  self.steps[id] = step
+  if not is_plain then self:save("steps", step) end
 end
 
 ---@param id integer a frame's
@@ -123,6 +164,7 @@ local function variables_key(id) return id == records.ROOT and "variables" or "v
 ---@param id integer a frame's
 ---@return table
 function Run:variables(id)
+  if id == records.ROOT then return self.memory.variables end
   local memory, key = self.memory, variables_key(id)
   memory[key] = memory[key] or {}
   return memory[key]

@@ -11,6 +11,7 @@ local verdicts = require "saga.seata.verdicts"
 
 local FIRST_REDRIVE_SECONDS, LONGEST_REDRIVE_SECONDS = 30, 3600
 local STOPS = { cancelled = true, deadline = true }
+local UNREAD = {} -- the outcome of a step whose result nothing looks at
 local RUNNING = { status = "RU", compensation_status = saga.null }
 
 ---@type table<string, fun(run: seata.Run, news: saga.News, root: seata.Frame)>
@@ -43,7 +44,12 @@ function HEARERS.visit(run, news)
   local step = run.steps[news.visit]
   if news.phase == "compensate" then step = run.steps[step.undoer] end
   if news.failure then return hear_failure(run, step, news) end
-  course.conclude(run, step, { result = values.present(news.result) })
+  local state = run:state_of(step)
+  course.conclude(
+    run,
+    step,
+    (state.rules or state.outputs) and { result = values.present(news.result) } or UNREAD
+  )
 end
 
 function HEARERS.rollback(run, news, root)

@@ -65,7 +65,7 @@ local function compile_container(written, site, is_list)
     keys[#keys + 1], parts[#keys + 1] = inner.key, compile(value, site)
   end)(written, site)
   return function(root, evaluation)
-    local filled = is_list and saga.array() or {}
+    local filled = is_list and not keys[1] and saga.array() or {}
     for i = 1, #keys do
       local value = parts[i](root, evaluation)
       if value == nil and is_list then value = null end

@@ -137,7 +137,7 @@ end
 ---@type table<string, fun(a: any, b: any): any>
 values.OPERATORS = {
   ["=="] = values.equal,
-  ["!="] = function(a, b) return not values.equal(a, b) end,
+  ["!="] = function(a, b) return a ~= b and (b == nil or not values.equal(a, b)) end,
   ["<"] = function(a, b) return values.compare(a, b) < 0 end,
   ["<="] = function(a, b) return values.compare(a, b) <= 0 end,
   [">"] = function(a, b) return values.compare(a, b) > 0 end,
@@ -229,8 +229,8 @@ end
 ---@param value any
 ---@return any # the same, or a plain copy if it is an overlay
 function values.whole(value)
-  local class = type(value) == "table" and getmetatable(value)
-  if not (class and class[OVERLAY]) then return value end
+  local class = getmetatable(value)
+  if not (class and rawget(class, OVERLAY)) then return value end
   return values.copy(value, values.copy(class.__index))
 end
 

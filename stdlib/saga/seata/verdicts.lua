@@ -116,13 +116,11 @@ end
 function verdicts.of_frame(run, frame)
   local has_failed, has_updated, has_tried_update = false, false, false
   for step in run:steps_of(frame) do
-    if not step.is_undone then
-      local state, status = run:state_of(step), not step.is_skipped and step.status
-      if status == "UN" then return "UN" end
-      has_failed = has_failed or status == "FA"
-      has_tried_update = has_tried_update or state.is_update
-      has_updated = has_updated or state.is_update and step.status ~= "FA"
-    end
+    local state, status = run:state_of(step), not step.is_skipped and step.status
+    if status == "UN" then return "UN" end
+    has_failed = has_failed or status == "FA"
+    has_tried_update = has_tried_update or state.is_update
+    has_updated = has_updated or state.is_update and step.status ~= "FA"
   end
   local exception = frame.exception
   if has_failed then return has_updated and "UN" or "FA" end

@@ -15,6 +15,7 @@ local subject_module = require "skald.rig.subject"
 local system = require "skald.system"
 local text = require "skald.text"
 local url = require "skald.url"
+local url = require "skald.url"
 
 local command = {}
 
@@ -149,6 +150,15 @@ local function hold_on_own_engine(state, own, flags)
   own:serve_hooks(state.subject.hooks)
   own.host:open_doors()
   state.ground.client = session.of(own, { by = "drill" })
+  for i, script in ipairs(state.subject.started[1] and state.subject.scripts or {}) do
+    if i > 1 then
+      state.ground.client:request {
+        method = "PUT",
+        target = "/v1/sagas/" .. url.escape(script.name),
+        body = script.bundle,
+      }
+    end
+  end
   drill.hold_all(state)
 end
 

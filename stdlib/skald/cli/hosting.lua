@@ -187,7 +187,7 @@ local function host_settings(self)
     limits = self.settings.limits,
     alert_service = self.settings.alerts.service,
     alert_window = self.settings.alerts.window,
-    secrets = names.entries(self.settings.secrets),
+    secrets = service_settings.to_blank(self.settings.secrets),
     facts = facts(self, self.role.serves),
   })
 end

@@ -96,10 +96,14 @@ local function hold(self, scenario, pace)
   ground.pace, ground.is_playing = usual_pace, false
   local tally = verdict.tally(ground.client, measure)
   self.has_deferred = self.has_deferred or tally.has_deferred
+  local after = read_settled_states(self, scenario, before)
+  if load.await_started(ground, measure, self.subject.started) then
+    after = read_settled_states(self, scenario, before)
+  end
   local evidence = {
     tally = tally,
     before = before,
-    after = read_settled_states(self, scenario, before),
+    after = after,
     has_pager = self.subject.settings.alerts.service ~= nil,
   }
   local result = verdict.of(self.subject, measure, evidence)

@@ -201,6 +201,35 @@ local function heal(ground, measure)
   measure.stuck, measure.parked = #measure.parked, {}
 end
 
+---Sees out the runs that hooks have started. Those that do not end in time join the open ones.
+---@param ground Ground
+---@param measure Measure
+---@param sagas string[]
+---@return boolean # whether there were any to wait for
+function load.await_started(ground, measure, sagas)
+  local started = {
+    scenario = measure.scenario,
+    started = 0,
+    ended = {},
+    open = {},
+    parked = {},
+    backlog = {},
+    began = text.now(),
+  }
+  for _, saga in ipairs(sagas) do
+    for _, run in ipairs(ground.client:get("/v1/runs", { saga = saga, limit = "1000" }).runs) do
+      local is_open = run.ended_at == json.null or has_detached_work(ground, run)
+      started.open[#started.open + 1] = is_open
+          and { id = run.id, at = math.huge, signalled = {}, children = {} }
+        or nil
+    end
+  end
+  local has_any = started.open[1] ~= nil
+  drive(ground, started, false, function() return not started.open[1] end)
+  table.move(started.open, 1, #started.open, #measure.open + 1, measure.open)
+  return has_any
+end
+
 ---@param ground Ground
 ---@param scenario Scenario
 ---@return Measure

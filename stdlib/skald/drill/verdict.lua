@@ -41,7 +41,9 @@ local function add_journal(client, id, tally)
       tally.retries = tally.retries + (event.attempt > 1 and 1 or 0)
       tally.called[prefix .. event.step] = true
     end
-    tally.has_deferred = tally.has_deferred or event.type == "attempt_deferred"
+    tally.has_deferred = tally.has_deferred
+      or event.type == "attempt_deferred"
+      or event.type == "attempt_pending"
     tally.alerts = tally.alerts + (event.type == "step_parked" and event.alert and 1 or 0)
     tally.bug = tally.bug or event.kind == "bug" and story.describe_run_failure(event) or nil
     if event.type == "note_sent" and event.note == "start" then

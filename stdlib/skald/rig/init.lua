@@ -208,6 +208,9 @@ function Rig:set_faults(list)
   self.sim:request(faults.request(list))
 end
 
+---@return boolean # whether any was held
+function Rig:release_jobs() return self.jobs:release() end
+
 ---Lets the late calls, jobs and webhooks arrive.
 function Rig:release()
   self.sim:request { method = "POST", target = "/v1/faults/release" }

@@ -91,12 +91,15 @@ function Runner:wake(participant, delay)
   self.rig:after(delay, function() do_work(self, participant) end)
 end
 
+---@return boolean # whether any was held
 function Runner:release()
+  local was_holding = self.holding[1] ~= nil
   for i, participant in ipairs(self.holding) do
     participant:release()
     self:wake(participant, 0)
     self.holding[i] = nil
   end
+  return was_holding
 end
 
 return jobs

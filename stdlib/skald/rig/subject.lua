@@ -25,6 +25,7 @@ local subject = {}
 ---@field script Script
 ---@field scripts Script[] that one, those that its hooks start, and their descendants
 ---@field hooks Script[] those of its services
+---@field started string[] the other sagas that those start
 ---@field shape saga.Shape
 ---@field steps Step[] in the order of the scripts
 ---@field by_pattern table<string, Step>
@@ -160,7 +161,8 @@ function subject.load(path, flags, stand_in)
     judges = proofs.judges,
     box = box,
   }, Subject)
-  read_shapes(self, add_hooks(self))
+  self.started = add_hooks(self)
+  read_shapes(self, self.started)
   return self
 end
 

@@ -24,6 +24,11 @@ local declared
 ---@type integer? the engine's time, while it has a request
 local now
 
+local NO_SECRETS = setmetatable(
+  {},
+  { __index = function() error("a hook has secrets only if it names its `service`", 2) end }
+)
+
 function environment.now() return now or text.now() end
 
 ---@param ... any
@@ -82,7 +87,10 @@ local function runs_of(saga) return ("/v1/sagas/%s/runs"):format(url.escape(saga
 ---@return string? target and the rest of the request, as hooks.c lists them
 local function spell_request(answer, id)
   if answer.start then
-    return runs_of(answer.start), url.quoted_key(answer.key or id), answer.input or "{}"
+    return runs_of(answer.start),
+      url.quoted_key(answer.key or id),
+      answer.input or "{}",
+      not answer.key and "yes" or nil
   end
   if not answer.signal then return nil end
   local run = answer.run and "/v1/runs/" .. url.escape(answer.run)
@@ -91,9 +99,12 @@ local function spell_request(answer, id)
   return run .. "/signals/" .. url.escape(answer.signal),
     url.quoted_key(id),
     answer.payload or "{}",
+    nil,
     answer.late ~= false and "yes" or nil,
+    answer.step,
     late and runs_of(late.start) .. "#" .. url.quoted_key(late.key or id),
-    late and (late.input or answer.payload or "{}")
+    late and (late.input or answer.payload or "{}"),
+    late and late.start
 end
 
 ---@param target string
@@ -110,7 +121,8 @@ function entry.handle(target, head, body, time, profiles)
     headers = url.parse_headers("\n" .. (head or ""):gsub("%z", "\n")),
     body = body,
     time = now // 1000,
-    secrets = secrets.profile(profiles, declared.service or "").secrets,
+    secrets = declared.service and secrets.profile(profiles, declared.service).secrets
+      or NO_SECRETS,
   }
   local answer = hook.check_answer(declared, declared.handle(request))
   local status, reply_body, type = spell_reply(answer.reply)

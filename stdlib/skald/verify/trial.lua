@@ -323,6 +323,9 @@ function trial.run(rig, case, schedule, how)
   rig:release()
   sender:release()
   run_out(rig, result, how)
+  for _ in ipairs(schedule) do -- what comes late may set going what a further fault holds back
+    if rig:release_jobs() then run_out(rig, result, how) end
+  end
   result.states, result.lost = rig:states(), rig.lost
   for _, participant in pairs(rig.models) do
     if participant.has_misled then return trial.run(rig, case, schedule, how) end
