@@ -83,6 +83,7 @@ bench:
 	@bash bench/reloads.sh $(BUILD)/skald
 	@bash bench/flows.sh $(BUILD)/skald
 	@bash bench/providers.sh $(BUILD)/skald
+	@bash bench/seata.sh $(BUILD)/skald
 
 lint:
 	@$(PACKAGES) install build lint

@@ -89,7 +89,7 @@ static int push_failure(lua_State *L, const Failure *failure, Slice path) {
 // not be the same.
 static int attempt_failure(lua_State *L) {
   const Attempt *attempt = check_running(L)->attempt;
-  if (attempt->viewpoint != PHASE_COMPENSATE) return 0;
+  if (attempt->viewpoint != PHASE_COMPENSATE && !attempt->place.node->steers) return 0;
   Slice path;
   const Failure *failure = state_stopped_by(attempt->state, attempt->place.path, &path);
   if (!failure && attempt->state->failure.kind) failure = &attempt->state->failure; // it is steered

@@ -43,6 +43,18 @@ describe("the manual's", function()
     assert.same({ "txn-1", 200 }, { ran.output.variables.txn, ran.output.variables.grams })
   end)
 
+  it("steered saga pays, and is taken back", function()
+    local path = process.folder({ ["charge.lua"] = blocks("docs/steering.md", "lua")[1] }).path
+    local t = require("saga.test").open(
+      path .. "/charge.lua",
+      { participants = process.ROOT .. "/sagas/participants" }
+    )
+    local before, run = t:state "channel", t:run { order = "A", customer = "alice", amount = 5 }
+    t:assert_status(run, "completed")
+    t:compensate(run)
+    assert.same({ "compensated", before }, { run.status, t:state "channel" })
+  end)
+
   it("spec passes", function()
     local path = process.folder({ ["my_spec.lua"] = blocks("docs/testing.md", "lua")[1] }).path
     local ran =

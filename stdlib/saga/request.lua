@@ -98,7 +98,7 @@ local check_options = options.record {
   key = scalar,
 }
 
-local SITE = { label = "the call" }
+local SITE, RAW_BODY = { label = "the call" }, { label = "a raw body" }
 
 ---@param given table
 ---@return table
@@ -214,7 +214,7 @@ end
 ---@param checked table
 ---@return string?
 function request.body(body, checked)
-  if checked.raw then return options.string(body, { label = "a raw body" }) end
+  if checked.raw then return options.string(body, RAW_BODY) end
   if not checked.form then return body ~= nil and json.encode(body) or nil end
   if body ~= nil then options.refuse(SITE, "has both a body and a form; pass nil as the body") end
   return url.build_query(checked.form)
