@@ -4,9 +4,14 @@
 
 #include <utlist.h>
 
-static void add_news(RunState *state, News given) {
+static News *new_news(RunState *state, News given) {
   News *news = arena_allocate(&state->arena, sizeof *news);
   *news = given;
+  return news;
+}
+
+static void add_news(RunState *state, News given) {
+  News *news = new_news(state, given);
   DL_APPEND(state->steering->news, news);
 }
 
@@ -63,6 +68,18 @@ static void end_visit(RunState *state, Visit *visit) {
   add_news(state, (News){NEWS_VISIT, visit});
 }
 
+// It goes before all other news, so that the script orders nothing more in ignorance of it, and so
+// that news which the script cannot get past is told in its light. It outdates an operator's.
+static void add_rollback_news(RunState *state) {
+  Steering *steering = state->steering;
+  for (News *news = steering->news, *next; news; news = next) {
+    next = news->next;
+    if (!news->visit) DL_DELETE(steering->news, news);
+  }
+  News *first = new_news(state, (News){NEWS_ROLLBACK, .data = steering->latest_data});
+  DL_PREPEND(steering->news, first);
+}
+
 // The actions that are under way start nothing new. The rest is the script's to decide.
 static void ask_for_rollback(RunState *state) {
   Instance *machine = state->steering->machine;
@@ -70,7 +87,7 @@ static void ask_for_rollback(RunState *state) {
   for (Visit *visit = machine->visits ? machine->visits->queues[PHASE_ACTION] : NULL; visit;
        visit = visit->next[PHASE_ACTION])
     if (visit->phase == PHASE_ACTION) stop_tree(state, visit->instance);
-  add_news(state, (News){NEWS_ROLLBACK, .data = state->steering->latest_data});
+  add_rollback_news(state);
 }
 
 // A `steer` that has had a bug is only asked the same again.

@@ -159,15 +159,28 @@ static void retry_track(RunState *state, Track *track) {
     call->key_number += !call->was_applied && !call->was_unknown;
 }
 
+// The next retry takes keys that none of its calls has had.
+static void forget_calls(Track *track) {
+  for (const CallHistory *call = track->calls; call; call = call->next)
+    if (call->key_number > track->key_number) track->key_number = call->key_number;
+  track->calls = NULL;
+  track->interrupted = track->skipped = false;
+}
+
+// An unknown effect keeps every key, as it does after a crash.
+static void overrule_track(RunState *state, Track *track, const Event *event) {
+  pause_track(state, track, event, STAGE_FAILED);
+  track->result = ABSENT;
+  if (event->effect == EFFECT_UNKNOWN)
+    track->interrupted = true;
+  else
+    forget_calls(track);
+}
+
 // What has succeeded is done anew, under new keys. What has failed is retried.
 void reopen_track(RunState *state, Track *track) {
   begin_change(state, track);
-  if (track->stage == STAGE_DONE) {
-    for (const CallHistory *call = track->calls; call; call = call->next)
-      if (call->key_number > track->key_number) track->key_number = call->key_number;
-    track->calls = NULL;
-    track->interrupted = track->skipped = false;
-  }
+  if (track->stage == STAGE_DONE) forget_calls(track);
   retry_track(state, track);
   track->pending = NULL;
   end_change(state, track);
@@ -233,6 +246,7 @@ static void change_track(RunState *state, Track *track, const Event *event) {
     track->released = true;
     track->injected = event->fault ? event->fault : (FaultKind)event->failure.kind;
     break;
+  case EVENT_STEP_OVERRULED: overrule_track(state, track, event); break;
   case EVENT_STEP_DETACHED: track->detached = true; break;
   case EVENT_STEP_PARKED: park_track(state, track, event); break;
   case EVENT_STEP_RETRIED:

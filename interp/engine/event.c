@@ -53,6 +53,7 @@ const char *const EVENT_NAMES[EVENT_TYPE_COUNT + 1] = {
     [EVENT_SIGNAL_LATE] = "signal_late",
     [EVENT_NODE_STEERED] = "steered",
     [EVENT_VISIT_ORDERED] = "visit_ordered",
+    [EVENT_STEP_OVERRULED] = "step_overruled",
 };
 
 // The forms up to NAME are numbers; the rest are slices.

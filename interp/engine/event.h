@@ -61,7 +61,8 @@ typedef enum {
   EVENT_SIGNAL_LATE,  // signal, key, by, alert: what it was for has been rolled back
   EVENT_NODE_STEERED, // path: `steer` has had the oldest news. result, what it saves; output,
                       // details
-  EVENT_VISIT_ORDERED, // path, phase, input, wake_at; child, if the visit is new
+  EVENT_VISIT_ORDERED,  // path, phase, input, wake_at; child, if the visit is new
+  EVENT_STEP_OVERRULED, // path, phase, effect, failure: `steer` takes a success for a failure
   EVENT_TYPE_COUNT
 } EventType;
 

@@ -138,6 +138,24 @@ static bool keeps_order(const Check *check, const Instance *instance, bool passe
   return true;
 }
 
+static bool has_entry(Slice entries, Slice wanted) {
+  for (Slice entry; slice_next_entry(&entries, &entry);)
+    if (slice_equal(entry, wanted)) return true;
+  return false;
+}
+
+static bool keeps_steering(const Check *check, const Node *old) {
+  if (!plan_is_steered(check->target))
+    return refuse(check, old->path, "steers the run, and would no longer do so");
+  for (Slice entries = old->remembered, entry; slice_next_entry(&entries, &entry);) {
+    if (has_entry(check->target->nodes[0].children[0]->remembered, entry)) continue;
+    refuse(check, old->path, "may still need ");
+    buffer_printf(check->why, "%.*s, which is gone", SLICE_ARGS(entry));
+    return false;
+  }
+  return true;
+}
+
 bool can_migrate(const Turn *turn, const Plan *target, Buffer *why) {
   const Check check = {turn, target, why};
   const RunState *state = turn->state;
@@ -150,9 +168,8 @@ bool can_migrate(const Turn *turn, const Plan *target, Buffer *why) {
   if (state->lineage.bars_pivots && target->pivot_count)
     return refuse(&check, target->pivots[0]->path,
                   "would be a pivot, which this child cannot have");
-  if (state->steering && !plan_is_steered(target))
-    return refuse(&check, state->steering->machine->path,
-                  "steers the run, and would no longer do so");
+  if (state->steering && !keeps_steering(&check, turn->program->plan.nodes[0].children[0]))
+    return false;
   bool is_done = state->ended_at || (state->parent && state->parent->done);
   bool all_passed = at_output || state->confirming || (is_done && !state->failure.kind);
   return !state->instances || (keeps_reached_nodes(&check, state->instances) &&

@@ -54,6 +54,7 @@ typedef struct Node {
   size_t concurrency; // machine: how many visits may be under way
   bool rounds;        // machine: its visits see nothing of each other
   bool steers;        // machine: it is the root's only child. See steering.c
+  Slice remembered;   // steered machine: NUL-terminated, what its memory may refer to
   const struct Node **children; // never empty for a group or machine, but for a steered one's
   size_t child_count;
   UT_hash_handle hh;

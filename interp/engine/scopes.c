@@ -123,10 +123,13 @@ void stop_run(Turn *turn, Failure failure) {
   roll_back(turn, ABSENT, path, failure);
 }
 
+#define TOO_MANY_STEPS SLICE("too_many_steps")
+
 void give_up(Turn *turn, Place place, Phase phase, Failure failure) {
   bool is_steered = plan_is_steered(&turn->program->plan);
   if (is_steered && place.node->looped && !place.node->detached) return; // it is news for `steer`
-  bool is_steer_broken = place.node->steers && turn->state->steering;
+  bool is_too_long = slice_equal(failure.code, TOO_MANY_STEPS) && !turn->state->failure.kind;
+  bool is_steer_broken = place.node->steers && turn->state->steering && !is_too_long;
   if (is_steer_broken) failure.kind = FAILURE_BUG;
   if (phase != PHASE_ACTION || track_of(turn, place, phase)->detached || is_steer_broken) {
     park(turn, place, phase, failure);
@@ -153,7 +156,7 @@ bool has_room(Turn *turn, Place place, size_t steps) {
   Buffer message = {0};
   buffer_printf(&message, "the run would pass its limit of %zu steps", limit);
   give_up(turn, place, PHASE_ACTION,
-          (Failure){FAILURE_BUG, SLICE("too_many_steps"), buffer_slice(&message)});
+          (Failure){FAILURE_BUG, TOO_MANY_STEPS, buffer_slice(&message)});
   buffer_free(&message);
   return false;
 }

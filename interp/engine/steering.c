@@ -3,15 +3,20 @@
 // tried again, parks the run or ends it. A cancel or a deadline is only news too, after which it
 // cannot complete.
 //
-// An answer is NUL-terminated entries, empty where absent: those of Verdict, then an Order's for
-// each.
+// An answer is NUL-terminated entries, empty where absent: those of Hearing and Verdict, then
+// an Order's for each.
 #include "engine/retry.h"
 #include "engine/turn.h"
 
 #include <stdlib.h>
 
 typedef struct {
+  Slice news; // its type
   Slice changes, details;
+  Slice effect, why; // present if the visit of the news has not succeeded after all
+} Hearing;
+
+typedef struct {
   Slice status; // "completed", "compensated" or "stuck"; absent while it goes on
   Slice output;
   Slice failed_visit, kind, code, message, redrive_ms;
@@ -79,14 +84,34 @@ static size_t count_new_visits(Slice orders) {
   return count;
 }
 
-// A verdict does not stand while there is news that the script has not heard.
+// Past the limit the run is rolled back, which may take as many steps again.
+static bool may_visit(Turn *turn, Place machine, size_t count) {
+  const RunState *state = turn->state;
+  if (state->failure.kind && state->steps + count <= 2 * turn->input->max_steps) return true;
+  return !count || has_room(turn, machine, count);
+}
+
+static void overrule(Turn *turn, const Visit *visit, const Hearing *hearing) {
+  Effect effect = (Effect)number_of_name(EFFECT_NAMES, hearing->effect);
+  FailureKind kind = effect == EFFECT_UNKNOWN ? FAILURE_ERROR : FAILURE_REJECTED;
+  emit(turn,
+       (Event){EVENT_STEP_OVERRULED, .path = visit->instance->children->path, .phase = visit->phase,
+               .effect = effect, .failure = {kind, SLICE("overruled"), hearing->why}});
+}
+
+// An answer does not stand if a rollback has come before its news meanwhile, nor a verdict while
+// there is news that the script has not heard.
 void record_steering(Turn *turn, Place machine, Slice answer) {
+  Hearing hearing;
   Verdict verdict;
+  TAKE(&answer, &hearing);
   TAKE(&answer, &verdict);
-  size_t new_visits = count_new_visits(answer);
-  if (new_visits && !has_room(turn, machine, new_visits)) return;
-  emit(turn, (Event){EVENT_NODE_STEERED, .path = machine.path, .result = verdict.changes,
-                     .output = verdict.details});
+  const News *news = turn->state->steering ? turn->state->steering->news : NULL;
+  if (news && news->kind == NEWS_ROLLBACK && !slice_equal(hearing.news, SLICE("rollback"))) return;
+  if (!may_visit(turn, machine, count_new_visits(answer))) return;
+  if (news && hearing.effect.data) overrule(turn, news->visit, &hearing);
+  emit(turn, (Event){EVENT_NODE_STEERED, .path = machine.path, .result = hearing.changes,
+                     .output = hearing.details});
   for (Order order; TAKE(&answer, &order);) give_order(turn, machine, &order);
   if (verdict.status.data && !turn->state->steering->news) follow_verdict(turn, machine, &verdict);
 }

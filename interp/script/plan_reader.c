@@ -58,6 +58,7 @@ static void read_node(Plan *plan, Node *node, json_object *description) {
   node->pivot = integer_member(description, "pivot");
   node->detached = integer_member(description, "detach");
   node->duration_ms = integer_member(description, "duration");
+  node->remembered = arena_copy(&plan->arena, text_member(description, "remembered"));
   node->signals = arena_copy(&plan->arena, text_member(description, "signals"));
   for (Phase phase = PHASE_ACTION; phase < PHASE_COUNT; phase++)
     read_policy(plan, &node->policies[phase], member(description, PHASE_NAMES[phase]));

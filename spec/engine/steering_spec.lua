@@ -119,6 +119,21 @@ describe("a steered run", function()
     end
   )
 
+  it("hears of a rollback before the news at which it has a bug", function()
+    local w = steered [[
+      if news.type == "start" then return flow:visit "a" end
+      if not ctx.failure then error "oops" end
+      if news.phase == "action" then flow:undo(1) end
+      if news.phase == "compensate" then flow:fail() end
+    ]]
+    local id = w:run().id
+    w:act(id, "cancel")
+    assert.same(
+      { "compensated", "start rollback visit visit" },
+      { w:settle(id).status, w:get(id).details }
+    )
+  end)
+
   it("remembers only what was stored, whichever commit fails", function()
     for commit = 2, 5 do
       for _, fate in ipairs { "fails", "unconfirmed" } do

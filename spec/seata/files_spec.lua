@@ -35,14 +35,10 @@ describe("a Seata file", function()
     function()
       local mock = http.mock()
       local folder = process.folder {
-        ["s/parent.json"] = "\xef\xbb\xbf"
-          .. file_of(
-            "父",
-            {
-              A = { Type = "SubStateMachine", StateMachineName = "child", Next = "B" },
-              B = task "b",
-            }
-          ):gsub(",", ",\r\n"),
+        ["s/parent.json"] = "\xef\xbb\xbf" .. file_of("父", {
+          A = { Type = "SubStateMachine", StateMachineName = "child", Next = "B" },
+          B = task "b",
+        }):gsub(",", ",\r\n"),
         ["s/other-name.json"] = file_of("child", { A = task "old" }),
         ["s/input.json"] = '{"not":"a machine"}',
       }
@@ -132,6 +128,16 @@ describe("a Seata file", function()
       },
       ["'B' is an update with no compensation"] = { {}, { IsForUpdate = true } },
       ["'A' has the CompensateState 'V', which does not exist"] = { { CompensateState = "V" } },
+      ["'A' is asynchronous, so its compensation can arrive before it"] = { { IsAsync = true } },
+      ["'B' has the key 'next', which means nothing; did you mean 'Next'?"] = { {}, { next = "A" } },
+      ["'B' has a Collection with no '$.'"] = {
+        {},
+        { Loop = { Collection = "[x]", Parallel = 1 } },
+      },
+      ["'B' names the exception 'Exception' without its package"] = {
+        {},
+        { Catch = { { Exceptions = { "Exception" }, Next = "Back" } } },
+      },
       ["'B' calls the machine 'x', which is not in its folder"] = {
         {},
         { Type = "SubStateMachine", StateMachineName = "x" },

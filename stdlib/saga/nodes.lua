@@ -167,6 +167,7 @@ nodes.choice = declarer("choice", { on = options.fn }, "on")
 nodes.machine = declarer("machine", {
   next = options.fn,
   steer = options.fn,
+  remembers = options.list_of(options.string),
   outline = options.list_of(options.record {
     name = options.string,
     about = options.string,

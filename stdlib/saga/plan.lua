@@ -108,7 +108,10 @@ end
 
 function COMPILERS.machine(own, _, node)
   if own.steer then
-    return { kind = "machine", steers = true }, { [""] = require("saga.steering").question(node) }
+    local remembered = names.entries(own.remembers or {})
+    return { kind = "machine", steers = true, remembered = remembered }, {
+      [""] = require("saga.steering").question(node),
+    }
   end
   return { kind = "machine", concurrency = 1 }, { [""] = questions.machine(node) }
 end

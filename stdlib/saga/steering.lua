@@ -15,7 +15,7 @@ local steering = {}
 
 local KEPT_RUNS, MAX_MESSAGE_BYTES = 2048, 2000
 
-local NO_VERDICT = ("\0"):rep(7)
+local NOT_OVERRULED, NO_VERDICT = "\0\0", ("\0"):rep(7)
 
 local NUMERALS = {}
 for number = 1, 100 do
@@ -42,6 +42,8 @@ end
 ---@field package steps table<string, saga.Node>
 ---@field package details string
 ---@field package verdict string?
+---@field package ruling string
+---@field package may_overrule boolean
 ---@field package just_ended integer? the visit of this turn's news
 ---@field package ordered table<integer, boolean>? the earlier visits that this turn has ordered
 local Flow = {}
@@ -220,6 +222,17 @@ local function words(value)
   return (text.mend(tostring(value):sub(1, MAX_MESSAGE_BYTES)):gsub("%z", " "))
 end
 
+local check_effect = options.one_of { none = true, unknown = true }
+
+---Takes the visit of this turn's news, which has succeeded, for one that has failed.
+---@param effect "none"|"unknown"
+---@param message string
+function Flow:overrule(effect, message)
+  if not self.may_overrule then error("this news is not of a success, to be overruled", 0) end
+  check_effect(effect, { label = "the effect" })
+  self.ruling = names.entries { effect, words(message) }
+end
+
 local KINDS = options.merge(failure.KINDS)
 KINDS.bug = nil
 
@@ -311,30 +324,33 @@ function steering.question(machine)
   local function take_turn(ctx, kind, state, turn, visits, busy, ...)
     local flow, news = take(state), as_news(kind, ...)
     if not flow or flow.turn ~= turn then
-      flow = setmetatable(
-        {
-          memory = recall(),
-          machine = machine,
-          steps = steps,
-          visits = 0,
-          busy = 0,
-          turn = 0,
-          details = "",
-          just_ended = 0,
-        },
-        Flow
-      )
+      flow = setmetatable({
+        memory = recall(),
+        machine = machine,
+        steps = steps,
+        visits = 0,
+        busy = 0,
+        turn = 0,
+        details = "",
+        just_ended = 0,
+        ruling = "",
+        may_overrule = false,
+      }, Flow)
     end
     flow.visits, flow.busy, flow.just_ended, flow.ordered = visits, busy, news.visit, nil
-    flow.details, flow.turn = "", turn + 1
+    flow.details, flow.turn, flow.ruling = "", turn + 1, NOT_OVERRULED
+    flow.may_overrule = news.visit and not (news.failure or steps[news.step].options.detach)
     empty(orders)
     empty(changes)
     machine.options.steer(ctx, news, flow)
     check_answer(flow)
-    local answer = encode_changes(flow)
+    local answer = kind
+      .. "\0"
+      .. encode_changes(flow)
       .. "\0"
       .. flow.details
       .. "\0"
+      .. flow.ruling
       .. (flow.verdict or NO_VERDICT)
       .. (orders[2] and table.concat(orders) or orders[1] or "")
     if not flow.verdict then keep(state, flow) end

@@ -147,7 +147,8 @@ local function run_loop(run, loop)
   end
   run:save("loops", loop)
   if loop.active > 0 then return end
-  run:assign(frame.id, "loopResult", loops.outputs(run, loop))
+  local outputs = loops.outputs(run, loop)
+  run:assign(frame.id, "loopResult", run:may_store(outputs) and outputs or nil)
   if loop.exception then set_pending(run, frame, loop.exception) end
   if loop.error then return finish(run, frame, loop.error) end
   return go_on(run, frame, route(state, loop.exception))
@@ -209,11 +210,12 @@ end
 function course.compensate(run, frame, next_state)
   local irredeemable = debts.irredeemable(run, frame)
   if irredeemable then
+    if frame.compensation == "SU" then frame.compensation = nil end -- of an earlier trigger
     local message = ("'%s' is for update, and has no CompensateState"):format(irredeemable.state)
     return finish(run, frame, exceptions.of_engine("ObjectNotExists", message))
   end
   if not debts.first(run, frame, frame.last) then return finish(run, frame) end
-  frame.status, frame.compensation = frame.status or "UN", nil
+  frame.status, frame.compensation, frame.earlier_compensation = frame.status or "UN", nil, nil
   frame.cause, frame.exception = frame.cause or frame.exception, nil
   frame.rollback = { next = next_state, due = frame.last, tried = 0 }
   return undo_next(run, frame)
@@ -242,13 +244,25 @@ end
 
 -- The end of a step
 
+---So that the engine shows it as failed, and keeps its key while it is unknown.
+---@param run seata.Run
+---@param status string
+---@param problem seata.Exception?
+local function overrule(run, status, problem)
+  local why = problem and problem.message or "its status is " .. status
+  run.flow:overrule(status == "FA" and "none" or "unknown", why)
+end
+
 ---@param run seata.Run
 ---@param step seata.Step
 ---@param outcome seata.Outcome
 function course.conclude(run, step, outcome)
   local frame, exception = run.frames[step.frame], outcome.exception
   local state = run:state(frame, step.state)
-  local status, problem = verdicts.of_step(run, state, step, outcome, frame.exception)
+  local status, problem, is_ruled = verdicts.of_step(run, state, step, outcome, frame.exception)
+  if status ~= "SU" and outcome.has_returned then overrule(run, status, problem) end
+  local is_cleared = is_ruled and status == "SU"
+  if is_cleared and frame.exception then set_pending(run, frame, nil) end
   local output
   if not problem then
     output, problem = verdicts.output(run, state, outcome.result)
@@ -263,9 +277,7 @@ function course.conclude(run, step, outcome)
     run:assign(frame.id, state.outputs[i].name, output[state.outputs[i].name])
   end
   if step.undoes then return after_compensation(run, frame, step, exception, problem) end
-  if exception or frame.exception then
-    set_pending(run, frame, status ~= "SU" and (exception or frame.exception) or nil)
-  end
+  if exception and not is_cleared then set_pending(run, frame, exception) end
   if problem then return finish(run, frame, problem) end
   return go_on(run, frame, route(state, exception))
 end
@@ -286,10 +298,17 @@ function course.return_from(run, child)
       { status = status, result = values.copy(run:variables(child.id)) }
     )
   end
-  if engine_error then return course.conclude(run, step, { exception = engine_error }) end
+  local is_cut_short = run.memory.is_stopping and not step.undoes
+  if engine_error and not is_cut_short then
+    return course.conclude(run, step, { exception = engine_error })
+  end
   local result = values.copy(run:variables(child.id))
   result._sub_statemachine_execution_status_ = status
-  return course.conclude(run, step, { status = status, result = result })
+  return course.conclude(
+    run,
+    step,
+    { status = status, result = result, is_cut_short = is_cut_short }
+  )
 end
 
 -- States

@@ -70,8 +70,9 @@ end
 ---@param drawing table
 ---@param site Site
 ---@return table
+---@return string[] # what is left out
 function designer.convert(drawing, site)
-  local machine, by_id = { States = {} }, {}
+  local machine, by_id, oddities = { States = {} }, {}, {}
   local nodes = options.list_of(options.table)(drawing.nodes, options.inside(site, "nodes"))
   for _, node in ipairs(nodes) do
     local fields = table_or_empty(node.stateProps)
@@ -84,6 +85,10 @@ function designer.convert(drawing, site)
       machine.States[name] = values.copy(fields)
       machine.States[name].Type = node.stateType == "Compensation" and "ServiceTask"
         or node.stateType
+    elseif not owner_of(node, nodes) then
+      oddities[#oddities + 1] = ("has the Catch '%s', which overlaps no task"):format(
+        node.stateId or node.id
+      )
     end
   end
   for _, edge in
@@ -92,9 +97,13 @@ function designer.convert(drawing, site)
     local source, target = by_id[edge.source], by_id[edge.target]
     if source and target then
       connect(machine, nodes, source, target, table_or_empty(edge.stateProps))
+    else
+      oddities[#oddities + 1] = ("has an edge of the node '%s', which does not exist"):format(
+        source and edge.target or edge.source
+      )
     end
   end
-  return machine
+  return machine, oddities
 end
 
 return designer

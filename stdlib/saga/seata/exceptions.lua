@@ -10,7 +10,7 @@ local exceptions = {}
 ---@class seata.Exception
 ---@field class string
 ---@field extends string[]?
----@field cause string? the innermost
+---@field cause string? the network's exception among its causes
 ---@field message string
 ---@field visit integer? that has thrown it
 ---@field kind string? of the failure behind it
@@ -31,7 +31,8 @@ local CHILDREN = {
     java.io.FileNotFoundException java.net.UnknownHostException java.rmi.RemoteException]],
   ["java.io.InterruptedIOException"] = exceptions.READ_TIMEOUT,
   ["java.net.SocketException"] = exceptions.CONNECT .. " java.net.NoRouteToHostException",
-  ["java.lang.RuntimeException"] = "java.lang.IllegalArgumentException org.apache.seata.common.exception.FrameworkException",
+  ["java.lang.RuntimeException"] = [[java.lang.IllegalArgumentException
+    org.apache.seata.common.exception.FrameworkException]],
   ["java.lang.IllegalArgumentException"] = "java.lang.NumberFormatException",
   ["org.apache.seata.common.exception.FrameworkException"] = ENGINE,
 }
@@ -93,6 +94,15 @@ end
 ---@return string?
 local function class_name(value) return type(value) == "string" and value:match "^%S+$" or nil end
 
+---@param cause any a class, or an exception with a cause of its own
+---@return string?
+local function network_cause(cause)
+  local is_nested = type(cause) == "table"
+  local class = is_nested and cause.exception or cause
+  if class == exceptions.CONNECT or class == exceptions.READ_TIMEOUT then return class end
+  return is_nested and network_cause(cause.cause) or nil
+end
+
 ---@param thrown table as an error reply has it
 ---@return seata.Exception?
 function exceptions.read(thrown)
@@ -105,44 +115,57 @@ function exceptions.read(thrown)
     exception.extends = exception.extends or saga.array()
     exception.extends[#exception.extends + 1] = class_name(class)
   end
-  local cause = thrown.cause
-  while type(cause) == "table" do
-    exception.cause, cause = class_name(cause.exception), cause.cause
-  end
-  exception.cause = class_name(cause) or exception.cause
+  exception.cause = network_cause(thrown.cause)
   return exception
 end
 
+---A code is short, so it has only the superclasses that can make a difference.
+---@param thrown seata.Exception
+---@param named table<string, boolean>
+---@return string
+local function code_of(thrown, named)
+  local code = { "throws", thrown.class }
+  code[3] = thrown.cause and "caused by " .. thrown.cause
+  local before = "extends "
+  for _, class in ipairs(thrown.extends or {}) do
+    if named[renamed(class)] or PARENTS[renamed(class)] then
+      code[#code + 1], before = before .. class, ""
+    end
+  end
+  return table.concat(code, " ")
+end
+
 ---A service that throws is answering, so that does not count towards its breaker.
----@param response saga.Response
----@return string? kind
----@return string? code
----@return string? message
----@return boolean? is_healthy
-function exceptions.classify(response)
-  local thrown = response.status >= 400
-    and type(response.body) == "table"
-    and exceptions.read(response.body)
-  if not thrown then return nil end
-  local code = ("throws %s%s%s"):format(
-    thrown.class,
-    thrown.cause and " caused by " .. thrown.cause or "",
-    thrown.extends and " extends " .. table.concat(thrown.extends, " ") or ""
-  )
-  return response.status < 500 and "rejected" or "error", code, thrown.message, true
+---@param classes string[] that a machine's rules name
+---@return fun(response: saga.Response): string?, string?, string?, boolean? # a service's `classify`
+function exceptions.classifier(classes)
+  local named = {}
+  for _, class in ipairs(classes) do
+    named[renamed(class)] = true
+  end
+  return function(response)
+    local thrown = response.status >= 400
+      and type(response.body) == "table"
+      and exceptions.read(response.body)
+    if not thrown then return nil end
+    return response.status < 500 and "rejected" or "error",
+      code_of(thrown, named),
+      thrown.message,
+      true
+  end
 end
 
 ---@param failure saga.RunFailure
 ---@return seata.Exception
 function exceptions.of_failure(failure)
   local code = failure.code
-  local exception =
-    { kind = failure.kind, message = failure.message, class = code:match "^throws (%S+)" }
+  local class = code:match "^throws (%S+)" or code:match "^%l[%w_.]*%.%u[%w_$]*$"
+  local exception = { kind = failure.kind, message = failure.message, class = class }
   if exception.class then
     exception.cause = code:match " caused by (%S+)"
-    for class in (code:match " extends (.*)" or ""):gmatch "%S+" do
+    for parent in (code:match " extends (.*)" or ""):gmatch "%S+" do
       exception.extends = exception.extends or {}
-      table.insert(exception.extends, class)
+      table.insert(exception.extends, parent)
     end
   elseif failure.kind == "timeout" then
     exception.class = exceptions.READ_TIMEOUT

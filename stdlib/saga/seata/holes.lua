@@ -1,5 +1,6 @@
 -- Finds the holes in a machine's rollback, for `skald check`.
 
+local find_typos = require "saga.seata.typos"
 local names = require "skald.names"
 local states = require "saga.seata.states"
 
@@ -59,7 +60,7 @@ local function can_fail_quietly(state)
   return state.child ~= nil
 end
 
----@alias seata.Warn fun(state: seata.State, format: string, ...: any)
+---@alias seata.Warn fun(about: seata.State|seata.Machine, format: string, ...: any)
 
 ---@param machine seata.Machine
 ---@param state seata.State
@@ -94,6 +95,8 @@ local function check_compensation(machine, state, leads, warn)
     )
   elseif name and not leads[state.name] then
     warn(state, "has the compensation '%s', which no Catch or trigger ever starts", name)
+  elseif name and state.is_async then
+    warn(state, "is asynchronous, so its compensation can arrive before it")
   elseif state.is_update and not name and not state.child then
     warn(state, "is an update with no compensation, so once it has run nothing can be rolled back")
   end
@@ -140,15 +143,13 @@ return function(machine, machines)
       check_compensation(machine, state, leads, warn)
       check_failures(machine, state, warn)
       if owing[state.name] then check_catches(state, leads, warn) end
+    elseif forward[state.name] and state.compensation then
+      warn(state, "comes after a trigger, so the run is compensated whatever becomes of it")
     end
     if state.child and not machines[state.child] then
       warn(state, "calls the machine '%s', which is not in its folder", state.child)
     end
-    for _, flag in ipairs { "IsForUpdate", "IsAsync" } do
-      if type(state.written[flag]) == "string" then
-        warn(state, "has %s as a string, which counts as false", flag)
-      end
-    end
   end
+  find_typos(machine, warn)
   return warnings
 end

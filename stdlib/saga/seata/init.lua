@@ -96,6 +96,7 @@ local function read_family(folder, text)
   local is_sought = { [family[1].name] = true }
   for _, machine in ipairs(family) do
     machine.extras = read_extras(folder, machine)
+    machine.classify = exceptions.classifier(machine.classes)
     for _, state in ipairs(machine.order) do
       if state.child and not is_sought[state.child] then
         is_sought[state.child] = true
@@ -112,10 +113,8 @@ end
 ---@param state seata.State
 ---@return fun(ctx: saga.Context): any
 local function caller(machine, state)
-  local settings = options.merge(
-    { classify = exceptions.classify },
-    (machine.extras.services or {})[state.service]
-  )
+  local settings =
+    options.merge({ classify = machine.classify }, (machine.extras.services or {})[state.service])
   local declared, service = pcall(saga.service, state.service, settings)
   if not declared then options.refuse(state.site, "cannot be called: %s", service) end
   local path = "/" .. url.escape(state.method)
@@ -221,6 +220,24 @@ local function outline_of(machine)
   return outline
 end
 
+---The engine itself looks after the tasks whose compensations are their steps' compensators.
+---@param family seata.Machine[]
+---@return string[]
+local function owing_states(family)
+  local list = {}
+  for _, machine in ipairs(family) do
+    for _, state in ipairs(machine.order) do
+      local what = state.child and "sub-machine state"
+        or machine.states[state.compensation]
+          and not state.is_undone_in_place
+          and "compensation of"
+      list[#list + 1] = what and ("the %s '%s' in '%s'"):format(what, state.name, machine.name)
+        or nil
+    end
+  end
+  return list
+end
+
 -- A machine's own Retry rules are the only ones.
 local NO_RETRIES = { timeout = 0, error = 0, unavailable = 0, conflict = 0 }
 
@@ -235,6 +252,7 @@ function seata.load(folder, text)
     add_steps(machine, machine == main and "" or machine.name .. ":", taken, flow)
   end
   flow.at, flow.steer, flow.outline = main.site.place, steer(machines, main), outline_of(main)
+  flow.remembers = owing_states(family)
   local declaration = {
     at = main.site.place,
     input = "object",

@@ -17,13 +17,17 @@ local machine = {}
 ---@field order seata.State[] the same, as they are come to
 ---@field by_node table<string, string> its states, by the names of their steps in the saga
 ---@field extras table from its Lua module
+---@field classify function for its services
 ---@field unreached seata.State[]
+---@field classes string[] of the exceptions that its rules name
+---@field oddities string[] what is passed over in the file, besides its states' keys
 
 ---@param file string
 ---@param text string
 ---@return table written in the usual form
 ---@return table<table, string[]> orders
 ---@return Site
+---@return string[]? oddities of a drawing
 local function parse(file, text)
   local orders, site = {}, { label = "the machine", place = { file = file, line = 1 } }
   local written, problem = saga.json.decode(text, orders)
@@ -36,7 +40,9 @@ local function parse(file, text)
   if saga.json.type(written) ~= "object" or not (written.States or written.nodes) then
     options.refuse(site, "has no States, so this is not a Seata state machine")
   end
-  return written.States and written or designer.convert(written, site), orders, site
+  if written.States then return written, orders, site end
+  local converted, oddities = designer.convert(written, site)
+  return converted, orders, site, oddities
 end
 
 ---@param file string
@@ -107,7 +113,7 @@ local check_strategy = options.one_of { Compensate = true, Forward = true }
 ---@param text string
 ---@return seata.Machine
 function machine.read(file, text)
-  local written, orders, site = parse(file, text)
+  local written, orders, site, oddities = parse(file, text)
   local self = {
     name = states.required(written, site, "Name", options.string),
     start = states.required(written, site, "StartState", options.string),
@@ -117,6 +123,8 @@ function machine.read(file, text)
     order = {},
     by_node = {},
     unreached = {},
+    classes = {},
+    oddities = oddities or {},
   }
   local all = states.required(
     written,
@@ -134,6 +142,8 @@ function machine.read(file, text)
   for _, state in ipairs(self.order) do
     if state.child == self.name then options.refuse(state.site, "calls its own machine") end
     states.complete(state, orders)
+    local classes = states.classes(state)
+    table.move(classes, 1, #classes, #self.classes + 1, self.classes)
   end
   for _, name in ipairs(names.sorted(all)) do
     self.unreached[#self.unreached + 1] = not self.states[name] and all[name] or nil

@@ -179,13 +179,20 @@ function Run:assign(id, name, value)
 end
 
 ---@param id integer a frame's
----@param parameters any only a map counts
+---@param parameters any only a map counts, and a null removes a variable
 function Run:merge(id, parameters)
-  local is_map = type(parameters) == "table" and parameters[1] == nil
-  local given = values.copy(is_map and parameters or {})
-  for _, name in ipairs(names.sorted(given)) do
-    self:assign(id, name, given[name])
+  if type(parameters) ~= "table" or parameters[1] ~= nil then return end
+  for _, name in ipairs(names.sorted(parameters)) do
+    self:assign(id, name, values.present(parameters[name]))
   end
+end
+
+---Going forward, a value past JSON's limits makes a dead letter, so that nothing is lost. Once the run
+---is to stop, it must not stand in the way.
+---@param value any
+---@return boolean
+function Run:may_store(value)
+  return not self.memory.is_stopping or (pcall(saga.json.encode, { { value } }))
 end
 
 local IMPLICIT =

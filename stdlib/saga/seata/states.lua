@@ -181,6 +181,19 @@ function states.routes(state)
   return routes
 end
 
+---@param state seata.State
+---@return string[] # of the exceptions that its rules name
+function states.classes(state)
+  local classes = {}
+  for _, rules in ipairs { state.catches, state.retries or {}, state.rules or {} } do
+    for _, rule in ipairs(rules) do
+      local own = rule.classes or { rule.class }
+      table.move(own, 1, #own, #classes + 1, classes)
+    end
+  end
+  return classes
+end
+
 -- What a state does
 
 ---@param low number

@@ -11,7 +11,7 @@ local verdicts = require "saga.seata.verdicts"
 
 local FIRST_REDRIVE_SECONDS, LONGEST_REDRIVE_SECONDS = 30, 3600
 local STOPS = { cancelled = true, deadline = true }
-local UNREAD = {} -- the outcome of a step whose result nothing looks at
+local UNREAD = { has_returned = true } -- the outcome of a step whose result nothing looks at
 local RUNNING = { status = "RU", compensation_status = saga.null }
 
 ---@type table<string, fun(run: seata.Run, news: saga.News, root: seata.Frame)>
@@ -48,7 +48,8 @@ function HEARERS.visit(run, news)
   course.conclude(
     run,
     step,
-    (state.rules or state.outputs) and { result = values.present(news.result) } or UNREAD
+    (state.rules or state.outputs) and { result = values.present(news.result), has_returned = true }
+      or UNREAD
   )
 end
 
@@ -78,18 +79,29 @@ local function skip_failed_step(run, root)
   end
 end
 
+---In a sub-machine that is compensated step by step, it is one of those.
+---@param run seata.Run
+---@param frame seata.Frame
+local function skip_compensation(run, frame)
+  local step = debts.irredeemable(run, frame) or debts.first(run, frame, frame.last)
+  if not step then return end
+  local undoer = run.steps[step.undoer]
+  local child = undoer
+    and run:state_of(undoer).type == "CompensateSubMachine"
+    and run.frames[step.child]
+  if child then skip_compensation(run, child) end
+  step.is_undone = not (child and debts.first(run, child, child.last)) or nil
+  run:save("steps", step)
+end
+
 ---On the way back, it is the compensation that is skipped.
 function HEARERS.skip(run, news, root)
   run:merge(root.id, news.data)
-  if not (root.compensation or run.memory.is_rolling_back) then
+  if not (root.compensation and not root.earlier_compensation or run.memory.is_rolling_back) then
     skip_failed_step(run, root)
     return course.forward(run, root)
   end
-  local step = debts.irredeemable(run, root) or debts.first(run, root, root.last)
-  if step then
-    step.is_undone = true
-    run:save("steps", step)
-  end
+  skip_compensation(run, root)
   root.compensation = not debts.first(run, root, root.last) and "SU" or root.compensation
   course.compensate(run, root)
 end
@@ -137,9 +149,24 @@ local function failure_of(run, root, details)
 end
 
 ---@param run seata.Run
+---@param frame seata.Frame
+---@return string? # the state of the compensation at which its rollback has stopped
+local function failed_compensation(run, frame)
+  local step = debts.first(run, frame, frame.last)
+  local undoer = step and run.steps[step.undoer]
+  return undoer
+    and (step.child and failed_compensation(run, run.frames[step.child]) or undoer.state)
+end
+
+---@param run seata.Run
 ---@param root seata.Frame
 ---@param failure table
 local function park(run, root, failure)
+  local culprit = not root.earlier_compensation and failed_compensation(run, root)
+  if culprit then
+    local why = root.exception and ": " .. root.exception.message or ""
+    failure.message = ("'%s' has not succeeded%s"):format(culprit, why)
+  end
   local statuses = root.compensation
       and ("%s, compensation %s"):format(root.status, root.compensation)
     or root.status

@@ -50,7 +50,8 @@ function values.item(container, key)
   local kind = type_of(container)
   if kind == "object" then return values.member(container, tostring(key)) end
   if kind ~= "array" then values.fail("cannot index %s", describe(container)) end
-  local index = math.tointeger(tonumber(key)) or values.fail("a list's index is %s", describe(key))
+  local index = math.tointeger(tonumber(key or ""))
+    or values.fail("a list's index is %s", describe(key))
   if index < 0 or index >= #container then
     values.fail("index %d is outside a list of %d", index, #container)
   end
@@ -109,6 +110,12 @@ function values.number(value)
   )
 end
 
+---@param number number
+---@return number
+local function finite(number)
+  return math.abs(number) < math.huge and number or values.fail "the number is too large"
+end
+
 ---@param a any
 ---@param b any
 ---@return number, number
@@ -122,7 +129,7 @@ end
 ---@return number
 local function divide(a, b)
   a, b = divisible(a, b)
-  if math.type(a) == "float" or math.type(b) == "float" then return a / b end
+  if math.type(a) == "float" or math.type(b) == "float" then return finite(a / b) end
   return (a - math.fmod(a, b)) // b
 end
 
@@ -131,7 +138,7 @@ end
 ---@return any
 local function add(a, b)
   if type(a) == "string" or type(b) == "string" then return values.text(a) .. values.text(b) end
-  return values.number(a) + values.number(b)
+  return finite(values.number(a) + values.number(b))
 end
 
 ---@type table<string, fun(a: any, b: any): any>
@@ -143,8 +150,8 @@ values.OPERATORS = {
   [">"] = function(a, b) return values.compare(a, b) > 0 end,
   [">="] = function(a, b) return values.compare(a, b) >= 0 end,
   ["+"] = add,
-  ["-"] = function(a, b) return values.number(a) - values.number(b) end,
-  ["*"] = function(a, b) return values.number(a) * values.number(b) end,
+  ["-"] = function(a, b) return finite(values.number(a) - values.number(b)) end,
+  ["*"] = function(a, b) return finite(values.number(a) * values.number(b)) end,
   ["/"] = divide,
   ["%"] = function(a, b) return math.fmod(divisible(a, b)) end,
 }

@@ -7,6 +7,7 @@ local verdicts = {}
 
 ---@class seata.Outcome
 ---@field result any
+---@field has_returned boolean? its service has, so the engine takes it for a success
 ---@field exception seata.Exception? that the task has thrown
 ---@field status string? that it has unless a rule says otherwise
 ---@field is_cut_short boolean? by a cancel, so no rule applies
@@ -67,21 +68,23 @@ end
 ---@param pending seata.Exception? a step is judged as if it had thrown that
 ---@return string status
 ---@return seata.Exception? error of the engine's
+---@return boolean? is_ruled one of its own Status rules has decided
 function verdicts.of_step(run, state, step, outcome, pending)
   local exception, status, problem = outcome.exception or pending, nil, nil
   if state.is_async or outcome.is_cut_short then return outcome.status or "SU" end
   if state.rules then
     status, problem = by_rules(run, state, outcome.result, exception)
   end
-  status = status or not problem and outcome.status
-  if status then return status end
+  if status then return status, nil, true end
+  if outcome.status and not problem then return outcome.status end
+  local may_change = state.is_update or step.undoes
   if exception and not problem then
     local is_unsent = exceptions.stems_from(exception, exceptions.CONNECT)
       and not outcome.may_have_arrived
-    return (state.is_update or step.undoes) and not is_unsent and "UN" or "FA"
+    return may_change and not is_unsent and "UN" or "FA"
   end
   if not state.rules then return "SU" end
-  return state.is_update and "UN" or "FA",
+  return may_change and "UN" or "FA",
     problem or exceptions.of_engine(
       "NoMatchedStatus",
       ("no Status rule of '%s' matches its result"):format(state.name)
@@ -107,7 +110,19 @@ function verdicts.output(run, state, result)
     end
     variables[output.name] = value
   end
-  return variables
+  return run:may_store(variables) and variables or nil
+end
+
+---@param run seata.Run
+---@param step seata.Step
+---@return boolean # for a sub-machine, whether any of its own steps has
+local function has_changed_data(run, step)
+  if step.status == "FA" then return false end
+  if not step.child then return run:state_of(step).is_update end
+  for inner in run:steps_of(run.frames[step.child]) do
+    if has_changed_data(run, inner) then return true end
+  end
+  return false
 end
 
 ---@param run seata.Run
@@ -120,7 +135,7 @@ function verdicts.of_frame(run, frame)
     if status == "UN" then return "UN" end
     has_failed = has_failed or status == "FA"
     has_tried_update = has_tried_update or state.is_update
-    has_updated = has_updated or state.is_update and step.status ~= "FA"
+    has_updated = has_updated or state.is_update and has_changed_data(run, step)
   end
   local exception = frame.exception
   if has_failed then return has_updated and "UN" or "FA" end

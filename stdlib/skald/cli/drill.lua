@@ -15,7 +15,6 @@ local subject_module = require "skald.rig.subject"
 local system = require "skald.system"
 local text = require "skald.text"
 local url = require "skald.url"
-local url = require "skald.url"
 
 local command = {}
 

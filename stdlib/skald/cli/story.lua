@@ -277,6 +277,8 @@ function TELLERS.visit_ordered(event)
   end
 end
 
+function TELLERS.step_overruled(event) return line("failed", event, "after all: " .. event.message) end
+
 function TELLERS.node_passed(event) return line("skipped", event) end
 
 function TELLERS.node_routed(event)
@@ -314,7 +316,7 @@ end
 local INCIDENTAL = {}
 for kind in
   ([[run_started logged callback_received callback_ignored note_received pivot_reached
-  listener_failed step_nudged visit_ordered]]):gmatch "%S+"
+  listener_failed step_nudged visit_ordered step_overruled]]):gmatch "%S+"
 do
   INCIDENTAL[kind] = true
 end
