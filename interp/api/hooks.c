@@ -31,7 +31,8 @@ static void hook_free(Api *api, Hook *hook) {
 }
 
 void hooks_free(Api *api) {
-  while (api->hooks) hook_free(api, api->hooks);
+  Hook *hook, *next;
+  HASH_ITER (hh, api->hooks, hook, next) hook_free(api, hook);
 }
 
 static void replace_hook(Operation *operation, Sandbox *sandbox) {

@@ -12,7 +12,7 @@ static bool is_due(Turn *turn, const Track *track) {
   case STAGE_BACKOFF: return has_come(turn, track->wake_at);
   case STAGE_PENDING: return is_due_to_be_asked(turn, track->pending);
   case STAGE_PARKED:
-    return (takes_news(track) && track->pending->is_nudged) ||
+    return (track->pending && track->pending->is_nudged && takes_news(track)) ||
            (track->wake_at && has_come(turn, track->wake_at));
   case STAGE_HELD: return !gates_are_shut(turn->input->gates, track->awaited);
   default: return false;

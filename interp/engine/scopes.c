@@ -150,6 +150,7 @@ void give_up(Turn *turn, Place place, Phase phase, Failure failure) {
 
 bool has_room(Turn *turn, Place place, size_t steps) {
   size_t limit = turn->input->max_steps, taken = turn->state->steps;
+  if (turn->state->steering && turn->state->failure.kind) limit *= 2; // it visits to roll back
   if (taken + steps <= limit) return true;
   const Instance *above = state_nearest(turn->state, place.path);
   if (above && !above->children && taken - 1 + steps <= limit) return true; // it counted as one

@@ -84,13 +84,6 @@ static size_t count_new_visits(Slice orders) {
   return count;
 }
 
-// Past the limit the run is rolled back, which may take as many steps again.
-static bool may_visit(Turn *turn, Place machine, size_t count) {
-  const RunState *state = turn->state;
-  if (state->failure.kind && state->steps + count <= 2 * turn->input->max_steps) return true;
-  return !count || has_room(turn, machine, count);
-}
-
 static void overrule(Turn *turn, const Visit *visit, const Hearing *hearing) {
   Effect effect = (Effect)number_of_name(EFFECT_NAMES, hearing->effect);
   FailureKind kind = effect == EFFECT_UNKNOWN ? FAILURE_ERROR : FAILURE_REJECTED;
@@ -108,7 +101,8 @@ void record_steering(Turn *turn, Place machine, Slice answer) {
   TAKE(&answer, &verdict);
   const News *news = turn->state->steering ? turn->state->steering->news : NULL;
   if (news && news->kind == NEWS_ROLLBACK && !slice_equal(hearing.news, SLICE("rollback"))) return;
-  if (!may_visit(turn, machine, count_new_visits(answer))) return;
+  size_t new_visits = count_new_visits(answer);
+  if (new_visits && !has_room(turn, machine, new_visits)) return;
   if (news && hearing.effect.data) overrule(turn, news->visit, &hearing);
   emit(turn, (Event){EVENT_NODE_STEERED, .path = machine.path, .result = hearing.changes,
                      .output = hearing.details});
