@@ -24,7 +24,8 @@ LINK_FLAGS = -pthread '-Wl,--export-dynamic-symbol=lua*' \
 
 C_FILES := $(sort $(shell find interp bindings spec -name '*.[ch]'))
 SOURCES := $(filter-out spec/%,$(filter %.c,$(C_FILES)))
-STDLIB := $(sort $(shell find stdlib -name '*.lua' -not -path 'stdlib/types/*'))
+EMBEDDED := $(sort $(shell find stdlib interp/api/console interp/api/openapi.json interp/starter \
+  -type f -not -path 'stdlib/types/*'))
 objects = $(patsubst %.c,$(BUILD)/objects/%.o,$(1))
 
 PACKAGES := sh interp/packages.sh
@@ -40,7 +41,7 @@ programs: $(BUILD)/skald $(BUILD)/disk-faults.so
 check-packages:
 	@$(PACKAGES) check build
 
-$(BUILD)/skald: $(call objects,$(SOURCES)) $(BUILD)/objects/stdlib.o
+$(BUILD)/skald: $(call objects,$(SOURCES)) $(BUILD)/objects/embedded-files.o
 	@echo "link $@"
 	@$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LINK_FLAGS)
 
@@ -54,11 +55,11 @@ $(BUILD)/objects/%.o: %.c Makefile | check-packages
 	@$(CC) $(COMPILE_FLAGS) $(CPPFLAGS) $(CFLAGS) -MMD -MP -c -o $@ $<
 
 # The folders too, so that removing a module rebuilds it.
-$(BUILD)/objects/stdlib.o: interp/script/embed.sh $(STDLIB) $(sort $(dir $(STDLIB))) | check-packages
-	@echo "embed stdlib"
+$(BUILD)/objects/embedded-files.o: interp/base/embed.sh $(EMBEDDED) $(sort $(dir $(EMBEDDED))) | check-packages
+	@echo embed
 	@mkdir -p $(@D)
-	@sh interp/script/embed.sh $(STDLIB) >$(@:.o=.c)
-	@$(CC) $(COMPILE_FLAGS) $(CFLAGS) -c -o $@ $(@:.o=.c)
+	@sh interp/base/embed.sh $(EMBEDDED) >$(@:.o=.c)
+	@$(CC) $(COMPILE_FLAGS) -c -o $@ $(@:.o=.c)
 
 demo:
 	@$(PACKAGES) install build demo
@@ -68,7 +69,7 @@ demo:
 test:
 	@$(PACKAGES) install build demo test
 	@$(SUBMAKE) programs
-	SKALD_BUILD=$(abspath $(BUILD)) $(BUILD)/skald test $(SPEC) -- --output=spec/support/report.lua
+	SKALD_BUILD=$(abspath $(BUILD)) sh spec/support/run.sh $(BUILD)/skald $(SPEC)
 
 sanitize: export LSAN_OPTIONS = suppressions=$(CURDIR)/spec/support/leaks.supp:print_suppressions=0
 sanitize:

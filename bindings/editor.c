@@ -1,7 +1,7 @@
 // The Lua module skald.editor: reads lines from standard input, with libedit if that is a terminal.
 // While it waits it keeps calling Lua, so that the REPL can reload and notice Ctrl-C. Those calls
 // are protected, since an error must not unwind through libedit.
-#include "base/text.h"
+#include "base/log.h"
 #include "bindings.h"
 
 #include <histedit.h>

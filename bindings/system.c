@@ -1,6 +1,7 @@
 // The Lua module skald.system: what the command line needs from the operating system.
 // It is never given to a sandbox. Failures are returned as nil and a message.
 #include "base/clock.h"
+#include "base/embedded.h"
 #include "base/version.h"
 #include "bindings.h"
 
@@ -64,7 +65,7 @@ static int system_list(lua_State *L) {
 }
 
 static int system_make_directory(lua_State *L) {
-  if (mkdir(luaL_checkstring(L, 1), 0700) != 0 && errno != EEXIST)
+  if (mkdir(luaL_checkstring(L, 1), lua_toboolean(L, 2) ? 0777 : 0700) != 0 && errno != EEXIST)
     return fail_with(L, strerror(errno));
   lua_pushboolean(L, true);
   return 1;
@@ -171,6 +172,17 @@ static int system_signature(lua_State *L) {
   return 1;
 }
 
+static int system_embedded(lua_State *L) {
+  Slice folder = check_slice(L, 1);
+  lua_newtable(L);
+  for (const EmbeddedFile *file = EMBEDDED_FILES; file->path; file++) {
+    if (strncmp(file->path, folder.data, folder.size) != 0) continue;
+    push_slice(L, file->content);
+    lua_setfield(L, -2, file->path + folder.size);
+  }
+  return 1;
+}
+
 void bind_system(lua_State *L) {
   static const luaL_Reg FUNCTIONS[] = {{"terminal_width", system_terminal_width},
                                        {"real_path", system_real_path},
@@ -178,13 +190,12 @@ void bind_system(lua_State *L) {
                                        {"list", system_list},
                                        {"make_directory", system_make_directory},
                                        {"temporary_directory", system_temporary_directory},
-
+                                       {"embedded", system_embedded},
                                        {"user", system_user},
                                        {"signature", system_signature},
                                        {"forget_interrupt", system_forget_interrupt},
                                        {"take_hangup", system_take_hangup},
                                        {"listen", system_listen},
-
                                        {"catch_signals", system_catch_signals},
                                        {"await_signal", system_await_signal},
                                        {0}};

@@ -2,6 +2,7 @@
 // them.
 #include "base/text.h"
 #include "base/clock.h"
+#include "base/log.h"
 #include "base/uuid.h"
 #include "bindings.h"
 
@@ -11,6 +12,13 @@ static int text_printable(lua_State *L) {
   Buffer line = {0};
   text_add_printable(&line, check_slice(L, 1));
   push_and_free(L, &line);
+  return 1;
+}
+
+static int text_printable_json(lua_State *L) {
+  Buffer json = {0};
+  json_add_printable(&json, check_slice(L, 1));
+  push_and_free(L, &json);
   return 1;
 }
 
@@ -56,8 +64,15 @@ static int text_log(lua_State *L) {
   return 0;
 }
 
+static int text_log_as_json(lua_State *L) {
+  log_use_json(lua_toboolean(L, 1));
+  return 0;
+}
+
 void bind_text(lua_State *L) {
   static const luaL_Reg FUNCTIONS[] = {{"printable", text_printable},
+                                       {"printable_json", text_printable_json},
+                                       {"log_as_json", text_log_as_json},
                                        {"mend", text_mend},
                                        {"width", text_width},
                                        {"digest", text_digest},

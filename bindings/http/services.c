@@ -154,6 +154,13 @@ static void cancel_call(Transport *transport, HttpCall *call) {
   release_slot(slot);
 }
 
+void services_list_loads(Transport *transport, Buffer *loads) {
+  for (Service *each = CONTAINER_OF(transport, Services, contract)->all; each; each = each->next) {
+    ServiceLoad load = {each->settings->name, (int64_t)each->in_flight, (int64_t)each->queued};
+    buffer_add(loads, &load, sizeof load);
+  }
+}
+
 static bool knows_service(Transport *transport, Slice name) {
   return find_service(transport, name) != NULL;
 }

@@ -28,5 +28,8 @@ void services_set(Transport *transport, const ServiceSettings *settings);
 // Adds to the secrets. Old ones stay, since a reply to an old call can still have them.
 void services_add_secrets(Transport *transport, Secrets secrets);
 
+// Adds a ServiceLoad for each.
+void services_list_loads(Transport *transport, Buffer *loads);
+
 // Only once every call is done or cancelled.
 void services_free(Transport *transport);

@@ -68,3 +68,8 @@ struct Transport {
   void (*send)(Transport *, HttpCall *);   // `done` comes later, never from inside this
   void (*cancel)(Transport *, HttpCall *); // `done` never comes
 };
+
+typedef struct {
+  Slice service;
+  int64_t in_flight, queued; // calls
+} ServiceLoad;

@@ -1,5 +1,6 @@
 // The operations that act on a run or a service. Each is answered only once it is stored.
 #include "api/operation.h"
+#include "base/log.h"
 #include "base/text.h"
 
 #include <openssl/crypto.h>

@@ -13,6 +13,21 @@ static void set_profiles(Api *api, Slice profiles) {
   buffer_add_slice(&api->library->profiles, profiles);
 }
 
+void api_redact(Api *api, Slice names) {
+  if (!slice_equal(names, api->outbox.redacted))
+    api->outbox.redacted = arena_copy(&api->redactions, names);
+  engine_reconfigure(api->engine, api->settings.slow_ms, api->outbox.redacted);
+}
+
+// The settings that may change while it runs, besides those of services.
+static void take_watch(Api *api, const ApiSettings *settings) {
+  api->settings.slow_ms = settings->slow_ms;
+  api_redact(api, settings->redacted.data ? settings->redacted : api->outbox.redacted);
+  if (api->meter) meter_set_alarm(api->meter, settings->alarm);
+  if (api->settings.serves && api->mode == ENGINE_RUNNING)
+    sweeper_keep(&api->sweeper, settings->retention_ms);
+}
+
 static void start(Api *api) {
   const ApiSettings *settings = &api->settings;
   Clock *clock = api->clock;
@@ -45,6 +60,10 @@ static void start(Api *api) {
                      settings->alert_window_ms,
                      !settings->silent};
   outbox_init(&api->outbox, courier, settings->alert_service, settings->logs_lines);
+  api->meter = api->outbox.meter = settings->measures ? meter_new(clock) : NULL;
+  feed_init(api->outbox.feed = &api->feed, clock);
+  api->sweeper = (Sweeper){clock, store};
+  take_watch(api, settings);
   if (settings->serves) {
     courier_call(&api->outbox.couriers[MAIL_ALERT]);
     courier_call(&api->outbox.couriers[MAIL_NOTICE]);
@@ -55,6 +74,7 @@ static void start(Api *api) {
 Api *api_new(Surroundings *surroundings, const ApiSettings *settings) {
   Api *api = NEW(Api);
   *api = (Api){*settings, surroundings, surroundings->clock, surroundings->store};
+  arena_init(&api->redactions);
   start(api);
   return api;
 }
@@ -70,6 +90,7 @@ void api_reconfigure(Api *api, const ApiSettings *settings) {
     gates_configure(engine_gates(api->engine), settings->breakers[i]);
   outbox_direct_alerts(&api->outbox, settings->alert_service, settings->alert_window_ms);
   set_profiles(api, settings->profiles);
+  take_watch(api, settings);
   library_check_services(api->library);
   engine_recover(api->engine);
 }
@@ -79,6 +100,7 @@ void api_set_mode(Api *api, EngineMode mode) {
   api->mode = mode;
   for (size_t i = 0; i < COUNT_OF(api->outbox.couriers); i++)
     api->outbox.couriers[i].mode = mode == ENGINE_DEAD ? COURIER_DEAD : COURIER_LEAVING;
+  sweeper_keep(&api->sweeper, 0);
   engine_set_mode(api->engine, mode);
   replays_release_callers(api);
   reloads_turn_away(api);
@@ -95,6 +117,8 @@ void api_stop(Api *api) {
   api_set_mode(api, ENGINE_DEAD);
   engine_free(api->engine);
   api->engine = NULL;
+  meter_free(api->meter);
+  feed_free(&api->feed);
   replays_free(api);
   calls_abandon(api);
   buffer_free(&api->outbox.alert_service);
@@ -107,5 +131,6 @@ void api_free(Api *api) {
   hooks_free(api);
   library_free(api->library);
   sandbox_free(api->body_reader);
+  arena_free(&api->redactions);
   free(api);
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "api/reporter.h"
+#include "api/sweeper.h"
 #include "base/loop.h"
 #include "http/faults.h"
 #include "script/library.h"
@@ -19,6 +20,11 @@ typedef struct {
   Slice callback_address;
   Slice alert_service;
   int64_t alert_window_ms;
+  bool measures;   // it has a meter and a feed
+  int64_t slow_ms; // see DecisionInput
+  AlarmSettings alarm;
+  int64_t retention_ms;
+  Slice redacted;                  // see Redaction. If absent, they stay as they are
   const BreakerSettings *breakers; // one for each service
   size_t breaker_count;
 } ApiSettings;
@@ -37,7 +43,8 @@ typedef struct Surroundings {
   Store *store;
   Faults *faults; // around the transport
   void (*offload)(struct Surroundings *, Chore *);
-  void (*request_reload)(struct Surroundings *); // NULL if there is no folder to reload
+  void (*request_reload)(struct Surroundings *);            // NULL if there is no folder to reload
+  void (*list_loads)(struct Surroundings *, Buffer *loads); // adds ServiceLoads; may be NULL
 } Surroundings;
 
 // An engine with all that stands around it.
@@ -49,6 +56,10 @@ typedef struct {
   Library *library;
   Engine *engine;
   Outbox outbox;
+  Meter *meter; // or NULL
+  Feed feed;
+  Sweeper sweeper;
+  Arena redactions; // every list of names that there has been, since an attempt may point to it
   Messenger messenger;
   Transport loopback; // the couriers'
   struct Hook *hooks;
@@ -63,9 +74,11 @@ typedef struct {
 
 Api *api_new(Surroundings *surroundings, const ApiSettings *settings);
 
-// Takes the breakers, profiles and alerts of new settings, after the transport has its new
+// Takes all but the limits and the addresses of new settings, after the transport has its new
 // services.
 void api_reconfigure(Api *api, const ApiSettings *settings);
+
+void api_redact(Api *api, Slice names);
 
 void api_set_mode(Api *api, EngineMode mode); // only ever onward
 
@@ -93,6 +106,8 @@ typedef struct ApiRequest {
   Slice head;             // a line for each header; only a hook needs them
   Slice hook;             // its name, in a request that a hook has made
   Lateness lateness;      // likewise
+  bool is_client;         // it came with the client token
+  Trace trace;
 } ApiRequest;
 
 #define HOOKS_PREFIX "/hooks/"

@@ -2,6 +2,7 @@
 #include "api/courier.h"
 
 #include "base/fields.h"
+#include "base/log.h"
 #include "base/text.h"
 #include "engine/event.h"
 
@@ -114,8 +115,10 @@ static void log_alert(const Mail *mail) {
   Buffer repeats = {0};
   int64_t fresh = mail->count - mail->logged;
   if (fresh > 1) buffer_printf(&repeats, " (the latest of %lld)", (long long)fresh);
-  log_line(text_member(alert, "level").data, "%.*s%.*s", SLICE_ARGS(text_member(alert, "summary")),
-           SLICE_ARGS(repeats));
+  LogSubject subject = {text_member(alert, "type"), text_member(alert, "saga"),
+                        text_member(alert, "run"), text_member(alert, "step")};
+  log_about(text_member(alert, "level").data, subject, "%.*s%.*s",
+            SLICE_ARGS(text_member(alert, "summary")), SLICE_ARGS(repeats));
   buffer_free(&repeats);
   json_object_put(alert);
 }

@@ -2,7 +2,7 @@
 #include "api/hooks.h"
 
 #include "api/operation.h"
-#include "base/text.h"
+#include "base/log.h"
 
 #include <stdlib.h>
 
@@ -23,21 +23,27 @@ static Hook *find_hook(const Operation *operation) {
 
 // Loading
 
-static void hook_free(Api *api, Hook *hook) {
-  HASH_DEL(api->hooks, hook);
+static void hook_free(Hook *hook) {
   sandbox_free(hook->sandbox);
   buffer_free(&hook->name);
   free(hook);
 }
 
 void hooks_free(Api *api) {
-  Hook *hook, *next;
-  HASH_ITER (hh, api->hooks, hook, next) hook_free(api, hook);
+  Hook *hook = api->hooks;
+  HASH_CLEAR(hh, api->hooks);
+  for (Hook *next; hook; hook = next) {
+    next = hook->hh.next;
+    hook_free(hook);
+  }
 }
 
 static void replace_hook(Operation *operation, Sandbox *sandbox) {
   Hook *hook = find_hook(operation);
-  if (hook) hook_free(operation->api, hook);
+  if (hook) {
+    HASH_DEL(operation->api->hooks, hook);
+    hook_free(hook);
+  }
   if (sandbox) {
     hook = NEW(Hook);
     hook->sandbox = sandbox;
@@ -92,13 +98,18 @@ static void webhook_free(Webhook *webhook) {
   free(webhook);
 }
 
-static void complain(const Operation *operation, bool is_grave, const char *complaint) {
+static void complain(Operation *operation, bool is_grave, const char *complaint) {
   Api *api = operation->api;
   Hook *hook = find_hook(operation);
   int64_t now = api->clock->steady(api->clock);
   if (api->settings.silent || !hook || now < hook->silent_until) return;
   hook->silent_until = now + BETWEEN_WARNINGS_MS;
-  log_line(is_grave ? "ERROR" : "WARN", "hook '%s': %s", hook->name.data, complaint);
+  Arena arena;
+  arena_init(&arena);
+  redaction_learn(&operation->redaction, operation->request->body);
+  log_line(is_grave ? "ERROR" : "WARN", "hook '%s': %s", hook->name.data,
+           redaction_of_text(&operation->redaction, slice_of(complaint), &arena).data);
+  arena_free(&arena);
 }
 
 static void fail(Webhook *webhook, int status, const char *code, const char *complaint) {
@@ -151,7 +162,7 @@ static bool run_hook(const Hook *hook, Webhook *webhook) {
 // So that a refund that could never start is noticed before one is needed.
 static void check_late_start(const Webhook *webhook) {
   enum { INPUT, PROBLEM, CHECKED };
-  const Operation *operation = webhook->operation;
+  Operation *operation = webhook->operation;
   const Buffer *saga = &webhook->parts[LATE_SAGA];
   Buffer checked[CHECKED] = {0}, complaint = {0};
   Slice input = buffer_slice(&webhook->parts[LATE_INPUT]);
@@ -190,6 +201,7 @@ void take_webhook(Operation *operation) {
         parts[KEY].data,
         buffer_slice(&parts[BODY]),
         .reply = on_stored,
+        .trace = operation->request->trace,
         .hook = buffer_slice(&operation->argument),
         .lateness = {parts[ALERTS].data != NULL, buffer_slice(&parts[STEP]),
                      buffer_slice(&parts[LATE_TARGET]), buffer_slice(&parts[LATE_INPUT])}};

@@ -1,18 +1,20 @@
 // The operations on dead letters: listing them, and replaying them in bulk.
 #include "api/replay.h"
+#include "api/view.h"
 #include "base/text.h"
 
 #include <utlist.h>
 
 enum { DEFAULT_PAGE = 50, LARGEST_PAGE = 1000, MOST_CAUSES = 1000 };
 
-static void add_cause(Buffer *out, const Letter *letter) {
+static void add_cause(Operation *operation, const Letter *letter) {
+  Buffer *out = &operation->out;
   json_add_string_member(out, "saga", letter->saga);
   json_add_string_member(out, "step", letter->step);
   json_add_string_member(out, "phase", letter->phase);
   json_add_string_member(out, "kind", letter->kind);
   json_add_string_member(out, "code", letter->code);
-  json_add_string_member(out, "message", letter->message);
+  view_add_text(out, "message", letter->message, &operation->redaction);
 }
 
 static void on_causes(StoreRequest *request) {
@@ -25,7 +27,7 @@ static void on_causes(StoreRequest *request) {
     json_separate(out);
     buffer_add_char(out, '{');
     json_add_integer_member(out, "count", cause->count);
-    add_cause(out, cause);
+    add_cause(operation, cause);
     json_add_time_member(out, "oldest_at", cause->parked_at);
     buffer_add_char(out, '}');
     total += cause->count;
@@ -36,11 +38,12 @@ static void on_causes(StoreRequest *request) {
   operation_reply(operation, 200);
 }
 
-static void add_letter(Buffer *out, const Letter *letter) {
+static void add_letter(Operation *operation, const Letter *letter) {
+  Buffer *out = &operation->out;
   json_separate(out);
   buffer_add_char(out, '{');
   json_add_string_member(out, "run", slice_of(uuid_format(letter->run).text));
-  add_cause(out, letter);
+  add_cause(operation, letter);
   json_add_time_member(out, "parked_at", letter->parked_at);
   json_add_time_member(out, "redrive_at", letter->redrive_at);
   buffer_add_char(out, '}');
@@ -57,7 +60,7 @@ static void on_letters(StoreRequest *request) {
     buffer_printf(&next, "%s.%s", uuid_format(last->run).text, last->step.data);
   }
   buffer_add_text(out, "{\"dead_letters\":[");
-  for (size_t i = 0; i < count; i++) add_letter(out, &letters[i]);
+  for (size_t i = 0; i < count; i++) add_letter(operation, &letters[i]);
   buffer_add_char(out, ']');
   json_add_string_member(out, "next", buffer_slice(&next));
   buffer_free(&next);

@@ -25,6 +25,7 @@ void operation_reply(Operation *operation, int status) {
   buffer_free(&operation->argument);
   for (size_t i = 0; i < COUNT_OF(operation->further); i++) buffer_free(&operation->further[i]);
   buffer_free(&operation->out);
+  redaction_free(&operation->redaction);
   free(operation);
 }
 
@@ -35,7 +36,12 @@ void operation_refuse(Operation *operation, int status, const char *code, const 
   buffer_vprintf(&detail, format, arguments);
   va_end(arguments);
   buffer_truncate(&operation->out, 0);
-  problem_write(&operation->out, status, code, detail.data);
+  Arena arena;
+  arena_init(&arena);
+  redaction_learn(&operation->redaction, operation->request->body); // which the detail may quote
+  problem_write(&operation->out, status, code,
+                redaction_of_text(&operation->redaction, buffer_slice(&detail), &arena).data);
+  arena_free(&arena);
   buffer_free(&detail);
   operation_reply(operation, status);
 }
@@ -67,7 +73,7 @@ void operation_reply_with_run(Watch *watch, WatchResult result, const RunState *
     operation_refuse_watch(operation, result, state, error);
     return;
   }
-  view_add_run(&operation->out, state);
+  view_add_run(&operation->out, state, operation->redaction.names);
   operation_reply(operation, operation->starts && !state->ended_at ? 202 : 200);
 }
 
@@ -128,10 +134,23 @@ bool operation_read_body(Operation *operation, const char *reader) {
   return read;
 }
 
+bool operation_may_operate(Operation *operation) {
+  if (!operation->request->is_client) return true;
+  operation_refuse(operation, 403, "forbidden",
+                   "the client token can only start, signal and read; this needs the full one");
+  return false;
+}
+
 bool operation_may_deploy(Operation *operation) {
   if (operation->request->may_deploy || operation->request->is_local) return true;
   operation_refuse(operation, 403, "forbidden",
                    "this needs the server's token (start it with SKALD_TOKEN) or its Unix socket");
+  return false;
+}
+
+bool operation_has_server(Operation *operation) {
+  if (operation->api->meter) return true;
+  operation_refuse(operation, 409, "wrong_state", "this needs a running server");
   return false;
 }
 
@@ -197,5 +216,13 @@ bool operation_read_id(Operation *operation) {
   if (uuid_parse(buffer_slice(&operation->argument), &operation->id)) return true;
   operation_refuse(operation, 404, "unknown_run", "there is no run '%s': an id is a UUID",
                    operation->argument.data);
+  return false;
+}
+
+bool operation_read_position(Operation *operation, Uuid *after) {
+  Slice text = operation_parameter(operation, "after");
+  if (!text.data || uuid_parse(text, after)) return true;
+  operation_refuse(operation, 400, "bad_parameter", "after must be a run's id, not '%s'",
+                   text.data);
   return false;
 }

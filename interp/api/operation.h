@@ -25,6 +25,7 @@ typedef struct Operation {
   Buffer key;  // a start's or a signal's, or a replay's in the store
   Buffer path; // a callback's
   Buffer out;
+  Redaction redaction;
 
   // For operation_compile:
   Chore chore;
@@ -68,6 +69,8 @@ bool operation_read_wait(Operation *operation); // into `watch`
 bool operation_read_key(Operation *operation);  // Idempotency-Key into `key`
 bool operation_read_id(Operation *operation);   // `argument` into `id`
 
+bool operation_read_position(Operation *operation, Uuid *after); // a page's, in `after`
+
 // Into `fields`, as the function `reader` of stdlib/skald/sandbox/bodies.lua gives them.
 bool operation_read_body(Operation *operation, const char *reader);
 
@@ -77,14 +80,18 @@ void operation_compile(Operation *operation, Slice bundle, void (*then)(Operatio
 // The one version that a request found. Refuses its operation if there is none, and returns NULL.
 const StoredVersion *operation_found_version(StoreRequest *request);
 
+bool operation_may_operate(Operation *operation); // false, and refused, with the client token
+
 // False, and refused, unless the caller may run code on the server.
 bool operation_may_deploy(Operation *operation);
+
+// False, and refused, in a command that has opened the database itself.
+bool operation_has_server(Operation *operation);
 
 void reloads_turn_away(Api *api);
 void calls_abandon(Api *api);
 
-// The handlers, in start.c, look.c, act.c, signal.c, letters.c, versions.c, hooks.c, faults.c and
-// by_hand.c.
+// The handlers.
 void start_deployed(Operation *operation);
 void start_from_source(Operation *operation);
 void look_at_run(Operation *operation);
@@ -127,3 +134,9 @@ void call_service(Operation *operation);
 void look_at_faults(Operation *operation);
 void set_faults(Operation *operation);
 void release_late_calls(Operation *operation);
+void count_reload(Operation *operation);
+void look_at_metrics(Operation *operation);
+void look_at_overview(Operation *operation);
+void list_changes(Operation *operation);
+void prune_runs(Operation *operation);
+void settle_redaction(Operation *operation);

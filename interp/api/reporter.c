@@ -2,6 +2,7 @@
 #include "api/reporter.h"
 
 #include "api/view.h"
+#include "base/log.h"
 #include "base/text.h"
 
 #include <stdlib.h>
@@ -39,6 +40,17 @@ static void write_late_alert(const RunState *state, const Event *event, Buffer *
   buffer_add_char(body, '}');
 }
 
+static void write_slow_alert(const RunState *state, const Event *event, Buffer *key, Buffer *body) {
+  buffer_printf(key, "slow/%s", state->saga.data);
+  Buffer summary = {0};
+  buffer_printf(&summary, "%s %s is slow: %.*s", state->saga.data, uuid_format(state->id).text,
+                SLICE_ARGS(event->failure.message));
+  begin_alert(body, "slow_run", event->alert, buffer_slice(&summary), event->at);
+  buffer_free(&summary);
+  add_run(body, state);
+  buffer_add_char(body, '}');
+}
+
 // Alerts with the same key are of the same cause.
 static void write_alert(const RunState *state, const Event *event, Buffer *key, Buffer *body) {
   bool parked = event->type == EVENT_STEP_PARKED;
@@ -66,6 +78,15 @@ static void write_alert(const RunState *state, const Event *event, Buffer *key, 
   buffer_add_char(body, '}');
 }
 
+static void write_any_alert(const RunState *state, const Event *event, Buffer *key, Buffer *body) {
+  if (event->type == EVENT_SIGNAL_LATE)
+    write_late_alert(state, event, key, body);
+  else if (event->type == EVENT_RUN_SLOW)
+    write_slow_alert(state, event, key, body);
+  else
+    write_alert(state, event, key, body);
+}
+
 static void compose(Reporter *reporter, RunState *state, Slice events, Buffer *mails) {
   const Outbox *outbox = CONTAINER_OF(reporter, Outbox, contract);
   int notices = 0;
@@ -74,12 +95,11 @@ static void compose(Reporter *reporter, RunState *state, Slice events, Buffer *m
     Buffer key = {0}, body = {0};
     Mail mail;
     if (event.alert) {
-      (event.type == EVENT_SIGNAL_LATE ? write_late_alert : write_alert)(state, &event, &key,
-                                                                         &body);
+      write_any_alert(state, &event, &key, &body);
       mail = (Mail){MAIL_ALERT, .service = buffer_slice(&outbox->alert_service)};
     } else if (ends && state->notify.data) {
       buffer_add_text(&key, uuid_format(state->id).text);
-      view_add_run(&body, state);
+      view_add_run(&body, state, ABSENT); // it is for a service, which may need it all
       mail = (Mail){MAIL_NOTICE, .service = state->notify, .due_at = event.at};
     } else if (event.type == EVENT_NOTICE_POSTED) {
       buffer_printf(&key, "%s/%lld/%d", uuid_format(state->id).text, (long long)state->seq,
@@ -99,14 +119,7 @@ static void compose(Reporter *reporter, RunState *state, Slice events, Buffer *m
   }
 }
 
-static void committed(Reporter *reporter, const RunState *state, Slice events, Slice mails) {
-  Outbox *outbox = CONTAINER_OF(reporter, Outbox, contract);
-  FOR_EACH (const Mail, mail, mails) courier_call(&outbox->couriers[mail->kind]);
-  for (Event event; outbox->logs_lines && event_decode(&events, &event);)
-    if (event.type == EVENT_LOGGED)
-      log_line("INFO", "%s %s: %.*s: %.*s", state->saga.data, uuid_format(state->id).text,
-               SLICE_ARGS(event.path), SLICE_ARGS(event.failure.message));
-}
+// Alerts that are of no one run
 
 typedef struct {
   StoreRequest request;
@@ -124,6 +137,23 @@ static void on_posted(StoreRequest *request) {
   free(posting);
 }
 
+static Posting *begin_posting(Outbox *outbox, const char *type, Buffer *summary) {
+  Posting *posting = NEW(Posting);
+  Clock *clock = (posting->courier = &outbox->couriers[MAIL_ALERT])->clock;
+  begin_alert(&posting->body, type, LEVEL_ERROR, buffer_slice(summary), clock->now(clock));
+  buffer_free(summary);
+  if (outbox->alert_service.data) buffer_add_text(&posting->service, outbox->alert_service.data);
+  return posting;
+}
+
+static void post(Posting *posting) {
+  buffer_add_char(&posting->body, '}');
+  Mail mail = {MAIL_ALERT, buffer_slice(&posting->key), buffer_slice(&posting->service),
+               buffer_slice(&posting->body)};
+  posting->request = (StoreRequest){STORE_POST, .mail = mail, .done = on_posted};
+  posting->courier->store->submit(posting->courier->store, &posting->request);
+}
+
 static void breaker_changed(Reporter *reporter, Slice service, bool open) {
   Outbox *outbox = CONTAINER_OF(reporter, Outbox, contract);
   if (!open) {
@@ -131,21 +161,51 @@ static void breaker_changed(Reporter *reporter, Slice service, bool open) {
       log_line("INFO", "service '%s' answers again, and its held calls go on", service.data);
     return;
   }
-  Posting *posting = NEW(Posting);
-  Courier *courier = posting->courier = &outbox->couriers[MAIL_ALERT];
   Buffer summary = {0};
   buffer_printf(&summary, "service '%s' keeps failing, so its calls are held", service.data);
+  Posting *posting = begin_posting(outbox, "breaker_open", &summary);
   buffer_printf(&posting->key, "breaker/%s", service.data);
-  begin_alert(&posting->body, "breaker_open", LEVEL_ERROR, buffer_slice(&summary),
-              courier->clock->now(courier->clock));
   json_add_string_member(&posting->body, "service", service);
-  buffer_add_char(&posting->body, '}');
-  buffer_free(&summary);
-  if (outbox->alert_service.data) buffer_add_text(&posting->service, outbox->alert_service.data);
-  Mail mail = {MAIL_ALERT, buffer_slice(&posting->key), buffer_slice(&posting->service),
-               buffer_slice(&posting->body)};
-  posting->request = (StoreRequest){STORE_POST, .mail = mail, .done = on_posted};
-  courier->store->submit(courier->store, &posting->request);
+  post(posting);
+}
+
+static void post_failing_share(Outbox *outbox, FailingShare share) {
+  Buffer summary = {0};
+  buffer_printf(&summary, "%lld of %lld compensations have failed within %g s",
+                (long long)share.failed, (long long)share.all,
+                (double)outbox->meter->alarm.window_ms / 1000);
+  Posting *posting = begin_posting(outbox, "compensations_failing", &summary);
+  buffer_add_text(&posting->key, "compensations");
+  json_add_integer_member(&posting->body, "failed", share.failed);
+  json_add_integer_member(&posting->body, "of", share.all);
+  post(posting);
+}
+
+// What has been committed
+
+static void log_script_line(const RunState *state, const Event *event) {
+  UuidText run = uuid_format(state->id);
+  log_about("INFO", (LogSubject){.saga = state->saga, slice_of(run.text), event->path},
+            "%s %s: %.*s: %.*s", state->saga.data, run.text, SLICE_ARGS(event->path),
+            SLICE_ARGS(event->failure.message));
+}
+
+static void committed(Reporter *reporter, const Commit *commit) {
+  Outbox *outbox = CONTAINER_OF(reporter, Outbox, contract);
+  FOR_EACH (const Mail, mail, commit->mail) courier_call(&outbox->couriers[mail->kind]);
+  if (commit->has_new_status) feed_add(outbox->feed, commit->state, outbox->redacted);
+  Slice events = outbox->logs_lines || outbox->meter ? commit->events : ABSENT;
+  for (Event event; event_decode(&events, &event);) {
+    if (event.type == EVENT_LOGGED && outbox->logs_lines) log_script_line(commit->state, &event);
+    FailingShare share =
+        outbox->meter ? meter_count_event(outbox->meter, commit->state, &event) : (FailingShare){0};
+    if (share.failed) post_failing_share(outbox, share);
+  }
+}
+
+static void call_ended(Reporter *reporter, Slice service, bool answered_well) {
+  Meter *meter = CONTAINER_OF(reporter, Outbox, contract)->meter;
+  if (meter) meter_count_call(meter, service, answered_well);
 }
 
 void outbox_direct_alerts(Outbox *outbox, Slice service, int64_t quiet_ms) {
@@ -155,7 +215,8 @@ void outbox_direct_alerts(Outbox *outbox, Slice service, int64_t quiet_ms) {
 }
 
 void outbox_init(Outbox *outbox, Courier courier, Slice alert_service, bool logs_lines) {
-  *outbox = (Outbox){{compose, committed, breaker_changed}, {0}, logs_lines, {courier, courier}};
+  *outbox = (Outbox){
+      {compose, committed, call_ended, breaker_changed}, {0}, logs_lines, {courier, courier}};
   outbox->couriers[MAIL_NOTICE].kind = MAIL_NOTICE;
   outbox->couriers[MAIL_NOTICE].quiet_ms = 0;
   outbox_direct_alerts(outbox, alert_service, courier.quiet_ms);

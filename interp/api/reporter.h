@@ -1,15 +1,20 @@
 // Turns what runs do into mail for the outbox: alerts, and notices of a run's end. A server also
-// logs scripts' own lines. A declined step or a retry is business as usual, and is only journaled.
+// logs scripts' own lines, and tells its meter and its feed. A declined step or a retry is business
+// as usual, and is only journaled.
 #pragma once
 
 #include "api/courier.h"
-#include "engine/engine.h"
+#include "api/feed.h"
+#include "api/meter.h"
 
 typedef struct {
   Reporter contract;
   Buffer alert_service; // absent: alerts are only logged
   bool logs_lines;
   Courier couriers[2]; // by MailKind, so that a backlog of notices delays no alert
+  Meter *meter;        // or NULL
+  Feed *feed;
+  Slice redacted; // see Redaction
 } Outbox;
 
 // `courier` has the settings of both, and the alerts' quiet period.

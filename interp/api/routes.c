@@ -8,17 +8,26 @@
 typedef struct {
   const char *method, *pattern; // "*" stands for one segment
   void (*handle)(Operation *);
-  const char *parameters[7];
+  const char *parameters[10];
   bool deploys;  // it runs code that the caller sends, or tells how the server is set up
   bool internal; // it is there only for this process
   bool takes_any_query;
+  bool is_for_clients; // as every GET is that does not deploy
 } Route;
 
 static const Route ROUTES[] = {
-    {"POST", "/v1/sagas/*/runs", start_deployed, {"wait", "notify", "stepping", "rehearsal"}},
+    {"POST",
+     "/v1/sagas/*/runs",
+     start_deployed,
+     {"wait", "notify", "stepping", "rehearsal"},
+     .is_for_clients = true},
     {"GET", "/v1/runs/*", look_at_run, {"wait"}},
     {"GET", "/v1/runs/*/journal", look_at_journal, {"after", "wait"}},
-    {"GET", "/v1/runs", list_runs, {"saga", "status", "key", "after", "limit"}},
+    {"GET",
+     "/v1/runs",
+     list_runs,
+     {"saga", "status", "key", "label", "slow", "since", "until", "after", "limit"}},
+    {"GET", "/v1/changes", list_changes, {"after"}},
     {"POST",
      "/v1/runs",
      start_from_source,
@@ -26,8 +35,8 @@ static const Route ROUTES[] = {
      .deploys = true},
     {"POST", CALLBACKS_PREFIX "*", take_callback, .takes_any_query = true},
     {"POST", HOOKS_PREFIX "*", take_webhook, .takes_any_query = true},
-    {"POST", "/v1/runs/*/signals/*", signal_run, {"wait"}},
-    {"POST", "/v1/sagas/*/runs/*/signals/*", signal_run_by_key, {"wait"}},
+    {"POST", "/v1/runs/*/signals/*", signal_run, {"wait"}, .is_for_clients = true},
+    {"POST", "/v1/sagas/*/runs/*/signals/*", signal_run_by_key, {"wait"}, .is_for_clients = true},
     {"POST", "/v1/runs/*/cancel", cancel_run, {"wait"}},
     {"POST", "/v1/runs/*/compensate", compensate_run, {"wait"}},
     {"POST", "/v1/runs/*/retry", retry_run, {"wait"}},
@@ -60,6 +69,11 @@ static const Route ROUTES[] = {
     {"PUT", "/v1/faults", set_faults, .internal = true},
     {"POST", "/v1/faults/release", release_late_calls, .internal = true},
     {"GET", "/v1/server", look_at_server, .deploys = true},
+    {"POST", "/v1/reload/count", count_reload, {"failed"}, .internal = true},
+    {"PUT", "/v1/redact", settle_redaction, .internal = true},
+    {"POST", "/v1/prune", prune_runs, {"older_than", "after"}},
+    {"GET", "/v1/overview", look_at_overview},
+    {"GET", "/metrics", look_at_metrics},
     {"GET", "/healthz", look_at_health},
 };
 
@@ -111,6 +125,8 @@ static bool read_query(Operation *operation, const Route *route) {
 }
 
 static void follow(Operation *operation, const Route *route, const Slice *arguments) {
+  bool operates = route->deploys || !(route->is_for_clients || strcmp(route->method, "GET") == 0);
+  if (operates && !operation_may_operate(operation)) return;
   if (route->deploys && !operation_may_deploy(operation)) return;
   decode_argument(&operation->argument, arguments[0]);
   for (size_t i = 1; i < MAX_ARGUMENTS && arguments[i].data; i++)
@@ -122,6 +138,7 @@ void api_handle(Api *api, ApiRequest *request) {
   Operation *operation = NEW(Operation);
   operation->api = api;
   operation->request = request;
+  operation->redaction.names = api->outbox.redacted;
   TAILQ_INIT(&operation->query);
   const char *other_method = NULL;
   for (const Route *route = ROUTES; route < ROUTES + COUNT_OF(ROUTES); route++) {

@@ -4,7 +4,7 @@
 #include "api/farewell.h"
 #include "api/problem.h"
 
-#include "base/text.h"
+#include "base/log.h"
 
 #include <arpa/inet.h>
 #include <errno.h>
@@ -72,8 +72,12 @@ void request_add_head(Buffer *head, struct evhttp_request *request) {
     buffer_printf(head, "%s: %s\n", header->key, header->value);
 }
 
+void request_add_reply_header(struct evhttp_request *request, const char *name, const char *value) {
+  evhttp_add_header(evhttp_request_get_output_headers(request), name, value);
+}
+
 void request_set_reply_type(struct evhttp_request *request, const char *type) {
-  evhttp_add_header(evhttp_request_get_output_headers(request), "Content-Type", type);
+  request_add_reply_header(request, "Content-Type", type);
 }
 
 static Connection *find_connection(const Server *server, struct evhttp_request *request) {
@@ -119,9 +123,9 @@ static bool is_local(struct evhttp_request *request) {
   return !origin || (strncmp(origin, "http://", 7) == 0 && strcasecmp(origin + 7, host) == 0);
 }
 
-static bool has_token(struct evhttp_request *request, const char *token) {
+bool request_has_token(struct evhttp_request *request, const char *token) {
   const char *given = request_header(request, "Authorization");
-  if (!given || strncasecmp(given, "Bearer ", 7) != 0) return false;
+  if (!token || !given || strncasecmp(given, "Bearer ", 7) != 0) return false;
   return strlen(given + 7) == strlen(token) && !CRYPTO_memcmp(given + 7, token, strlen(token));
 }
 
@@ -148,7 +152,8 @@ static void on_request(struct evhttp_request *request, void *argument) {
   const char *token = server->options.token, *target = evhttp_request_get_uri(request);
   note_request(server, request);
   bool is_open = server->options.is_open && server->options.is_open(target);
-  if (!is_open && token && strcmp(target, "/healthz") != 0 && !has_token(request, token))
+  if (!is_open && token && strcmp(target, "/healthz") != 0 && !request_has_token(request, token) &&
+      !request_has_token(request, server->options.client_token))
     refuse(server, request, 401, "unauthorized",
            "this server needs its token, as 'Authorization: Bearer TOKEN'");
   else if (!is_open && !token && !is_local(request))

@@ -19,6 +19,7 @@ typedef struct {
   // Must lead to one server_reply, now or later.
   void (*handle)(void *context, Server *, struct evhttp_request *);
   void *context;
+  const char *client_token; // another that lets a request in; see request_has_token
 } ServerOptions;
 
 Server *server_new(struct event_base *base, ServerOptions options);
@@ -26,6 +27,7 @@ void server_free(Server *server);
 
 // The body is JSON, unless its type has been set.
 void server_reply(Server *server, struct evhttp_request *request, int status, Slice body);
+void request_add_reply_header(struct evhttp_request *request, const char *name, const char *value);
 void request_set_reply_type(struct evhttp_request *request, const char *type);
 
 // Takes no new connection, and closes each of the others after its next reply.
@@ -34,6 +36,7 @@ bool server_has_connections(const Server *server);
 
 const char *request_method(const struct evhttp_request *request);
 const char *request_header(struct evhttp_request *request, const char *name);
+bool request_has_token(struct evhttp_request *request, const char *token); // which may be NULL
 const char *request_peer(struct evhttp_request *request);
 Slice request_body(struct evhttp_request *request);
 void request_add_head(Buffer *head, struct evhttp_request *request); // a line for each header

@@ -16,6 +16,8 @@ typedef struct {
 
 // Prepares the operation's watch, and reads the business key.
 static bool begin_start(Operation *operation) {
+  if (operation_parameter(operation, "stepping").data && !operation_may_operate(operation))
+    return false;
   operation->starts = true;
   operation->watch.done = operation_reply_with_run;
   return operation_read_key(operation) && operation_read_wait(operation);
@@ -77,10 +79,12 @@ static void start(Operation *operation, Version *version, Slice text) {
   Program *program = &version->program;
   Transport *transport = version->library->transport;
   bool checked = sandbox_call(version->sandbox, "check_input", &text, 1, parts, PARTS);
-  Start wanted = {buffer_slice(&operation->key), buffer_slice(&parts[INPUT]),
+  Start wanted = {buffer_slice(&operation->key),
+                  buffer_slice(&parts[INPUT]),
                   operation_parameter(operation, "notify"),
                   slice_equal(operation_parameter(operation, "stepping"), SLICE("true")),
-                  slice_equal(operation_parameter(operation, "rehearsal"), SLICE("true"))};
+                  slice_equal(operation_parameter(operation, "rehearsal"), SLICE("true")),
+                  operation->request->trace};
   if (!checked) {
     operation_refuse(operation, 413, "too_large", "cannot take this input: %s", parts[0].data);
   } else if (!wanted.input.data) {

@@ -226,6 +226,14 @@ void end_reload(Operation *operation) {
   operation_reply(operation, 200);
 }
 
+void count_reload(Operation *operation) {
+  if (!operation_has_server(operation)) return;
+  Meter *meter = operation->api->meter;
+  ++*(operation_parameter(operation, "failed").data ? &meter->failed_reloads : &meter->reloads);
+  buffer_add_text(&operation->out, "{}");
+  operation_reply(operation, 200);
+}
+
 void reloads_turn_away(Api *api) {
   Operation *callers = api->reloads_begun, *caller, *next;
   DL_CONCAT(callers, api->reloads_asked);

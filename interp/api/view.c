@@ -3,6 +3,54 @@
 
 #include "base/text.h"
 
+// It has an arena only if there is something to mask.
+typedef struct {
+  Redaction redaction;
+  Arena arena;
+} Mask;
+
+static void mask_init(Mask *mask, Slice names, const RunState *state) {
+  mask->redaction = (Redaction){names};
+  if (!names.size) return;
+  arena_init(&mask->arena);
+  redaction_learn_run(&mask->redaction, state, ABSENT);
+}
+
+static void mask_free(Mask *mask) {
+  if (mask->redaction.names.size) arena_free(&mask->arena);
+  redaction_free(&mask->redaction);
+}
+
+static void add_masked_text(Buffer *out, const char *name, Slice text, Mask *mask) {
+  json_add_string_member(out, name, redaction_of_text(&mask->redaction, text, &mask->arena));
+}
+
+static void add_masked_json(Buffer *out, const char *name, Slice json, Mask *mask) {
+  json_add_raw_member(out, name, redaction_of_json(&mask->redaction, json, &mask->arena));
+}
+
+void view_add_text(Buffer *out, const char *name, Slice text, Redaction *redaction) {
+  Arena arena;
+  arena_init(&arena);
+  json_add_string_member(out, name, redaction_of_text(redaction, text, &arena));
+  arena_free(&arena);
+}
+
+void view_add_events(Buffer *out, JournalPart part, Redaction *redaction) {
+  Arena arena;
+  arena_init(&arena);
+  Event event;
+  for (Slice all = redaction->names.size ? part.events : ABSENT; event_decode(&all, &event);)
+    redaction_learn_event(redaction, &event);
+  for (int64_t seq = part.first; seq <= part.last && event_decode(&part.events, &event); seq++) {
+    if (seq <= part.after) continue;
+    redact_event(redaction, &event, &arena);
+    json_separate(out);
+    event_add_entry(out, &event, seq);
+  }
+  arena_free(&arena);
+}
+
 // The phase that a step has come to.
 static Phase latest_phase(const Instance *step) {
   const Visit *visit = step->parent ? step->parent->visit : NULL;
@@ -35,13 +83,13 @@ static const char *step_status(const Instance *step, Phase phase) {
   }
 }
 
-static void add_failure(Buffer *out, const Slice *step, const Failure *failure) {
+static void add_failure(Buffer *out, const Slice *step, const Failure *failure, Mask *mask) {
   json_add_name(out, "failure");
   buffer_add_char(out, '{');
   if (step) json_add_string_member(out, "step", *step);
   json_add_string_member(out, "kind", slice_of(FAILURE_KIND_NAMES[failure->kind]));
-  json_add_string_member(out, "code", failure->code);
-  json_add_string_member(out, "message", failure->message);
+  add_masked_text(out, "code", failure->code, mask);
+  add_masked_text(out, "message", failure->message, mask);
   buffer_add_char(out, '}');
 }
 
@@ -50,7 +98,7 @@ static const Failure *failure_of_step(const Instance *step, const Track *track) 
   return track->stage != STAGE_DONE && track->failure.kind ? &track->failure : step->caught;
 }
 
-static void add_step(Buffer *out, const Instance *step, bool steers) {
+static void add_step(Buffer *out, const Instance *step, bool steers, Mask *mask) {
   Phase phase = latest_phase(step);
   const Track *track = instance_track(step, phase);
   json_separate(out);
@@ -69,7 +117,7 @@ static void add_step(Buffer *out, const Instance *step, bool steers) {
   if (step->child) json_add_string_member(out, "child", slice_of(step->child->run.text));
   if (step->child && step->child->stuck) json_add_raw_member(out, "child_stuck", SLICE("true"));
   if (step->caught) json_add_raw_member(out, "caught", SLICE("true"));
-  if (failure_of_step(step, track)) add_failure(out, NULL, failure_of_step(step, track));
+  if (failure_of_step(step, track)) add_failure(out, NULL, failure_of_step(step, track), mask);
   bool waits = track->stage >= STAGE_BACKOFF && track->stage <= STAGE_DEFERRED;
   if (track->wake_at && (waits || track->stage == STAGE_PARKED))
     json_add_time_member(out, "wake_at", track->wake_at);
@@ -88,9 +136,9 @@ static bool is_shown(const RunState *state, const Instance *instance) {
          !(instance->children || instance->ended[PHASE_ACTION]);
 }
 
-static void add_lock(Buffer *out, const RunState *state) {
+static void add_lock(Buffer *out, const RunState *state, Mask *mask) {
   json_add_raw_member(out, "lock", SLICE("{"));
-  json_add_string_member(out, "value", state->lock);
+  add_masked_text(out, "value", state->lock, mask);
   json_add_raw_member(out, "held", slice_of(state->lock_stage == LOCK_HELD ? "true" : "false"));
   buffer_add_char(out, '}');
 }
@@ -112,32 +160,75 @@ static void add_owed(Buffer *out, const RunState *state) {
   buffer_add_char(out, ']');
 }
 
-void view_add_run(Buffer *out, const RunState *state) {
+static void add_labels(Buffer *out, const RunState *state, Mask *mask) {
+  Buffer labels = {0};
+  buffer_add_char(&labels, '{');
+  for (const RunLabel *label = state->labels; label; label = label->hh.next) {
+    json_separate(&labels);
+    json_add_string(&labels, label->name);
+    buffer_add_char(&labels, ':');
+    json_add_string(&labels, label->value);
+  }
+  buffer_add_char(&labels, '}');
+  add_masked_json(out, "labels", buffer_slice(&labels), mask);
+  buffer_free(&labels);
+}
+
+static void begin_run(Buffer *out, const RunState *state, Mask *mask) {
   buffer_add_char(out, '{');
   json_add_string_member(out, "id", slice_of(uuid_format(state->id).text));
   json_add_string_member(out, "saga", state->saga);
   json_add_string_member(out, "version", state->version);
-  json_add_string_member(out, "key", state->key);
+  add_masked_text(out, "key", state->key, mask);
   json_add_string_member(out, "status", slice_of(STATUS_NAMES[state_status(state)]));
-  json_add_raw_member(out, "input", state->input);
-  json_add_raw_member(out, "output", state->output);
+  if (state->is_slow) json_add_raw_member(out, "slow", SLICE("true"));
+}
+
+static void add_own_failure(Buffer *out, const RunState *state, Mask *mask) {
   if (state->failure.kind)
-    add_failure(out, &state->failed_path, &state->failure);
+    add_failure(out, &state->failed_path, &state->failure, mask);
   else
     json_add_raw_member(out, "failure", ABSENT);
-  json_add_raw_member(out, "steps", SLICE("["));
-  for (const Instance *step = state->instances; step; step = step->hh.next)
-    if (is_shown(state, step))
-      add_step(out, step, state->steering && step == state->steering->machine);
-  buffer_add_char(out, ']');
+}
+
+void view_add_change(Buffer *out, const RunState *state, Slice redacted) {
+  Mask mask;
+  mask_init(&mask, redacted, state);
+  begin_run(out, state, &mask);
+  add_own_failure(out, state, &mask);
+  json_add_time_member(out, "at", state->changed_at);
+  buffer_add_char(out, '}');
+  mask_free(&mask);
+}
+
+static void add_what_applies(Buffer *out, const RunState *state, Mask *mask) {
   if (state->owed.data && !state->ended_at && (state->failure.kind || state->letters))
     add_owed(out, state);
   if (state->steering && state->steering->details.data)
-    json_add_raw_member(out, "details", state->steering->details);
+    add_masked_json(out, "details", state->steering->details, mask);
   if (state->parent) add_parent(out, state);
-  if (state->lock_stage != LOCK_UNWANTED) add_lock(out, state);
+  if (state->lock_stage != LOCK_UNWANTED) add_lock(out, state, mask);
   if (state->stepping && !state->ended_at) json_add_raw_member(out, "stepping", SLICE("true"));
+  if (state->labels) add_labels(out, state, mask);
+  if (state->lineage.trace.parent.data)
+    json_add_string_member(out, "trace_id", trace_id_of(state->lineage.trace));
+}
+
+void view_add_run(Buffer *out, const RunState *state, Slice redacted) {
+  Mask mask;
+  mask_init(&mask, redacted, state);
+  begin_run(out, state, &mask);
+  add_masked_json(out, "input", state->input, &mask);
+  add_masked_json(out, "output", state->output, &mask);
+  add_own_failure(out, state, &mask);
+  json_add_raw_member(out, "steps", SLICE("["));
+  for (const Instance *step = state->instances; step; step = step->hh.next)
+    if (is_shown(state, step))
+      add_step(out, step, state->steering && step == state->steering->machine, &mask);
+  buffer_add_char(out, ']');
+  add_what_applies(out, state, &mask);
   json_add_time_member(out, "created_at", state->created_at);
   json_add_time_member(out, "ended_at", state->ended_at);
   buffer_add_char(out, '}');
+  mask_free(&mask);
 }

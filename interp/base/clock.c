@@ -36,13 +36,27 @@ TimeText time_format(int64_t unix_ms) {
   return result;
 }
 
+// Takes ".250" or nothing.
+static const char *take_fraction(const char *text, int64_t *milliseconds) {
+  size_t digits = *text == '.' ? strspn(text + 1, "0123456789") : 0;
+  for (size_t i = 0; i < 3; i++)
+    *milliseconds = *milliseconds * 10 + (i < digits ? text[1 + i] - '0' : 0);
+  return digits ? text + 1 + digits : text;
+}
+
 bool time_parse(const char *text, int64_t *unix_ms) {
   struct tm parts = {0};
-  const char *rest = strptime(text, "%FT%T.", &parts);
-  if (!rest) return false;
-  char *zone;
-  *unix_ms = timegm(&parts) * 1000 + strtol(rest, &zone, 10);
-  return zone == rest + 3 && strcmp(zone, "Z") == 0;
+  int64_t fraction = 0;
+  const char *rest = strptime(text, "%F", &parts);
+  if (rest && *rest) {
+    rest = strptime(rest, "T%T", &parts);
+    if (rest) rest = strptime(take_fraction(rest, &fraction), "%z", &parts);
+  }
+  if (!rest || *rest) return false;
+  int64_t offset = parts.tm_gmtoff;
+  int day = parts.tm_mday;
+  *unix_ms = (timegm(&parts) - offset) * 1000 + fraction;
+  return parts.tm_mday == day; // else it was one such as February 30
 }
 
 static int64_t read_ms(clockid_t which) {
@@ -57,4 +71,10 @@ int64_t wall_clock_ms(void) {
 
 int64_t steady_clock_ms(void) {
   return read_ms(CLOCK_MONOTONIC);
+}
+
+double steady_clock_seconds(void) {
+  struct timespec now;
+  clock_gettime(CLOCK_MONOTONIC, &now);
+  return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
 }

@@ -30,7 +30,10 @@ typedef struct {
 
 // RFC 3339 in UTC, with milliseconds.
 TimeText time_format(int64_t unix_ms);
+
+// Reads RFC 3339 in any zone, or a date as its first moment in UTC.
 bool time_parse(const char *text, int64_t *unix_ms);
 
 int64_t wall_clock_ms(void);
 int64_t steady_clock_ms(void);
+double steady_clock_seconds(void);

@@ -4,10 +4,7 @@
 #include "base/clock.h"
 
 #include <json-c/json_object.h>
-#include <stdatomic.h>
-#include <stdio.h>
 #include <unictype.h>
-#include <unistd.h>
 #include <unistr.h>
 
 bool text_is_utf8(Slice text) {
@@ -32,13 +29,33 @@ void text_add_mended(Buffer *out, Slice text) {
   while (text.size) add_character(out, take_character(&text));
 }
 
+static bool steers_terminals(ucs4_t character) {
+  return uc_is_cntrl(character) || uc_is_property_bidi_control(character);
+}
+
+void json_add_printable(Buffer *out, Slice json) {
+  buffer_add_text(out, "");
+  while (json.size) {
+    size_t ascii = 0;
+    while (ascii < json.size && (uint8_t)json.data[ascii] <= '~') ascii++;
+    buffer_add(out, json.data, ascii);
+    json = (Slice){json.data + ascii, json.size - ascii};
+    if (!json.size) break;
+    ucs4_t character = take_character(&json);
+    if (steers_terminals(character))
+      buffer_printf(out, "\\u%04x", character);
+    else
+      add_character(out, character);
+  }
+}
+
 void text_add_printable(Buffer *out, Slice text) {
   buffer_add_text(out, "");
   while (text.size) {
     ucs4_t character = take_character(&text);
     if (character == '\n')
       buffer_add_text(out, "\\n");
-    else if (uc_is_cntrl(character) || uc_is_property_bidi_control(character))
+    else if (steers_terminals(character))
       buffer_printf(out, character < 0x100 ? "\\x%02x" : "\\u%04x", character);
     else
       add_character(out, character);
@@ -113,26 +130,4 @@ void json_add_integer_member(Buffer *out, const char *name, int64_t value) {
 
 void json_add_time_member(Buffer *out, const char *name, int64_t unix_ms) {
   json_add_string_member(out, name, unix_ms ? slice_of(time_format(unix_ms).text) : ABSENT);
-}
-
-static atomic_uint lines_logged; // there is one standard error, whatever else there are many of
-
-unsigned log_count(void) {
-  return lines_logged;
-}
-
-void log_line(const char *level, const char *format, ...) {
-  Buffer message = {0}, line = {0};
-  va_list arguments;
-  va_start(arguments, format);
-  buffer_vprintf(&message, format, arguments);
-  va_end(arguments);
-  if (isatty(STDERR_FILENO)) buffer_add_text(&line, "\r\033[K"); // a prompt or a spinner
-  buffer_printf(&line, "%s %-5s ", time_format(wall_clock_ms()).text, level);
-  text_add_printable(&line, buffer_slice(&message));
-  buffer_add_char(&line, '\n');
-  fwrite(line.data, 1, line.size, stderr);
-  lines_logged++;
-  buffer_free(&message);
-  buffer_free(&line);
 }

@@ -1,4 +1,4 @@
-// Writing untrusted text so that it stays text: into JSON, onto a terminal, into the log.
+// Writing untrusted text so that it stays text: into JSON, or onto a terminal.
 // Bytes that are not UTF-8 come out as U+FFFD.
 #pragma once
 
@@ -9,6 +9,9 @@ void text_add_mended(Buffer *out, Slice text);
 
 // Adds `text` with its control characters spelled out (\n, \x1b), so that it is one inert line.
 void text_add_printable(Buffer *out, Slice text);
+
+// The same JSON, with the control characters escaped that JSON itself lets stand.
+void json_add_printable(Buffer *out, Slice json);
 
 // null when absent. False if the text had to be mended.
 bool json_add_string(Buffer *out, Slice text);
@@ -22,9 +25,3 @@ void json_add_time_member(Buffer *out, const char *name, int64_t unix_ms); // nu
 
 // Adds a comma unless an array or object has just been opened.
 void json_separate(Buffer *out);
-
-// Writes one line to standard error, behind the time and the level.
-void log_line(const char *level, const char *format, ...) PRINTF_LIKE(2, 3);
-
-// How many lines have been logged, so that a prompt can tell when to draw itself again.
-unsigned log_count(void);

@@ -27,6 +27,19 @@ Uuid uuid_v7(int64_t unix_ms, const uint64_t random[2], Uuid previous) {
   return stamped(id, 7);
 }
 
+Uuid uuid_at(int64_t unix_ms) {
+  Uuid id = {{0}};
+  uint64_t first_half = htobe64((uint64_t)(unix_ms > 0 ? unix_ms : 0) << 16);
+  memcpy(id.bytes, &first_half, sizeof first_half);
+  return id;
+}
+
+int64_t uuid_time(Uuid id) {
+  uint64_t first_half;
+  memcpy(&first_half, id.bytes, sizeof first_half);
+  return (int64_t)(be64toh(first_half) >> 16);
+}
+
 Uuid uuid_derive(const Slice *parts, size_t count) {
   SHA256_CTX hash;
   SHA256_Init(&hash);

@@ -15,6 +15,10 @@ typedef struct {
 // creation.
 Uuid uuid_v7(int64_t unix_ms, const uint64_t random[2], Uuid previous);
 
+// It sorts after the ids of all earlier times, and before those of this one.
+Uuid uuid_at(int64_t unix_ms);
+int64_t uuid_time(Uuid id);
+
 // The same parts always give the same UUID. Stored runs depend on it: the recipe never changes.
 Uuid uuid_derive(const Slice *parts, size_t count);
 

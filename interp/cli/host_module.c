@@ -3,6 +3,7 @@
 #include "cli/tools.h"
 #include "host/host.h"
 #include "host/participants.h"
+#include "store/database.h"
 
 #define HOST_CLASS "host"
 #define PARTICIPANTS_CLASS "participants"
@@ -53,6 +54,7 @@ static HostSettings read_settings(lua_State *L, int options, HostBox *box) {
       .listener = socket_field(L, options, "listener"),
       .hooks_listener = socket_field(L, options, "hooks_listener"),
       .token = slice_field(L, options, "token").data,
+      .client_token = slice_field(L, options, "client_token").data,
       .api = api,
       .services = (const ServiceSettings *)box->services.data,
       .service_count = box->services.size / sizeof(ServiceSettings),
@@ -115,6 +117,15 @@ static int host_method_close(lua_State *L) {
   return 1;
 }
 
+static int back_up(lua_State *L) {
+  Buffer error = {0};
+  const char *path = luaL_checkstring(L, 2);
+  Database *database = database_open(luaL_checkstring(L, 1), DATABASE_READ_ONLY, &error);
+  bool is_made = database && database_back_up(database, path, &error);
+  database_close(database);
+  return is_made ? 1 : fail_with(L, &error);
+}
+
 static int open_participants(lua_State *L) {
   Limits limits = check_limits(L, 1);
   Participants **box = push_object(L, PARTICIPANTS_CLASS, sizeof(Participants *));
@@ -164,7 +175,7 @@ void bind_host(lua_State *L) {
                                           {"__gc", participants_method_close},
                                           {0}};
   static const luaL_Reg FUNCTIONS[] = {
-      {"open", open_host}, {"participants", open_participants}, {0}};
+      {"open", open_host}, {"participants", open_participants}, {"back_up", back_up}, {0}};
   define_class(L, HOST_CLASS, HOST);
   define_class(L, PARTICIPANTS_CLASS, PARTICIPANTS);
   luaL_newlib(L, FUNCTIONS);

@@ -121,6 +121,12 @@ ApiSettings check_api_settings(lua_State *L, int index, ApiLists *lists) {
                        .callback_address = slice_field(L, index, "callback_url"),
                        .alert_service = slice_field(L, index, "alert_service"),
                        .alert_window_ms = integer_field(L, index, "alert_window"),
+                       .measures = boolean_field(L, index, "measures"),
+                       .slow_ms = integer_field(L, index, "slow"),
+                       .alarm = {(double)integer_field(L, index, "failing_per_million") / 1e6,
+                                 integer_field(L, index, "failing_window")},
+                       .retention_ms = integer_field(L, index, "retention"),
+                       .redacted = slice_field(L, index, "redact"),
                        .breakers = (const BreakerSettings *)lists->breakers.data,
                        .breaker_count = lists->breakers.size / sizeof(BreakerSettings)};
 }

@@ -41,12 +41,14 @@ static void apply_start(RunState *state, const Event *event) {
   state->stepping = event->stepping != 0;
   state->rehearsal = event->rehearsal != 0;
   state->created_at = event->at;
+  state->lineage = event->lineage;
+  state->lineage.locks = arena_copy(arena, event->lineage.locks);
+  state->lineage.trace = (Trace){arena_copy(arena, event->lineage.trace.parent),
+                                 arena_copy(arena, event->lineage.trace.state)};
   if (!event->run.data) return;
   state->parent = new_link(state, event->run);
   state->parent->heard = 1;
   state->parent_step = arena_copy(arena, event->path);
-  state->lineage = event->lineage;
-  state->lineage.locks = arena_copy(arena, event->lineage.locks);
 }
 
 static void set_lock_stage(RunState *state, LockStage stage) {
@@ -80,7 +82,25 @@ static void apply_migration(RunState *state, const Event *event) {
   forget_untried(state);
 }
 
+static void apply_label(RunState *state, const Event *event) {
+  RunLabel *label = (RunLabel *)state_find_label(state, event->label);
+  if (!label) {
+    label = arena_allocate(&state->arena, sizeof *label);
+    label->name = arena_copy(&state->arena, event->label);
+    HASH_ADD_KEYPTR(hh, state->labels, label->name.data, label->name.size, label);
+  }
+  label->value = arena_copy(&state->arena, event->value);
+}
+
+static void count_time(RunState *state, const Event *event) {
+  if (event->at <= state->changed_at) return;
+  if (state->changed_at && !event->is_quiet && state_takes_time(state))
+    state->busy_ms += event->at - state->changed_at;
+  state->changed_at = event->at;
+}
+
 void state_apply(RunState *state, const Event *event) {
+  count_time(state, event);
   state->seq += !event->is_quiet;
   if (event->data.data) state->operator_data = arena_copy(&state->arena, event->data);
   if (event->owed.data) state->owed = arena_copy(&state->arena, event->owed);
@@ -119,6 +139,8 @@ void state_apply(RunState *state, const Event *event) {
     set_lock_stage(state, LOCK_QUEUED);
     break;
   case EVENT_LOCK_TAKEN: set_lock_stage(state, LOCK_HELD); break;
+  case EVENT_LABELLED: apply_label(state, event); break;
+  case EVENT_RUN_SLOW: state->is_slow = true; break;
   case EVENT_LOGGED:
   case EVENT_NOTICE_POSTED:
   case EVENT_LISTENER_FAILED:

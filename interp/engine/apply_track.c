@@ -197,6 +197,7 @@ static void keep_callback(RunState *state, Track *track, const Event *event) {
 
 static void open_track(RunState *state, Track *track, const Event *event, Stage stage) {
   track->attempts = (int)event->attempt;
+  track->opened_at = event->at;
   track->stage = stage;
   track->probed = false;
   if (!track->released) track->injected = FAULT_NONE;
@@ -210,6 +211,8 @@ static void open_track(RunState *state, Track *track, const Event *event, Stage 
 }
 
 static void change_track(RunState *state, Track *track, const Event *event) {
+  if (event->type == EVENT_ATTEMPT_SUCCEEDED || event->type == EVENT_ATTEMPT_FAILED)
+    track->took_ms = event->at - track->opened_at;
   switch (event->type) {
   case EVENT_ATTEMPT_STARTED: open_track(state, track, event, STAGE_OPEN); break;
   case EVENT_NOTE_SENT: open_track(state, track, event, STAGE_DELEGATED); break;

@@ -14,9 +14,11 @@ void attempts_free(Attempt **list) {
   Attempt *attempt, *next;
   DL_FOREACH_SAFE (*list, attempt, next) {
     Outcome *outcome = &attempt->outcome;
-    Buffer *owned[] = {&outcome->result,  &outcome->code,   &outcome->message,
-                       &outcome->detail,  &outcome->logs,   &outcome->held_for,
-                       &outcome->notices, &outcome->signal, &attempt->ledger.entries};
+    Buffer *owned[] = {&outcome->result,        &outcome->code,   &outcome->message,
+                       &outcome->detail,        &outcome->logs,   &outcome->held_for,
+                       &outcome->notices,       &outcome->signal, &outcome->labels,
+                       &attempt->ledger.entries};
+    redaction_free(&attempt->redaction);
     for (size_t i = 0; i < COUNT_OF(owned); i++) buffer_free(owned[i]);
     free(CONTAINER_OF(attempt, RunAttempt, attempt));
   }
@@ -63,6 +65,7 @@ static Attempt *open_attempt(Run *run) {
   attempt->state_number = run->state_number;
   attempt->gates = &run->engine->gates;
   attempt->callback_address = run->engine->options.callback_address;
+  attempt->redaction.names = run->engine->options.redacted;
   attempt->finished = on_finished;
   DL_APPEND(run->open, attempt);
   return attempt;

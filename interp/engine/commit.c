@@ -4,7 +4,7 @@
 // attempts, forgets their outcomes and is loaded again, which is exactly what follows a crash.
 #include "engine/scheduler.h"
 
-#include "base/text.h"
+#include "base/log.h"
 
 static void submit(Run *run, RunStage stage) {
   run->stage = stage;
@@ -50,6 +50,7 @@ static void restore(Run *run, const StoreLoad *load) {
   run->stage = RUN_READY;
   run->recovering = true;
   run->stored_status = STATUS_NONE;
+  run->reported_status = state_status(&run->state);
   run->has_turn = false;
   run->asks_for_turn |= run->state.lock_stage == LOCK_QUEUED;
   for (Note *note = run->state.notes; note; note = note->next) note->is_repeat = true;
@@ -142,13 +143,16 @@ static void on_committed(StoreRequest *request) {
     if (request->append.lock.value.data) learn_holder(run, &request->append.lock);
     run->stage = RUN_READY;
     run->program->stored = true;
-    if (run->decision.reports)
-      reporter->committed(reporter, &run->state, request->append.events, request->append.mail);
+    reporter->committed(reporter,
+                        &(Commit){&run->state, request->append.events, request->append.mail,
+                                  run->stored_status != run->reported_status});
+    run->reported_status = run->stored_status;
   } else {
     after_failed_commit(run, request);
   }
   run->decision.reports = false;
-  Buffer *spent[] = {&run->decision.events, &run->letters, &run->holds, &run->mail};
+  Buffer *spent[] = {&run->decision.events, &run->decision.labels, &run->letters, &run->holds,
+                     &run->mail};
   for (size_t i = 0; i < COUNT_OF(spent); i++) buffer_truncate(spent[i], 0);
   store_request_clear(request);
   run_pump(run);
@@ -188,6 +192,9 @@ void run_commit(Run *run, int64_t from_seq) {
   Status status = state_status(state);
   bool lock_matters = state->lock_seq > from_seq || state->lock_stage == LOCK_QUEUED;
   int64_t wake_at = state->open_attempts || state->notes ? WAKE_AT_RECOVERY : run->decision.wake_at;
+  int64_t finished_at = state_is_finished(state) ? state->ended_at : 0;
+  bool is_new_child =
+      from_seq == 0 && state->parent && uuid_parse(slice_of(state->parent->run.text), &run->parent);
   StoreAppend append = {
       .id = state->id,
       .from_seq = from_seq,
@@ -195,21 +202,25 @@ void run_commit(Run *run, int64_t from_seq) {
       .events = events,
       .status = STATUS_NAMES[status],
       .wake_at = wake_at,
-      .row_changed = lock_matters || status != run->stored_status || wake_at != run->stored_wake_at,
+      .finished_at = finished_at,
+      .row_changed = lock_matters || run->migrated || status != run->stored_status ||
+                     wake_at != run->stored_wake_at || finished_at != run->stored_finished_at,
+      .parent = is_new_child ? uuid_slice(&run->parent) : ABSENT,
       .saga = state->saga,
       .version = state->version,
       .key = state->key,
-      .migrated = run->migrated,
       .source = run->program->stored ? ABSENT : run->program->source,
       .holds_changed = state->holds_seq > from_seq,
       .letters = buffer_slice(&run->letters),
       .holds = buffer_slice(&run->holds),
       .mail = buffer_slice(&run->mail),
+      .labels = buffer_slice(&run->decision.labels),
       .lock = lock_matters ? lock_of(state) : (StoreLock){ABSENT},
   };
   run->migrated = false;
   run->stored_status = status;
   run->stored_wake_at = wake_at;
+  run->stored_finished_at = finished_at;
   run->request = (StoreRequest){STORE_APPEND, .append = append, .done = on_committed};
   submit(run, RUN_COMMITTING);
 }

@@ -1,4 +1,5 @@
 // See decide.h.
+#include "engine/redact.h"
 #include "engine/turn.h"
 
 static void add_question(Turn *turn, Task task) {
@@ -26,15 +27,33 @@ static void call_listener(Turn *turn, const Event *event) {
   buffer_free(&json);
 }
 
+// Messages travel on, to logs, alerts and lists of dead letters, where the run is not at hand.
+static void redact_words(Turn *turn, Event *event) {
+  if (!turn->knows_secrets) redaction_learn_run(&turn->redaction, turn->state, event->path);
+  turn->knows_secrets = true;
+  redact_free_text(&turn->redaction, event, &turn->state->arena);
+}
+
+static void list_label(Turn *turn, const Event *event) {
+  Label label = SLOW_LABEL;
+  if (event->type == EVENT_LABELLED) {
+    const RunLabel *kept = state_find_label(turn->state, event->label);
+    label = (Label){kept->name, kept->value};
+  }
+  buffer_add(&turn->decision->labels, &label, sizeof label);
+}
+
 void emit(Turn *turn, Event event) {
   event.at = turn->input->now;
+  if (turn->redaction.names.size && (event.failure.message.size || event.reason.size))
+    redact_words(turn, &event);
   if (!event.path.size) event.path = ABSENT; // the root's
   if (!event.is_quiet) event_encode(&turn->decision->events, &event);
   turn->decision->has_changed = true;
   state_apply(turn->state, &event);
   bool ends = event.type == EVENT_RUN_COMPLETED || event.type == EVENT_RUN_COMPENSATED;
-  if (event.alert || event.type == EVENT_LOGGED || event.type == EVENT_NOTICE_POSTED ||
-      (ends && turn->state->notify.data))
+  if (event.type == EVENT_LABELLED || event.type == EVENT_RUN_SLOW) list_label(turn, &event);
+  if (event.alert || event.type == EVENT_NOTICE_POSTED || (ends && turn->state->notify.data))
     turn->decision->reports = true;
   if (turn->program->plan.listened >> event.type & 1 && !turn->state->rehearsal)
     call_listener(turn, &event);
@@ -63,23 +82,31 @@ Place place_of_child(const Turn *turn, Place parent, const Node *child) {
                  child->looped ? path_join(turn->path, parent.path, child->name) : child->path};
 }
 
-void decide(Program *program, RunState *state, const DecisionInput *input, Decision *decision) {
-  const Plan *plan = &program->plan;
-  char path[MAX_PATH_BYTES];
-  Turn turn = {program, state, input, decision, .path = path};
+static void take_turn(Turn *turn) {
+  const Plan *plan = &turn->program->plan;
+  const DecisionInput *input = turn->input;
   if (input->start) {
     Event start = *input->start;
     if (plan->deadline_ms && !start.stepping) start.wake_at = input->now + plan->deadline_ms;
-    emit(&turn, start);
+    emit(turn, start);
   }
   if (input->start && plan->locks) { // its answer is part of the first commit
-    ask(&turn, (Place){plan->nodes, SLICE("")}, QUESTION_LOCK);
+    ask(turn, (Place){plan->nodes, SLICE("")}, QUESTION_LOCK);
     return;
   }
-  if (input->recovering) record_interruptions(&turn);
-  for (const Attempt *attempt = input->finished; attempt; attempt = attempt->next)
-    record_outcome(&turn, attempt);
+  if (input->recovering) record_interruptions(turn);
+  for (const Attempt *attempt = input->finished; attempt; attempt = attempt->next) {
+    redaction_learn_from(&turn->redaction, &attempt->redaction);
+    record_outcome(turn, attempt);
+  }
   for (Message *message = input->messages; message; message = message->next)
-    take_message(&turn, message);
-  do_what_is_due(&turn);
+    take_message(turn, message);
+  do_what_is_due(turn);
+}
+
+void decide(Program *program, RunState *state, const DecisionInput *input, Decision *decision) {
+  char path[MAX_PATH_BYTES];
+  Turn turn = {program, state, input, decision, .path = path, .redaction = {input->redacted}};
+  take_turn(&turn);
+  redaction_free(&turn.redaction);
 }

@@ -7,6 +7,10 @@
 
 #include "engine/message.h"
 #include "engine/runner.h"
+#include "store/store.h"
+
+// How slow runs are found. A script's labels cannot have this name.
+#define SLOW_LABEL ((Label){SLICE("="), SLICE("slow")})
 
 typedef struct {
   int64_t now;
@@ -24,6 +28,8 @@ typedef struct {
   size_t max_steps;
   int64_t max_depth; // of children
   SignalCheck *check_signal;
+  int64_t slow_ms; // a run that takes longer is flagged; 0 for none
+  Slice redacted;  // see Redaction
 } DecisionInput;
 
 typedef struct {
@@ -41,8 +47,8 @@ typedef struct {
   int64_t wake_at;      // when to decide again though nothing has happened, or NEVER
   bool has_changed;     // so the run's row must be stored, even with no events
   Program *migrated_to; // its tasks are of this version's plan
-  bool reports; // an event has an alert, a log line or a notice, or ends a run whose caller is to
-                // be told
+  bool reports;  // an event has an alert or a notice, or ends a run whose caller is to be told
+  Buffer labels; // the Labels that it has gained
 } Decision;
 
 // Adds to the buffers of `decision`, so that several decisions can share a commit.

@@ -20,6 +20,19 @@ void check_deadline(Turn *turn) {
              (Failure){FAILURE_DEADLINE, SLICE("deadline"), SLICE("the run passed its deadline")});
 }
 
+static void check_pace(Turn *turn) {
+  const RunState *state = turn->state;
+  int64_t limit = turn->input->slow_ms;
+  if (!limit || state->is_slow) return;
+  int64_t too_late = state->changed_at + limit - state->busy_ms + 1;
+  if (state->busy_ms <= limit && !(state_takes_time(state) && has_come(turn, too_late))) return;
+  Buffer message = {0};
+  buffer_printf(&message, "it has taken more than %g s, its waits aside", (double)limit / 1000);
+  emit(turn,
+       (Event){EVENT_RUN_SLOW, .failure.message = buffer_slice(&message), .alert = LEVEL_WARN});
+  buffer_free(&message);
+}
+
 // What the script's own checks cannot know of a run that is a child.
 static void check_lineage(Turn *turn) {
   const RunState *state = turn->state;
@@ -136,7 +149,9 @@ static void go_on(Turn *turn) {
 static void drive_run(Turn *turn) {
   check_deadline(turn);
   check_lineage(turn);
+  if (turn->state->busy_ms > turn->input->slow_ms) check_pace(turn); // before it can end
   if (!waits_for_lock(turn)) go_on(turn);
+  if (!turn->state->ended_at) check_pace(turn);
   if (turn->state->ended_at)
     turn->decision->wake_at = NEVER;
   else

@@ -50,7 +50,8 @@ void engine_start(Engine *engine, Program *program, Start start, Watch *watch) {
                     .input = start.input,
                     .service = start.notify,
                     .stepping = start.stepping,
-                    .rehearsal = start.rehearsal},
+                    .rehearsal = start.rehearsal,
+                    .lineage.trace = start.trace},
             watch);
 }
 
@@ -88,6 +89,15 @@ bool engine_is_busy(const Engine *engine) {
   for (const Run *run = engine->runs; run; run = run->hh.next)
     if (run->open || run->stage == RUN_LOADING || run->stage == RUN_COMMITTING) return true;
   return false;
+}
+
+size_t engine_active_runs(const Engine *engine) {
+  return HASH_COUNT(engine->runs);
+}
+
+void engine_reconfigure(Engine *engine, int64_t slow_ms, Slice redacted) {
+  engine->options.slow_ms = slow_ms;
+  engine->options.redacted = redacted;
 }
 
 Gates *engine_gates(Engine *engine) {

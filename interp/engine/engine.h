@@ -10,12 +10,19 @@
 
 typedef struct Engine Engine;
 
-// Whoever tells the outside world of alerts and ended runs.
+typedef struct {
+  const RunState *state;
+  Slice events, mail;
+  bool has_new_status;
+} Commit;
+
+// Whoever tells the outside world of what runs and services do.
 typedef struct Reporter Reporter;
 struct Reporter {
   // Adds the Mails to be committed with these events. Their texts go into the state's arena.
   void (*compose)(Reporter *, RunState *state, Slice events, Buffer *mail);
-  void (*committed)(Reporter *, const RunState *state, Slice events, Slice mail);
+  void (*committed)(Reporter *, const Commit *);
+  void (*call_ended)(Reporter *, Slice service, bool answered_well);
   void (*breaker_changed)(Reporter *, Slice service, bool open);
 };
 
@@ -40,6 +47,8 @@ typedef struct {
   Slice callback_address;
   const BreakerSettings *breakers;
   size_t breaker_count;
+  int64_t slow_ms; // see DecisionInput
+  Slice redacted;  // likewise; it outlives the engine
 } EngineOptions;
 
 typedef enum {
@@ -82,6 +91,7 @@ typedef struct {
   Slice notify;   // a service to tell of the run's end
   bool stepping;  // it pauses before each attempt, and has no deadline
   bool rehearsal; // see Event
+  Trace trace;
 } Start;
 
 // Starts a run, or finds the one that has this business key and input.
@@ -109,6 +119,11 @@ void engine_set_mode(Engine *engine, EngineMode mode);
 
 // Whether a run has an attempt open or is waiting for the store.
 bool engine_is_busy(const Engine *engine);
+
+size_t engine_active_runs(const Engine *engine); // in memory
+
+// Changes those options.
+void engine_reconfigure(Engine *engine, int64_t slow_ms, Slice redacted);
 
 Gates *engine_gates(Engine *engine);
 

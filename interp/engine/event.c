@@ -54,6 +54,8 @@ const char *const EVENT_NAMES[EVENT_TYPE_COUNT + 1] = {
     [EVENT_NODE_STEERED] = "steered",
     [EVENT_VISIT_ORDERED] = "visit_ordered",
     [EVENT_STEP_OVERRULED] = "step_overruled",
+    [EVENT_LABELLED] = "labelled",
+    [EVENT_RUN_SLOW] = "run_slow",
 };
 
 // The forms up to NAME are numbers; the rest are slices.
@@ -115,6 +117,10 @@ static const Field FIELDS[] = {
     {"late_target", offsetof(Event, lateness.target), HIDDEN},
     {"late_input", offsetof(Event, lateness.input), HIDDEN},
     {"for_step", offsetof(Event, lateness.step), TEXT},
+    {"traceparent", offsetof(Event, lineage.trace.parent), TEXT},
+    {"tracestate", offsetof(Event, lineage.trace.state), HIDDEN},
+    {"label", offsetof(Event, label), TEXT},
+    {"value", offsetof(Event, value), TEXT},
 };
 
 static int64_t get_number(const Event *event, const Field *field) {

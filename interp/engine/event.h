@@ -5,6 +5,7 @@
 // Type numbers and tags are on disk: add at the end, never reorder.
 #pragma once
 
+#include "base/trace.h"
 #include "base/uuid.h"
 #include "engine/vocabulary.h"
 
@@ -63,6 +64,8 @@ typedef enum {
                       // details
   EVENT_VISIT_ORDERED,  // path, phase, input, wake_at; child, if the visit is new
   EVENT_STEP_OVERRULED, // path, phase, effect, failure: `steer` takes a success for a failure
+  EVENT_LABELLED,       // path, label, value
+  EVENT_RUN_SLOW,       // alert, and a message: it has taken too long, its declared waits aside
   EVENT_TYPE_COUNT
 } EventType;
 
@@ -85,6 +88,7 @@ typedef struct {
   int64_t depth;
   int64_t bars_pivots;
   Slice locks; // their NUL-terminated values
+  Trace trace; // a root run has its caller's, if any
 } Lineage;
 
 // What is done about a hook's signal that turns out to be late.
@@ -130,6 +134,7 @@ typedef struct {
                      // would pass a point of no return, or complete
   int64_t every_ms;
   Lateness lateness;
+  Slice label, value;
   bool is_quiet; // it is applied and never stored: see pending.c
 } Event;
 

@@ -3,6 +3,7 @@
 //
 // The parent's step is a task whose phases are delegated. The child answers its action with DONE or
 // ROLLED_BACK, its confirm with CONFIRMED, and its compensation with ROLLED_BACK.
+#include "base/trace.h"
 #include "engine/turn.h"
 
 static void send_note(Turn *turn, const Link *link, Slice path, Event event) {
@@ -36,7 +37,10 @@ static UuidText new_child_id(const Turn *turn) {
   Slice parts[] = {uuid_slice(&turn->state->id), {(const char *)chance, sizeof chance}};
   uint64_t random[2];
   memcpy(random, uuid_derive(parts, COUNT_OF(parts)).bytes, sizeof random);
-  return uuid_format(uuid_v7(turn->input->now, random, (Uuid){0}));
+  // After its parent's, so that one sweep for old runs can take both.
+  int64_t earliest = uuid_time(turn->state->id) + 1;
+  return uuid_format(
+      uuid_v7(turn->input->now > earliest ? turn->input->now : earliest, random, (Uuid){0}));
 }
 
 static bool may_start_child(Turn *turn, Place place) {
@@ -62,7 +66,10 @@ void start_child(Turn *turn, Place place, Slice input) {
   if (state->lineage.locks.data) buffer_add_slice(&locks, state->lineage.locks);
   if (state->lock.data) buffer_add(&locks, state->lock.data, state->lock.size + 1);
   Lineage lineage = {state->lineage.depth + 1,
-                     state->lineage.bars_pivots || place.node->bars_pivots, buffer_slice(&locks)};
+                     state->lineage.bars_pivots || place.node->bars_pivots, buffer_slice(&locks),
+                     state->lineage.trace};
+  TraceText own = trace_of_run(state->id, state->id);
+  if (!lineage.trace.parent.data) lineage.trace.parent = slice_of(own.text);
   UuidText id = new_child_id(turn);
   send_note(turn, NULL, place.path,
             (Event){.note = NOTE_START,

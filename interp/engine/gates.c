@@ -82,6 +82,8 @@ static void set_breaker(Gate *gate, bool open) {
 }
 
 bool gates_report(Gates *gates, Slice service, Uuid run, bool answered_well) {
+  Reporter *reporter = CONTAINER_OF(gates, Engine, gates)->options.reporter;
+  reporter->call_ended(reporter, service, answered_well);
   Gate *gate = find_gate(gates, service);
   if (!gate || !gate->breaker.failures) return false;
   gate->failures_in_a_row = answered_well ? 0 : gate->failures_in_a_row + 1;

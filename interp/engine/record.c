@@ -109,6 +109,15 @@ void record_failure(Turn *turn, Place place, Failure failure) {
   give_up(turn, place, PHASE_ACTION, failure);
 }
 
+static void record_labels(Turn *turn, const Attempt *attempt) {
+  Slice labels = buffer_slice(&attempt->outcome.labels), name, value;
+  while (slice_next_entry(&labels, &name) && slice_next_entry(&labels, &value)) {
+    const RunLabel *kept = state_find_label(turn->state, name);
+    if (kept && slice_equal(kept->value, value)) continue;
+    emit(turn, (Event){EVENT_LABELLED, .path = attempt->place.path, .label = name, .value = value});
+  }
+}
+
 void record_outcome(Turn *turn, const Attempt *attempt) {
   const Outcome *outcome = &attempt->outcome;
   Slice path = attempt->place.path;
@@ -116,6 +125,7 @@ void record_outcome(Turn *turn, const Attempt *attempt) {
   for (Slice line; slice_next_entry(&logs, &line);)
     emit(turn,
          (Event){EVENT_LOGGED, .path = path, .phase = attempt->phase, .failure.message = line});
+  record_labels(turn, attempt);
   if (attempt->note)
     record_delivery(turn, attempt);
   else if (attempt->question)

@@ -1,7 +1,7 @@
 // The life of a run in memory: load, decide, commit, start attempts, and leave when idle.
 #include "engine/scheduler.h"
 
-#include "base/text.h"
+#include "base/log.h"
 
 #include <stdlib.h>
 #include <utlist.h>
@@ -54,6 +54,7 @@ static void run_free(Run *run) {
   Buffer *owned[] = {&run->decision.events,
                      &run->decision.attempts,
                      &run->decision.questions,
+                     &run->decision.labels,
                      &run->letters,
                      &run->holds,
                      &run->mail};
@@ -97,6 +98,8 @@ static void decide_and_commit(Run *run) {
                            .max_steps = engine->options.max_steps,
                            .max_depth = engine->options.max_depth,
                            .check_signal = engine->options.runner->check_signal,
+                           .slow_ms = engine->options.slow_ms,
+                           .redacted = engine->options.redacted,
                            .gates = &engine->gates,
                            .callback_address = engine->options.callback_address,
                            .address_is_brief = !engine->options.drives_all};

@@ -1,6 +1,7 @@
 // The contract between the engine and whatever runs a saga's functions.
 #pragma once
 
+#include "base/redaction.h"
 #include "engine/gates.h"
 #include "engine/ledger.h"
 #include "engine/plan.h"
@@ -40,6 +41,7 @@ typedef struct {
   Buffer code, message, detail;
   int64_t retry_after_ms; // the least wait that the participant asked for
   Buffer logs;            // NUL-terminated lines
+  Buffer labels;          // NUL-terminated entries: the name and value of each
   Buffer notices; // a listener's, as NUL-terminated entries: service, target and body of each
 } Outcome;
 
@@ -62,6 +64,7 @@ typedef struct Attempt {
   Ledger ledger;
   Gates *gates;
   Slice callback_address; // the base of the URL that participants can reach
+  Redaction redaction;    // the runner has it learn from each request and reply
   Outcome outcome;
   void (*finished)(struct Attempt *); // the runner calls it once `outcome` is filled in
   void *runner_data;

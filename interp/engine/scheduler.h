@@ -37,8 +37,9 @@ typedef struct Run {
   Watch *watches;
   Decision decision;
   StoreRequest request;
-  Status stored_status;
-  int64_t stored_wake_at;
+  Status stored_status, reported_status;
+  int64_t stored_wake_at, stored_finished_at;
+  Uuid parent;                 // for its first append
   Buffer letters, holds, mail; // of the append that is out
   struct Waker *waker;         // the one that loaded it, if any
   Timer timer;

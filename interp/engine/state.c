@@ -12,6 +12,7 @@ void state_init(RunState *state, Uuid id) {
 void state_free(RunState *state) {
   HASH_CLEAR(hh, state->instances);
   HASH_CLEAR(hh, state->signals_by_key);
+  HASH_CLEAR(hh, state->labels);
   arena_free(&state->arena);
 }
 
@@ -24,6 +25,12 @@ Instance *state_find(const RunState *state, Slice path) {
 Instance *state_nearest(const RunState *state, Slice path) {
   Instance *instance = state_find(state, path);
   return instance || !path.size ? instance : state_nearest(state, path_parent(path));
+}
+
+const RunLabel *state_find_label(const RunState *state, Slice name) {
+  RunLabel *label;
+  HASH_FIND(hh, state->labels, name.data, name.size, label);
+  return label;
 }
 
 const Failure *state_stopped_by(const RunState *state, Slice path, Slice *failed_path) {
@@ -125,6 +132,15 @@ Status state_status(const RunState *state) {
   bool waits = is_waiting(state) || at[STAGE_PAUSED] || at[STAGE_LISTENING] ||
                at[STAGE_DELEGATED] || state_awaits_parent(state);
   return waits && !state_has_attempts(state) ? STATUS_WAITING : STATUS_RUNNING;
+}
+
+bool state_takes_time(const RunState *state) {
+  const int *at = state->tracks_at;
+  if (state->ended_at || state->stepping) return false;
+  if (state_has_attempts(state) || at[STAGE_DEFERRED] || at[STAGE_HELD] || state->letters)
+    return true;
+  return !(at[STAGE_SLEEPING] || at[STAGE_LISTENING] || at[STAGE_PENDING] || at[STAGE_DELEGATED] ||
+           state_awaits_parent(state));
 }
 
 bool state_only_listens(const RunState *state) {

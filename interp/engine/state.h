@@ -61,6 +61,7 @@ typedef struct Track {
 
   Stage stage;
   int attempts;
+  int64_t opened_at, took_ms;       // of its latest attempt; of the latest that has ended
   int64_t wake_at;                  // the end of a backoff, sleep or deferral; a redrive; or 0
   int failures[FAILURE_KIND_COUNT]; // since the start, or an operator's retry
   Failure failure;                  // the latest
@@ -204,6 +205,11 @@ typedef struct {
   Slice latest_data; // of an operator's cancel or compensate
 } Steering;
 
+typedef struct RunLabel {
+  Slice name, value; // the latest
+  UT_hash_handle hh;
+} RunLabel;
+
 typedef enum { LOCK_UNWANTED, LOCK_QUEUED, LOCK_HELD } LockStage;
 
 typedef enum {
@@ -224,6 +230,9 @@ typedef struct {
   int64_t seq; // events applied
   Slice saga, version, key, input, output;
   int64_t created_at, ended_at;
+  int64_t busy_ms, changed_at; // how long it had taken by its latest event: see state_takes_time
+  bool is_slow;
+  RunLabel *labels;
   Failure failure; // why the run is rolling back, if it is
   Slice failed_path;
   Slice secret, notify;
@@ -279,6 +288,8 @@ Instance *state_find(const RunState *state, Slice path);
 // The instance at this path, or else the nearest above it. NULL only if there is none at all.
 Instance *state_nearest(const RunState *state, Slice path);
 
+const RunLabel *state_find_label(const RunState *state, Slice name);
+
 // The failure that is rolling back the instance at this path, or NULL. `failed_path` gets its
 // place.
 const Failure *state_stopped_by(const RunState *state, Slice path, Slice *failed_path);
@@ -292,6 +303,10 @@ int64_t state_lock_level(const RunState *state);
 
 // It is a child that is done, and can only be confirmed or rolled back.
 bool state_awaits_parent(const RunState *state);
+
+// It is live, and not just in a wait that its script has declared: a sleep, a wait for a signal, a
+// pending step, or a child, which has a clock of its own.
+bool state_takes_time(const RunState *state);
 
 // Nothing is under way but waits for signals.
 bool state_only_listens(const RunState *state);

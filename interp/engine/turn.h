@@ -8,8 +8,10 @@ typedef struct {
   RunState *state;
   const DecisionInput *input;
   Decision *decision;
-  bool is_held_up; // a migration waits for the open attempts, so nothing new begins
-  char *path;      // MAX_PATH_BYTES for the walk, whose paths each extend the one above
+  bool is_held_up;     // a migration waits for the open attempts, so nothing new begins
+  char *path;          // MAX_PATH_BYTES for the walk, whose paths each extend the one above
+  Redaction redaction; // what its free text is masked with before it is journaled
+  bool knows_secrets;  // that has learned from the state
 } Turn;
 
 // How far a node has come, worst first.

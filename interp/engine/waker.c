@@ -3,7 +3,7 @@
 // Each gate has a waker too, which sweeps the runs that are held for its service.
 #include "engine/scheduler.h"
 
-#include "base/text.h"
+#include "base/log.h"
 
 enum { FULL_RETRY_MS = 10 };
 

@@ -1,4 +1,5 @@
 // How other processes reach a host: its TCP listeners and its Unix socket.
+#include "api/console.h"
 #include "api/problem.h"
 #include "host/parts.h"
 
@@ -38,17 +39,37 @@ static bool is_anything(const char *target) {
   return true;
 }
 
+static bool is_public(const char *target) {
+  return is_for_outsiders(target) || console_file(target).content.data;
+}
+
+static bool serve_file(Server *server, struct evhttp_request *http) {
+  ConsoleFile file = console_file(evhttp_request_get_uri(http));
+  if (!file.content.data || strcmp(request_method(http), "GET") != 0) return false;
+  request_set_reply_type(http, file.type);
+  request_add_reply_header(http, "Content-Security-Policy", CONSOLE_POLICY);
+  request_add_reply_header(http, "X-Content-Type-Options", "nosniff");
+  request_add_reply_header(http, "Cache-Control", "no-cache");
+  server_reply(server, http, 200, file.content);
+  return true;
+}
+
 static void on_remote_request(void *context, Server *server, struct evhttp_request *http) {
   Host *host = context;
+  if (serve_file(server, http)) return;
   RemoteRequest *remote = NEW(RemoteRequest);
-  ApiRequest request = {request_method(http),
-                        evhttp_request_get_uri(http),
-                        request_header(http, "Idempotency-Key"),
-                        request_body(http),
-                        server == host->servers[GUESTS] ? NULL : request_peer(http),
-                        false,
-                        server == host->servers[GUESTS] || host->settings.token,
-                        reply_remotely};
+  ApiRequest request = {
+      request_method(http),
+      evhttp_request_get_uri(http),
+      request_header(http, "Idempotency-Key"),
+      request_body(http),
+      server == host->servers[GUESTS] ? NULL : request_peer(http),
+      false,
+      server == host->servers[GUESTS] || host->settings.token,
+      reply_remotely,
+      .trace = trace_read(request_header(http, "traceparent"), request_header(http, "tracestate"))};
+  request.is_client =
+      !is_for_outsiders(request.target) && request_has_token(http, host->settings.client_token);
   *remote = (RemoteRequest){request, server, http};
   if (is_hook(request.target)) request_add_head(&remote->head, http);
   remote->request.head = buffer_slice(&remote->head);
@@ -85,8 +106,13 @@ static int listen_for_guests(SocketPath *socket_path, const char *path) {
 }
 
 static Server *serve(Host *host, int socket, const char *token, size_t max_body_bytes) {
-  ServerOptions options = {socket, token, max_body_bytes, is_for_outsiders, on_remote_request,
-                           host};
+  ServerOptions options = {socket,
+                           token,
+                           max_body_bytes,
+                           token ? is_public : is_for_outsiders,
+                           on_remote_request,
+                           host,
+                           host->settings.client_token};
   return server_new(host->loop->base, options);
 }
 

@@ -68,7 +68,7 @@ static void drain(Timer *timer) {
       (!api_is_busy(host->api) || steady_clock_ms() >= host->drain_deadline))
     begin_stage(host, REPLIES, FINISH_REPLIES_MS);
   bool over = host->draining == REPLIES && !host->api->chores &&
-              sqlite_store_is_idle(host->surroundings.store) &&
+              !host->surroundings.store->unanswered &&
               (!has_clients(host) || steady_clock_ms() >= host->drain_deadline);
   if (over)
     loop_quit(host->loop);
@@ -205,6 +205,10 @@ static void request_reload(Surroundings *surroundings) {
   kill(getpid(), SIGHUP);
 }
 
+static void list_loads(Surroundings *surroundings, Buffer *loads) {
+  services_list_loads(CONTAINER_OF(surroundings, Host, surroundings)->services, loads);
+}
+
 Host *host_open(const HostSettings *settings, bool *busy, Buffer *error) {
   Host *host = NEW(Host);
   Loop *loop = loop_new();
@@ -216,7 +220,7 @@ Host *host_open(const HostSettings *settings, bool *busy, Buffer *error) {
   faults_init(&host->faults, &host->oauth.contract, &loop->clock);
   host->surroundings =
       (Surroundings){&loop->clock, sqlite_store_open(loop, options, busy, error), &host->faults,
-                     offload, settings->api.serves ? request_reload : NULL};
+                     offload,      settings->api.serves ? request_reload : NULL,  list_loads};
   if (!host->surroundings.store || (settings->takes_guests && !open_guest_socket(host, error))) {
     host_close(host, NULL);
     return NULL;

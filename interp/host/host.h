@@ -13,7 +13,7 @@ typedef struct {
   bool may_create;
   bool takes_guests;            // other commands reach it through the socket "<database>-socket"
   int listener, hooks_listener; // TCP sockets, or -1. The second takes only hooks and callbacks
-  const char *token;
+  const char *token, *client_token;
   ApiSettings api;
   const ServiceSettings *services;
   size_t service_count;

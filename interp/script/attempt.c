@@ -86,6 +86,8 @@ static void note_reply(Execution *execution) {
   Attempt *attempt = execution->attempt;
   const HttpCall *call = &execution->call;
   ledger_note_delivery(&attempt->ledger, call->sends, call->status != 0);
+  redaction_learn(&attempt->redaction, call->body);
+  redaction_learn(&attempt->redaction, buffer_slice(&call->reply_body));
   if (attempt->state->stepping) describe_call(&attempt->outcome.detail, call);
 }
 

@@ -7,7 +7,7 @@
 #include "engine/retry.h"
 #include "script/library.h"
 
-enum { MAX_CALLS = 10000, MAX_LOG_BYTES = 16 << 10 };
+enum { MAX_CALLS = 10000, MAX_LOG_BYTES = 16 << 10, MAX_LABEL_BYTES = 16 << 10 };
 
 Execution *check_running(lua_State *L) {
   Execution *execution = execution_running();
@@ -55,6 +55,16 @@ static int attempt_log(lua_State *L) {
   buffer_add(logs, line.data, line.size < room ? line.size : room);
   if (line.size >= room) buffer_add_text(logs, " [the rest of this attempt's log is cut]");
   buffer_add_char(logs, '\0');
+  return 0;
+}
+
+static int attempt_label(lua_State *L) {
+  Buffer *labels = &check_running(L)->attempt->outcome.labels;
+  Slice entries[] = {check_slice(L, 1), check_slice(L, 2)};
+  if (labels->size > MAX_LABEL_BYTES)
+    return luaL_error(L, "one attempt can set %d KiB of labels at most", MAX_LABEL_BYTES >> 10);
+  for (size_t i = 0; i < COUNT_OF(entries); i++)
+    buffer_add(labels, entries[i].data, entries[i].size + 1);
   return 0;
 }
 
@@ -128,6 +138,15 @@ static int attempt_pend(lua_State *L) {
   return end_function(L, check_running(L));
 }
 
+static void add_trace_headers(Buffer *headers, const RunState *state, Uuid call) {
+  const Trace *given = &state->lineage.trace;
+  if (given->state.data) add_header(headers, "tracestate: ", given->state.data);
+  buffer_add_text(headers, "traceparent: ");
+  buffer_add_text(headers,
+                  given->parent.data ? given->parent.data : trace_of_run(state->id, call).text);
+  buffer_add_char(headers, '\0');
+}
+
 // As one entry of several lines. libcurl formats and searches each entry, which for these seven
 // would cost a twentieth of the engine's time.
 static void add_saga_headers(Buffer *headers, const Attempt *attempt, Uuid key, bool has_own_key) {
@@ -147,12 +166,7 @@ static void add_saga_headers(Buffer *headers, const Attempt *attempt, Uuid key, 
     buffer_add_text(headers, "Idempotency-Key: \"");
     add_header(headers, key_text.text, "\"");
   }
-
-  // The run is the trace, and the call is the span.
-  char trace[] = "traceparent: 00-00000000000000000000000000000000-0000000000000000-01";
-  hex_encode(trace + 16, uuid_slice(&attempt->state->id));
-  hex_encode(trace + 49, (Slice){(const char *)key.bytes, 8});
-  buffer_add(headers, trace, sizeof trace);
+  add_trace_headers(headers, attempt->state, key);
 }
 
 static int push_reply(lua_State *L, int status, lua_KContext unused) {
@@ -295,6 +309,7 @@ void bind_attempt(lua_State *L) {
                                        {"notify", attempt_notify},
                                        {"uuid", attempt_uuid},
                                        {"log", attempt_log},
+                                       {"label", attempt_label},
                                        {"send", attempt_send},
                                        {"judge", attempt_judge},
                                        {"report", attempt_report},

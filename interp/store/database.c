@@ -4,6 +4,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <libgen.h>
 #include <stdlib.h>
 #include <unistd.h>
 #include <utlist.h>
@@ -32,6 +33,7 @@ static bool commit_writes(Database *database, StoreRequest *requests) {
   StoreRequest *request;
   DL_FOREACH (requests, request)
     if (store_request_writes(request)) request->result = database_write(database, request);
+  tallies_write(database);
   sql_run(database, "commit", NULL);
   if (!database->failure) return true;
 
@@ -95,12 +97,42 @@ Database *database_open(const char *path, DatabaseMode mode, Buffer *error) {
   return NULL;
 }
 
+static bool sync_path(const char *path) {
+  int file = open(path, O_RDONLY | O_CLOEXEC);
+  bool synced = file >= 0 && fsync(file) == 0;
+  if (file >= 0) close(file);
+  return synced;
+}
+
+static bool put_in_place(const char *draft, char *path) {
+  return sync_path(draft) && link(draft, path) == 0 && sync_path(dirname(path));
+}
+
+bool database_back_up(Database *database, const char *path, Buffer *error) {
+  Buffer draft = {0}, target = {0};
+  buffer_printf(&draft, "%s.partial-XXXXXX", path);
+  buffer_add_text(&target, path);
+  int file = mkostemp(draft.data, O_CLOEXEC);
+  if (file >= 0) {
+    close(file);
+    sql_run(database, "vacuum into ?", VALUES(TEXT(buffer_slice(&draft))));
+  }
+  bool is_made = file >= 0 && !database->failure && put_in_place(draft.data, target.data);
+  if (!is_made) buffer_add_text(error, database->failure ? database->error.data : strerror(errno));
+  if (file >= 0) unlink(draft.data);
+  buffer_free(&draft);
+  buffer_free(&target);
+  return is_made;
+}
+
 void database_empty(Database *database) {
   static const char *const STATEMENTS[] = {"begin",
                                            "delete from journal",
                                            "delete from runs",
                                            "delete from letters",
                                            "delete from holds",
+                                           "delete from labels",
+                                           "delete from tallies",
                                            "delete from locks",
                                            "delete from outbox",
                                            "delete from records",
@@ -116,5 +148,6 @@ void database_close(Database *database) {
   sqlite3_close(database->db);
   buffer_free(&database->error);
   buffer_free(&database->fatal);
+  buffer_free(&database->tally_changes);
   free(database);
 }

@@ -10,6 +10,11 @@ typedef enum { DATABASE_CREATE, DATABASE_EXISTING, DATABASE_READ_ONLY } Database
 
 // `path` may be ":memory:". NULL on failure, with the cause in `error`.
 Database *database_open(const char *path, DatabaseMode mode, Buffer *error);
+
+// Writes a snapshot to a new file, for its owner alone, which appears only once it is whole and
+// synced.
+bool database_back_up(Database *database, const char *path, Buffer *error);
+
 // For a simulation: deletes all but the versions, which never change.
 void database_empty(Database *database);
 

@@ -34,24 +34,38 @@ static void load_run(Database *database, StoreLoad *load) {
   while (sql_step(database, read)) buffer_add_slice(&load->run.source, column_bytes(read, 0));
 }
 
-// Names the index, since SQLite has no statistics to tell which filter is the narrowest.
+#define IN_RANGE(id) id " < ?4 and " id " >= ?5"
+#define MATCHES " and (?1 is null or saga = ?1) and (?3 is null or status = ?3)"
+#define HAS_LABEL "labels.name = ?7 and labels.value = ?8"
+
+// Each names its index, since SQLite has no statistics to tell which filter is the narrowest.
+static const char *sql_to_list(const StoreList *list) {
+  if (list->key.data)
+    return "select id, head from runs indexed by runs_by_key where key = ?2 and " IN_RANGE("id")
+        MATCHES " and (?7 is null or exists (select 1 from labels where " HAS_LABEL
+                " and run = id))"
+                " order by id desc";
+  if (list->label.name.data)
+    return "select id, head from labels cross join runs on id = run where " HAS_LABEL
+           " and " IN_RANGE("run") MATCHES " order by run desc";
+  if (!list->saga.data && !list->status.data)
+    return "select id, head from runs where " IN_RANGE("id") " order by id desc";
+  // The newest of each saga and status that is wanted, and of those the newest.
+  return "select id, head from runs where id in ("
+         " select newest.id from (select distinct saga, status from tallies where true" MATCHES
+         ") kind"
+         " cross join runs newest where newest.id in ("
+         "  select id from runs indexed by runs_by_status where status = kind.status"
+         "  and saga = kind.saga and " IN_RANGE("id") " order by id desc limit ?6)"
+                                                      " order by 1 desc limit ?6) order by id desc";
+}
+
 static sqlite3_stmt *query_runs(Database *database, const StoreList *list) {
-  bool by_status = list->status.data && !slice_equal(list->status, SLICE("completed"));
-  const char *index = list->key.data    ? "indexed by runs_by_key"
-                      : by_status       ? "indexed by runs_by_status"
-                      : list->saga.data ? "indexed by runs_by_saga"
-                                        : "";
-  Buffer sql = {0};
-  buffer_printf(&sql, "select id, head from runs %s where id < ?4%s%s%s%s order by id desc", index,
-                list->saga.data ? " and saga = ?1" : "", list->key.data ? " and key = ?2" : "",
-                list->status.data ? " and status = ?3" : "",
-                by_status ? " and status <> 'completed'" : "");
   Slice before = list->older_than ? uuid_slice(list->older_than) : SLICE("\xff");
-  sqlite3_stmt *query =
-      sql_query_once(database, sql.data,
-                     VALUES(TEXT(list->saga), TEXT(list->key), TEXT(list->status), BLOB(before)));
-  buffer_free(&sql);
-  return query;
+  return sql_query(database, sql_to_list(list),
+                   VALUES(TEXT(list->saga), TEXT(list->key), TEXT(list->status), BLOB(before),
+                          ID(list->from), INTEGER(list->limit + 1), TEXT(list->label.name),
+                          TEXT(list->label.value)));
 }
 
 static void list_runs(Database *database, StoreList *list) {
@@ -66,7 +80,7 @@ static void list_runs(Database *database, StoreList *list) {
     read_journal(database, run, sqlite3_column_int64(query, 1), 0);
     bytes += run->events.size;
   }
-  sqlite3_finalize(query);
+  sqlite3_reset(query);
 }
 
 static void read_wakes(Database *database, StoreWakes *page) {
@@ -193,9 +207,8 @@ static sqlite3_stmt *query_versions(Database *database, const StoredVersion *wan
         VERSIONS("null", "0") " where v.id in (select version from sagas) order by v.saga", NULL);
   return sql_query(
       database,
-      "with live as materialized (select version, count(*) as runs from runs indexed by "
-      "runs_by_status"
-      " where status <> 'completed' and status in ('running', 'waiting', 'compensating', 'stuck')"
+      "with live as materialized (select version, sum(count) as runs from tallies"
+      " where status not in ('completed', 'compensated')"
       " and saga = ?1 group by version) " VERSIONS(
           "null", "live.runs") " left join live on live.version = v.id"
                                " where v.saga = ?1 and (v.deployed_at or live.runs) order by "
@@ -214,6 +227,16 @@ static void read_versions(Database *database, StoreRequest *request) {
   }
 }
 
+static void read_tallies(Database *database, StoreRequest *request) {
+  sqlite3_stmt *row = sql_query(
+      database, "select saga, status, sum(count) from tallies group by saga, status", NULL);
+  while (sql_step(database, row)) {
+    Tally tally = {keep_column(request, row, 0), keep_column(request, row, 1),
+                   sqlite3_column_int64(row, 2)};
+    buffer_add(&request->rows, &tally, sizeof tally);
+  }
+}
+
 void database_read(Database *database, StoreRequest *request) {
   switch (request->kind) {
   case STORE_LOAD: load_run(database, &request->load); break;
@@ -223,6 +246,7 @@ void database_read(Database *database, StoreRequest *request) {
   case STORE_RECORDS: read_records(database, request); break;
   case STORE_VERSIONS: read_versions(database, request); break;
   case STORE_LETTERS: read_letters(database, request); break;
+  case STORE_TALLIES: read_tallies(database, request); break;
   default: list_runs(database, &request->list);
   }
 }

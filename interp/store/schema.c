@@ -31,13 +31,28 @@ static const char *const MIGRATIONS[] = {
     "create index outbox_by_due on outbox (kind, due_at);"
     "create table records (kind text, name text, value text not null, primary key (kind, name));",
 
-    // With it come the events of loops, scopes, children, locks, listeners, pending steps and
-    // hooks.
+    // With it come the events of loops, scopes, children, locks, listeners, pending steps,
+    // hooks, steering and labels.
     "create table locks (ticket integer primary key, value text not null, level integer not null,"
     "  run blob not null unique);"
     "create index locks_by_value on locks (value, level);"
     "alter table letters add column pattern text;"
-    "alter table outbox add column target text;",
+    "alter table outbox add column target text;"
+    "alter table runs add column finished_at integer;"
+    "alter table runs add column parent blob;"
+    "update runs set finished_at = unixepoch() * 1000 where wake_at is null"
+    "  and status in ('completed', 'compensated') and id not in (select run from letters);"
+    "drop index runs_by_saga;"
+    "drop index runs_by_status;"
+    "create index runs_by_status on runs (status, saga);"
+    "create table tallies (saga text, status text, version text, count integer not null,"
+    "  primary key (saga, status, version)) without rowid;"
+    "insert into tallies select saga, status, version, count(*) from runs group by 1, 2, 3;"
+    "create table labels (name text, value text, run blob, primary key (name, value, run))"
+    "  without rowid;"
+    "create index labels_by_run on labels (run);"
+    "create index letters_by_cause"
+    "  on letters (saga, coalesce(pattern, step), phase, kind, code, parked_at);",
 };
 
 static const int FORMAT_VERSION = COUNT_OF(MIGRATIONS);

@@ -1,7 +1,7 @@
 // See sqlite_store.h.
 #include "store/sqlite_store.h"
 
-#include "base/text.h"
+#include "base/log.h"
 #include "store/database.h"
 #include "store/owner.h"
 
@@ -21,6 +21,7 @@ typedef struct {
   StoreRequest *waiting; // the next batch
   struct event *hand_over;
   Errand answered;
+  double seconds; // that the batch has taken
   bool failing;
 } Worker;
 
@@ -37,7 +38,9 @@ static void *work(void *argument) {
   for (;;) {
     if (sem_wait(&worker->wake) != 0) continue;
     if (!worker->batch) return NULL;
+    double began = steady_clock_seconds();
     database_answer(worker->database, worker->batch);
+    worker->seconds = steady_clock_seconds() - began;
     loop_post(worker->store->loop, &worker->answered);
   }
 }
@@ -71,9 +74,14 @@ static void deliver_answers(Errand *errand) {
   }
   report_trouble(worker);
   StoreRequest *answered = worker->batch, *request, *next;
+  Store *contract = &worker->store->contract;
+  if (store_first_write(answered)) histogram_add(&contract->commits, worker->seconds);
   worker->batch = NULL;
   if (worker->waiting) event_active(worker->hand_over, 0, 0);
-  DL_FOREACH_SAFE (answered, request, next) request->done(request);
+  DL_FOREACH_SAFE (answered, request, next) {
+    contract->unanswered--;
+    request->done(request);
+  }
 }
 
 static void submit(Store *contract, StoreRequest *request) {
@@ -81,6 +89,7 @@ static void submit(Store *contract, StoreRequest *request) {
   Worker *worker = request->kind >= STORE_LIST ? &store->reader : &store->writer;
   if (!worker->waiting && !worker->batch) event_active(worker->hand_over, 0, 0);
   DL_APPEND(worker->waiting, request);
+  contract->unanswered++;
 }
 
 static bool worker_open(SqliteStore *store, Worker *worker, DatabaseMode mode, Buffer *error) {
@@ -115,12 +124,6 @@ Store *sqlite_store_open(Loop *loop, SqliteStoreOptions options, bool *busy, Buf
     return &store->contract;
   sqlite_store_close(&store->contract);
   return NULL;
-}
-
-bool sqlite_store_is_idle(const Store *contract) {
-  const SqliteStore *store = CONTAINER_OF(contract, SqliteStore, contract);
-  return !store->writer.batch && !store->writer.waiting && !store->reader.batch &&
-         !store->reader.waiting;
 }
 
 void sqlite_store_close(Store *contract) {

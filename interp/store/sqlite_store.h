@@ -18,7 +18,5 @@ typedef struct {
 // NULL on failure: `busy` says that another process owns the file, else `error` has the cause.
 Store *sqlite_store_open(Loop *loop, SqliteStoreOptions options, bool *busy, Buffer *error);
 
-bool sqlite_store_is_idle(const Store *store);
-
-// Only when the store is idle and the loop is not running.
+// Only when no request is unanswered, and the loop is not running.
 void sqlite_store_close(Store *store);

@@ -48,10 +48,6 @@ sqlite3_stmt *sql_query(Database *database, const char *sql, const Value *values
   return bind_all(prepared->statement, values);
 }
 
-sqlite3_stmt *sql_query_once(Database *database, const char *sql, const Value *values) {
-  return bind_all(prepare(database, sql), values);
-}
-
 bool sql_step(Database *database, sqlite3_stmt *statement) {
   int code = database->failure ? SQLITE_DONE : sqlite3_step(statement);
   if (code == SQLITE_ROW) return true;

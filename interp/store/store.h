@@ -2,12 +2,13 @@
 //
 // A store knows each run as a row (saga, business key, status, wake time) and a journal of opaque,
 // numbered events. A run changes only by an append, which also carries what must be found without
-// reading journals: dead letters, held calls, its place in the queue for a lock, and outgoing mail.
-// Every request is answered later, on the thread that submitted it, and the request and all that it
-// points to stay untouched until then.
+// reading journals: dead letters, held calls, labels, its place in the queue for a lock, and
+// outgoing mail. Every request is answered later, on the thread that submitted it, and the request
+// and all that it points to stay untouched until then.
 #pragma once
 
 #include "base/clock.h"
+#include "base/histogram.h"
 #include "base/uuid.h"
 
 #define WAKE_AT_RECOVERY 0 // the wake time of a run with an attempt open
@@ -52,19 +53,25 @@ typedef struct {
 } StoreLock;
 
 typedef struct {
+  Slice name, value;
+} Label;
+
+typedef struct {
   Uuid id;
   int64_t from_seq, to_seq; // events before and after; from 0 creates the run
   Slice events;             // with none, only the status and the wake time are stored
   const char *status;
-  int64_t wake_at;          // or WAKE_AT_RECOVERY, or NEVER
-  bool row_changed;         // false promises that status and wake_at are as last written
-  Slice saga, version, key; // read only when the run is created, or for `version`, migrated
-  bool migrated;
+  int64_t wake_at;     // or WAKE_AT_RECOVERY, or NEVER
+  int64_t finished_at; // when it ended, once nothing at all is left for it to do; else 0
+  bool row_changed;    // false promises that those three and the version are as last written
+  Slice parent;        // the 16 bytes of a new child's parent's id
+  Slice saga, version, key;
   Slice source;       // the version's bundle, unless it is known to be stored
   Slice letters;      // the Letters that have changed; one with no kind is gone
   bool holds_changed; // then these replace what the run had:
   Slice holds;        // NUL-terminated names of the services that it is held for
   Slice mail;         // Mails to post
+  Slice labels;       // Labels to add
   StoreLock lock;     // if it has a value
   Uuid key_holder;    // the answer, with STORE_KEY_TAKEN
 } StoreAppend;
@@ -90,6 +97,8 @@ typedef struct {
   Slice saga, status, key; // each absent for "any"
   const Uuid *older_than;
   size_t limit;
+  Uuid from;       // the least id
+  Label label;     // if it has a name
   StoredRun *runs; // the answer
   size_t count;
   bool more;
@@ -119,6 +128,21 @@ typedef struct {
   size_t limit;
 } StoreLetters;
 
+// How many runs of a saga have a status.
+typedef struct {
+  Slice saga, status;
+  int64_t count;
+} Tally;
+
+// One small batch of a sweep through the runs, oldest first, which removes those that finished
+// before a time. A child stays as long as its parent, which could still roll it back.
+typedef struct {
+  int64_t before;
+  Uuid after; // where the sweep has come to; the answer moves it on
+  bool more;  // the rest of the answer
+  int64_t removed;
+} StorePrune;
+
 // A named value that belongs to no run. Putting an absent value deletes it.
 typedef struct {
   Slice kind, name, value;
@@ -146,7 +170,8 @@ typedef enum {
   STORE_RESOLVE, // mail: takes its count off, and sets the other numbers. With NEVER, drops it
                  // unless more has come
   STORE_PUT,     // record
-  STORE_LOAD,    // from here on they only read
+  STORE_PRUNE,
+  STORE_LOAD, // from here on they only read
   STORE_WAKES,
   STORE_LOCK,    // lock: who holds it
   STORE_MAIL,    // the earliest Mails of mail.kind, up to mail.count
@@ -154,6 +179,7 @@ typedef enum {
   STORE_LIST,    // from here on they may be slow
   STORE_LETTERS,
   STORE_VERSIONS,
+  STORE_TALLIES, // those above 0, in the order of their sagas
 } StoreRequestKind;
 
 typedef struct StoreRequest {
@@ -165,11 +191,12 @@ typedef struct StoreRequest {
     StoreList list;
     StoreWakes *wakes;
     StoreLetters letters;
+    StorePrune prune;
     Mail mail;
     Record record;
     StoredVersion version;
   };
-  Buffer rows;  // the answer, where it is Letters, Mails, Records or StoredVersions
+  Buffer rows;  // the answer, where it is Letters, Mails, Records, Tallies or StoredVersions
   Arena *texts; // what those point to
   void (*done)(struct StoreRequest *);
   StoreResult result;
@@ -179,6 +206,8 @@ typedef struct StoreRequest {
 
 typedef struct Store {
   void (*submit)(struct Store *, StoreRequest *);
+  Histogram commits; // how long each has taken
+  size_t unanswered; // requests
 } Store;
 
 static inline bool store_request_writes(const StoreRequest *request) {

@@ -2,15 +2,18 @@
 // Any error ends the whole batch, so "or fail" spares SQLite an undo log for each statement.
 #include "store/statements.h"
 
-static Value wake_time(const StoreAppend *append) {
-  return append->wake_at == NEVER ? (Value){SQLITE_NULL} : INTEGER(append->wake_at);
+static RunKind kind_of(const StoreAppend *append) {
+  return (RunKind){append->saga, slice_of(append->status), append->version};
 }
 
 static StoreResult create_run(Database *database, StoreAppend *append) {
-  if (sql_run(database, "insert or ignore into runs values (?, ?, ?, ?, ?, ?, 0, null)",
+  if (sql_run(database, "insert or ignore into runs values (?, ?, ?, ?, ?, ?, 0, null, ?, ?)",
               VALUES(ID(append->id), TEXT(append->saga), TEXT(append->version), TEXT(append->key),
-                     TEXT(slice_of(append->status)), wake_time(append))))
+                     TEXT(slice_of(append->status)), TIME_OR_NULL(append->wake_at, NEVER),
+                     TIME_OR_NULL(append->finished_at, 0), BLOB(append->parent)))) {
+    tally_change(database, kind_of(append), +1);
     return STORE_OK;
+  }
   StoreResult result = STORE_CONFLICT;
   sqlite3_stmt *find = sql_query(database, "select id from runs where key = ? and saga = ?",
                                  VALUES(TEXT(append->key), TEXT(append->saga)));
@@ -21,17 +24,36 @@ static StoreResult create_run(Database *database, StoreAppend *append) {
   return result;
 }
 
+// Setting an indexed column rewrites its index entry, even to the same value.
+static bool update_row(Database *database, const StoreAppend *append) {
+  RunKind kind = kind_of(append);
+  bool found = false, differs = false;
+  sqlite3_stmt *row =
+      sql_query(database, "select saga, status, version from runs where id = ? and seq = ?",
+                VALUES(ID(append->id), INTEGER(append->from_seq)));
+  while (sql_step(database, row)) {
+    RunKind old = column_kind(row);
+    found = true;
+    differs = !slice_equal(old.status, kind.status) || !slice_equal(old.version, kind.version);
+    if (differs) tally_change(database, old, -1);
+  }
+  if (!found) return false;
+  if (differs) tally_change(database, kind, +1);
+  sql_run(database,
+          differs ? "update or fail runs set wake_at = ?2, finished_at = ?3, status = ?4, version "
+                    "= ?5 where id = ?1"
+                  : "update or fail runs set wake_at = ?2, finished_at = ?3 where id = ?1",
+          VALUES(ID(append->id), TIME_OR_NULL(append->wake_at, NEVER),
+                 TIME_OR_NULL(append->finished_at, 0), differs ? TEXT(kind.status) : (Value){0},
+                 TEXT(kind.version)));
+  return true;
+}
+
 static void advance_row(Database *database, const StoreAppend *append) {
   Value head = INTEGER(sqlite3_last_insert_rowid(database->db));
-  // Setting an indexed column rewrites its index entry, even to the same value.
-  if (append->row_changed && append->from_seq > 0)
-    sql_run(database,
-            "update or fail runs set seq = ?, head = ?, status = ?, wake_at = ? where id = ?",
-            VALUES(INTEGER(append->to_seq), head, TEXT(slice_of(append->status)), wake_time(append),
-                   ID(append->id)));
-  else
-    sql_run(database, "update or fail runs set seq = ?, head = ? where id = ?",
-            VALUES(INTEGER(append->to_seq), head, ID(append->id)));
+  if (append->row_changed && append->from_seq > 0) update_row(database, append);
+  sql_run(database, "update or fail runs set seq = ?, head = ? where id = ?",
+          VALUES(INTEGER(append->to_seq), head, ID(append->id)));
 }
 
 static void change_letter(Database *database, Uuid id, const Letter *letter) {
@@ -75,16 +97,8 @@ static void post(Database *database, const Mail *mail) {
                  INTEGER(mail->due_at), TEXT(mail->target)));
 }
 
-static StoreResult update_row(Database *database, const StoreAppend *append) {
-  bool found =
-      sql_run(database, "update or fail runs set status = ?, wake_at = ? where id = ? and seq = ?",
-              VALUES(TEXT(slice_of(append->status)), wake_time(append), ID(append->id),
-                     INTEGER(append->from_seq)));
-  return found ? STORE_OK : STORE_CONFLICT;
-}
-
 static StoreResult append_events(Database *database, StoreAppend *append) {
-  if (!append->events.size) return update_row(database, append);
+  if (!append->events.size) return update_row(database, append) ? STORE_OK : STORE_CONFLICT;
   StoreResult result = append->from_seq == 0 ? create_run(database, append) : STORE_OK;
   if (result != STORE_OK) return result;
   if (!sql_run(database,
@@ -96,12 +110,12 @@ static StoreResult append_events(Database *database, StoreAppend *append) {
   if (append->source.data)
     sql_run(database, "insert or ignore into versions values (?, ?, ?, null, null)",
             VALUES(TEXT(append->version), TEXT(append->saga), TEXT(append->source)));
-  if (append->migrated)
-    sql_run(database, "update runs set version = ? where id = ?",
-            VALUES(TEXT(append->version), ID(append->id)));
   FOR_EACH (const Letter, letter, append->letters) change_letter(database, append->id, letter);
   if (append->holds_changed) replace_holds(database, append);
   if (append->lock.value.data) queue_for_lock(database, &append->lock, append->id);
+  FOR_EACH (const Label, label, append->labels)
+    sql_run(database, "insert or ignore into labels values (?, ?, ?)",
+            VALUES(TEXT(label->name), TEXT(label->value), ID(append->id)));
   FOR_EACH (const Mail, mail, append->mail) post(database, mail);
   return STORE_OK;
 }
@@ -156,6 +170,7 @@ StoreResult database_write(Database *database, StoreRequest *request) {
   case STORE_POST: post(database, &request->mail); break;
   case STORE_RESOLVE: resolve(database, &request->mail); break;
   case STORE_PUT: put(database, &request->record); break;
+  case STORE_PRUNE: database_prune(database, &request->prune); break;
   default: return append_events(database, &request->append);
   }
   return STORE_OK;

@@ -34,6 +34,7 @@ local context = {}
 ---@field attempt integer
 ---@field started_at string
 ---@field uuid fun(ctx: saga.Context, label: string): string
+---@field label fun(ctx: saga.Context, name: string, value: string|integer) to find the run by
 ---@field log fun(ctx: saga.Context, ...: any)
 
 ---@param of_each boolean
@@ -64,6 +65,27 @@ end
 local function log(ctx, ...)
   check_colon(ctx, "log")
   attempt.log(log_line(...))
+end
+
+---@param ctx saga.Context
+---@param name string
+---@param value string|integer
+local function label(ctx, name, value)
+  check_colon(ctx, "label")
+  if type(name) ~= "string" or #name > 128 or not name:find "^[^%c=]+$" or not utf8.len(name) then
+    error("a label's name is 1 to 128 bytes of text, with no '=' or control character", 0)
+  end
+  local kind = json.type(value)
+  local words = (kind == "string" or kind == "integer" or kind == "exact") and tostring(value) or ""
+  if #words > 255 or not words:find "^%C+$" or not utf8.len(words) then
+    error(
+      ("the label '%s' needs an integer, or 1 to 255 bytes of text with no control character"):format(
+        name
+      ),
+      0
+    )
+  end
+  attempt.label(name, words)
 end
 
 ---@param ctx saga.Context
@@ -109,6 +131,7 @@ function context.maker(plan)
     hook_url = function() return hook_url end,
     uuid = function() return uuid end,
     log = function() return log end,
+    label = function() return label end,
   }
 
   local Context = {}

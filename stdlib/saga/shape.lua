@@ -18,6 +18,7 @@ local source = require "skald.source"
 ---@field times_out boolean? a wait
 ---@field saga string?
 ---@field outline { name: string, about: string?, routes: { to: string, label: string? }[]? }[]? a machine's
+---@field example any a saga's first input
 ---@field places table<string, Place> where the node, and each of its step's functions, is written
 
 local NOTABLE = { "when", "lock", "compensate", "confirm", "probe", "pivot", "detach", "steer" }
@@ -58,4 +59,9 @@ end
 
 ---@param plan saga.Plan
 ---@return saga.Shape
-return function(plan) return shape_of(plan, plan.entries[0]) end
+return function(plan)
+  local shape = shape_of(plan, plan.entries[0])
+  local example = (plan.entries[0].node.options.examples or {})[1]
+  shape.example = example and example.input
+  return shape
+end

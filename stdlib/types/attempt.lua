@@ -20,6 +20,7 @@
 ---@field notify fun(service: string, target: string, body: string)
 ---@field uuid fun(label: string): string
 ---@field log fun(line: string)
+---@field label fun(name: string, value: string)
 ---@field judge fun(kind: string?) gives the verdict on the last call; nil for success
 ---@field report fun(service: string, kind: string?, code: string?, message: string?, is_healthy: any) judges it
 ---@field defer fun() ends the function, to wait for a callback; `report` ends it if the breaker is open

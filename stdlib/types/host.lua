@@ -37,6 +37,12 @@ local host = {}
 ---@return boolean? busy another process owns the database
 function host.open(settings) end
 
+---@param database string
+---@param path string
+---@return any made
+---@return string? problem
+function host.back_up(database, path) end
+
 ---@param limits Limits
 ---@return Participants
 function host.participants(limits) end

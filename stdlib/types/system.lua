@@ -12,7 +12,8 @@
 ---@field real_path fun(path: string): string?, string?
 ---@field file_kind fun(path: string): ("file"|"directory")?, string?
 ---@field list fun(folder: string): string[]?, string? sorted
----@field make_directory fun(path: string): true?, string?
+---@field make_directory fun(path: string, is_shared: boolean?): true?, string? else for its owner alone
+---@field embedded fun(folder: string): table<string, string> the files built in, by their paths under it
 ---@field temporary_directory fun(): string?, string? a new one, for its owner alone
 ---@field user fun(): string? who runs this process
 ---@field listen fun(host: string, port: string): Listener?, string?

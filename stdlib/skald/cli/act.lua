@@ -129,7 +129,7 @@ function command.services(flags)
   local client <close> = session.open(flags)
   local answer, as_json = client:get "/v1/services"
   if flags.json then
-    io.write(as_json)
+    style.print_json(as_json)
   elseif answer.services[1] then
     print_services(answer.services)
   else

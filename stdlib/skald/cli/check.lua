@@ -201,7 +201,7 @@ function command.check(flags, path)
     report.ok = report.ok and not script.problem and not script.warnings[1]
     if not flags.json then print_result(script) end
   end
-  if flags.json then print(json.encode(report)) end
+  if flags.json then style.print_json(json.encode(report)) end
   return report.ok and 0 or exit.FINDING
 end
 

@@ -5,6 +5,7 @@ local commands = {}
 ---@class Flag
 ---@field value string? what it takes; a flag without one is a switch
 ---@field repeats boolean?
+---@field choices string? its values, for a shell to complete
 ---@field about string
 
 ---@type table<string, Flag>
@@ -23,10 +24,26 @@ commands.flags = {
   saga = { value = "NAME", about = "only this saga" },
   status = {
     value = "STATUS",
+    choices = "running waiting compensating stuck completed compensated",
     about = "running, waiting, compensating, stuck, completed or compensated",
   },
   limit = { value = "COUNT", about = "how many, at most (default: 50)" },
   after = { value = "ID", about = "continue a list from where it says that there are more" },
+  label = { value = "NAME=VALUE", about = "only runs that a step has given this label" },
+  slow = { about = "only runs that are flagged as slow" },
+  since = { value = "TIME", about = "only runs started from this date, time or while ago" },
+  ["until"] = { value = "TIME", about = "only runs started before it" },
+  format = {
+    value = "FORMAT",
+    choices = "jsonl csv",
+    about = "jsonl or csv: print every run that matches",
+  },
+  follow = { about = "print runs as their statuses change, until Ctrl-C" },
+  ["older-than"] = {
+    value = "DURATION",
+    about = "those that ended longer ago (default: the server's retention)",
+  },
+  log = { value = "FORMAT", choices = "text json", about = "text or json" },
   notify = { value = "SERVICE", about = "post the run to this service when it has ended" },
   ["callback-url"] = {
     value = "URL",
@@ -34,7 +51,11 @@ commands.flags = {
   },
   config = { value = "DIR", about = "with no server: the folder of skald.conf (default: this one)" },
   step = { value = "PATH", about = "only this step" },
-  kind = { value = "KIND", about = "timeout, error, unavailable, conflict, rejected or bug" },
+  kind = {
+    value = "KIND",
+    choices = "timeout error unavailable conflict rejected bug",
+    about = "timeout, error, unavailable, conflict, rejected or bug",
+  },
   code = { value = "CODE", about = "only failures with this code" },
   rate = {
     value = "COUNT",
@@ -90,7 +111,7 @@ commands.flags = {
 ---@type table<string, boolean>
 local OF_THE_SESSION = {}
 for name in
-  ("db server service participants listen hooks-listen callback-url config json"):gmatch "%S+"
+  ("db server service participants listen hooks-listen callback-url config log json"):gmatch "%S+"
 do
   OF_THE_SESSION[name] = true
 end
@@ -136,7 +157,7 @@ commands.all = {
     operands = "DIR",
     module = "serve",
     about = "serve the sagas in a folder over HTTP, and finish interrupted runs",
-    flags = "listen hooks-listen callback-url service participants db",
+    flags = "listen hooks-listen callback-url service participants db log",
     notes = "Listens on 127.0.0.1:7242 by default. SIGTERM or Ctrl-C drains; a second one stops at once.",
     examples = { "skald serve sagas", "SKALD_TOKEN=... skald serve sagas --listen 0.0.0.0:7242" },
   },
@@ -152,10 +173,16 @@ commands.all = {
   {
     name = "runs",
     operands = "",
-    module = "look",
-    about = "list runs, newest first",
-    flags = "saga status key limit after" .. WHERE,
-    examples = { "skald runs --status stuck", "skald runs --saga payment --key A-17 --json" },
+    module = "runs",
+    about = "list runs, newest first; export them; or follow them",
+    flags = "saga status key label slow since until limit after format follow" .. WHERE,
+    notes = "A date is in UTC. With --format there is no limit unless you give one.",
+    examples = {
+      "skald runs --status stuck",
+      "skald runs --label txn=4200001 --json",
+      "skald runs --since 2027-01-01 --until 2027-01-02 --format csv",
+      "skald runs --follow --saga payment",
+    },
   },
   {
     name = "show",
@@ -349,6 +376,47 @@ commands.all = {
     flags = "listen db",
     notes = "Listens on 127.0.0.1:7243 by default. Their databases are in the folder <db>-participants.",
     examples = { "skald participants sagas/participants --listen 127.0.0.1:9000" },
+  },
+  {
+    name = "init",
+    operands = "DIR",
+    module = "starter",
+    about = "write a small project: a saga, its participants and a spec",
+    flags = "",
+    examples = { "skald init shop" },
+  },
+  {
+    name = "backup",
+    operands = "PATH",
+    module = "upkeep",
+    about = "copy the database to a new file, also while a server has it",
+    flags = "db json",
+    examples = { "skald backup /backups/skald-2027-01-02.db" },
+  },
+  {
+    name = "prune",
+    operands = "",
+    module = "upkeep",
+    about = "remove runs that ended long ago, and with them their business keys",
+    flags = "older-than db server json",
+    notes = "A run that is live or stuck stays, and so does a child as long as its parent.",
+    examples = { "skald prune --older-than 90d" },
+  },
+  {
+    name = "completion",
+    operands = "SHELL",
+    module = "completion",
+    about = "print the completion script for bash, zsh or fish",
+    flags = "",
+    examples = { "source <(skald completion bash)" },
+  },
+  {
+    name = "man",
+    operands = "",
+    module = "man",
+    about = "print the manual page, in roff",
+    flags = "",
+    examples = { "skald man | man -l -" },
   },
 }
 

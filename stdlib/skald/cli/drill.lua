@@ -191,7 +191,7 @@ end
 ---@param junit file*?
 local function publish(whole, flags, junit)
   if junit then junit:write(report.junit(whole)) end
-  if flags.json then return print(json.encode(whole)) end
+  if flags.json then return style.print_json(json.encode(whole)) end
   style.clear_line()
   report.print(whole)
 end

@@ -153,7 +153,7 @@ return function(client, what)
   local halted = watch(client, what)
   local run, as_json = client:get("/v1/runs/" .. what.id)
   if client.flags.json then
-    io.write(what.aside and "" or as_json)
+    if not what.aside then style.print_json(as_json) end
   else
     print_ending(client, run, what.folder)
   end

@@ -6,6 +6,7 @@ local mermaid = require "skald.cli.mermaid"
 local sandbox = require "skald.sandbox"
 local scripts = require "skald.cli.scripts"
 local settings = require "skald.cli.settings"
+local text = require "skald.text"
 local tree = require "skald.cli.tree"
 
 local command = {}
@@ -23,7 +24,7 @@ function command.graph(flags, path)
   local as_json = select(2, assert(box:call "shape"))
   local shape = json.decode(as_json)
   if flags.json or flags.mermaid then
-    print(flags.json and as_json or mermaid(shape))
+    print(flags.json and text.printable_json(as_json) or mermaid(shape))
   else
     tree.print_shape(shape)
   end

@@ -183,7 +183,8 @@ end
 ---@param self Hosting
 ---@return table
 local function host_settings(self)
-  return options.merge(service_settings.for_engine(self.services), {
+  return options.merge(service_settings.for_engine(self.services), settings.watch(self.settings), {
+    retention = self.role.measures and self.settings.retention or nil,
     limits = self.settings.limits,
     alert_service = self.settings.alerts.service,
     alert_window = self.settings.alerts.window,
@@ -198,7 +199,9 @@ end
 ---@field logs_lines boolean?
 ---@field silent boolean?
 ---@field takes_guests boolean?
+---@field measures boolean? it also keeps the retention
 ---@field token string?
+---@field client_token string?
 
 ---@param role Role
 ---@param listener Listener?
@@ -218,6 +221,18 @@ function Hosting:open(role, listener, hooks_listener)
   return not busy
 end
 
+---@param self Hosting
+local function settle_redaction(self)
+  local status, body = self.host:request {
+    method = "PUT",
+    target = "/v1/redact",
+    body = settings.watch(self.settings).redact,
+  }
+  if status ~= 200 then
+    exit.with(exit.TROUBLE, "cannot use %s: %s", self.database, json.decode(body).detail)
+  end
+end
+
 ---Other processes wait until `host:open_doors()`.
 function Hosting:start()
   if self.participants[1] then
@@ -229,6 +244,7 @@ function Hosting:start()
     )
   end
   self.host:start()
+  settle_redaction(self)
 end
 
 ---@param name string
@@ -261,6 +277,8 @@ function Hosting:reconfigure(chosen)
   end
   self.settings, self.services = chosen, options.merge(self.services, services)
   self.host:reconfigure(host_settings(self))
+  text.log_as_json(chosen.logs_json)
+  settle_redaction(self)
   return fixed
 end
 

@@ -58,7 +58,7 @@ local function list(flags)
     options.merge(filter_of(flags), { limit = flags.limit, after = flags.after })
   )
   if flags.json then
-    io.write(as_json)
+    style.print_json(as_json)
   elseif not page.dead_letters[1] then
     print "no dead letters"
   else

@@ -1,7 +1,6 @@
--- skald runs and skald show: the commands that only look.
+-- skald show: one run, on its saga's tree and with its history.
 
 local advice = require "skald.cli.advice"
-local arguments = require "skald.cli.arguments"
 local json = require "skald.json"
 local session = require "skald.cli.session"
 local story = require "skald.cli.story"
@@ -10,71 +9,7 @@ local tree = require "skald.cli.tree"
 
 local command = {}
 
-local LARGEST_PAGE = 1000
 local FIRST_LINES, LAST_LINES = 50, 150 -- of a long history
-
----@param client Session
----@param flags Flags
----@return table # as GET /v1/runs gives it, but of any length
-local function list(client, flags)
-  local wanted = arguments.count(flags, "limit", 1) or 50
-  local all = { runs = json.array(), next = flags.after }
-  repeat
-    local limit = tostring(math.min(wanted - #all.runs, LARGEST_PAGE))
-    local query =
-      { saga = flags.saga, status = flags.status, key = flags.key, after = all.next, limit = limit }
-    local page = client:get("/v1/runs", query)
-    table.move(page.runs, 1, #page.runs, #all.runs + 1, all.runs)
-    all.next = page.next
-  until all.next == json.null or #all.runs == wanted
-  return all
-end
-
----What holds a run up, or else why it is rolling back.
----@param run table
----@return string?
-local function trouble_of(run)
-  for _, step in ipairs(run.steps) do
-    if step.status == "stuck" then
-      return step.path .. ": " .. story.describe_failure(step.failure)
-    end
-  end
-  return story.present(run.failure) and story.describe_run_failure(run.failure)
-end
-
----@param runs table[]
-local function print_runs(runs)
-  local rows = { style.heading("ID", "SAGA", "STATUS", "KEY", "STARTED", "FAILURE") }
-  for i, run in ipairs(runs) do
-    local trouble = trouble_of(run)
-    rows[i + 1] = {
-      run.id,
-      run.saga,
-      style.status(run.status),
-      style.plain(story.present(run.key) or "-", 40),
-      run.created_at:sub(1, 19) .. "Z",
-      trouble and style.plain(trouble, 60),
-    }
-  end
-  style.print_table(rows)
-end
-
----@param flags Flags
-function command.runs(flags)
-  local client <close> = session.open(flags)
-  local found = list(client, flags)
-  if flags.json then
-    print(json.encode(found))
-  elseif not found.runs[1] then
-    print "no runs"
-  else
-    print_runs(found.runs)
-    if found.next ~= json.null then
-      print(style.paint("dim", "there are more: --after " .. found.next))
-    end
-  end
-  return 0, found.runs
-end
 
 ---@param run table
 ---@param holder string? of its lock
@@ -89,6 +24,8 @@ local function print_summary(run, holder)
       run.lock
         and run.lock.value .. (run.lock.held and "" or (", which run %s holds"):format(holder)),
     },
+    { "labels", run.labels and json.encode(run.labels) },
+    { "trace", run.trace_id },
     { "version", run.version },
     { "started", run.created_at },
     { "input", json.encode(run.input) },
@@ -143,7 +80,7 @@ function command.show(flags, name)
   local path = "/v1/runs/" .. client:find_run(name)
   local run, as_json = client:get(path)
   if flags.json then
-    io.write(as_json)
+    style.print_json(as_json)
     return
   end
   print_summary(run, run.lock and client:get(path .. "/lock").holder)

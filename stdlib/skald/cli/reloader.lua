@@ -224,6 +224,10 @@ local function reload_now(self)
     text.log("INFO", ("saga '%s' has no file, and takes no new runs"):format(name))
   end
   report(self, reload.problems)
+  self.own.host:request {
+    method = "POST",
+    target = "/v1/reload/count" .. (reload.problems[1] and "?failed=true" or ""),
+  }
   return reload
 end
 

@@ -52,7 +52,8 @@ end
 ---@return table[] sagas
 ---@return Listener
 function server.start(own, flags, folder, how)
-  local found
+  local client_token, found = settings.client_token(), nil
+  text.log_as_json(own.settings.logs_json)
   own.reloader, found = reloader.new(own, flags, folder)
   if not how.attended and not system.file_kind(own.database) then scripts.require_sound(found) end
   if not how.attended then scripts.require_sound(scripts.load_hooks(own.settings)) end
@@ -65,7 +66,9 @@ function server.start(own, flags, folder, how)
     serves = true,
     takes_guests = true,
     logs_lines = not how.attended,
+    measures = true,
     token = settings.token(),
+    client_token = client_token,
   }
   system.catch_signals(true)
   session.persist(

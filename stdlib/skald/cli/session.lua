@@ -120,7 +120,7 @@ end
 ---@param self Session
 local function connect_to_server(self)
   if self.flags.db then exit.usage "give --db or --server, not both" end
-  local token = settings.token()
+  local token = settings.token() or settings.token "SKALD_CLIENT_TOKEN"
   self.connection = fetch.open {
     url = url.base(self.flags.server) or exit.usage("--server must be %s", url.BASE_RULE),
     headers = token and url.header_entry("Authorization", "Bearer " .. token),

@@ -20,6 +20,9 @@ settings.DEFAULT_LIMITS = {
   child_depth = 10,
 }
 
+local DEFAULT_ALERTS = { window = 10000, slow_run = 60000, compensations_failing = {} }
+local DEFAULT_FAILING = { share = 0.01, window = 300000 }
+
 ---For secrets that are not set where a command only reads scripts. It passes as a header and as a URL.
 settings.STAND_IN = "http://unset.invalid"
 
@@ -32,7 +35,10 @@ settings.STAND_IN = "http://unset.invalid"
 ---@field services table<string, table> from skald.conf
 ---@field flagged table<string, string> the URLs from --service
 ---@field callback_url string?
----@field alerts { service: string?, window: integer }
+---@field alerts { service: string?, window: integer, slow_run: integer|false, compensations_failing: table|false }
+---@field logs_json boolean
+---@field redact string[]?
+---@field retention integer?
 ---@field secrets string[]
 ---@field files string[] that skald.conf reads
 
@@ -86,6 +92,9 @@ end
 ---@param conf table
 ---@return Settings
 function settings.combine(flags, conf)
+  if flags.log and flags.log ~= "text" and flags.log ~= "json" then
+    exit.usage("--log takes text or json, not '%s'", flags.log)
+  end
   return {
     limits = options.merge(settings.DEFAULT_LIMITS, conf.limits),
     folder = conf.folder,
@@ -98,7 +107,10 @@ function settings.combine(flags, conf)
       "--callback-url must be %s",
       url.BASE_RULE
     )) or conf.callback_url,
-    alerts = options.merge({ window = 10000 }, conf.alerts),
+    alerts = options.merge(DEFAULT_ALERTS, conf.alerts),
+    logs_json = (flags.log or conf.log) == "json",
+    redact = conf.redact,
+    retention = conf.retention,
     secrets = conf.secrets or {},
     files = conf.files or {},
   }
@@ -113,13 +125,38 @@ function settings.load(flags, folder)
   return settings.combine(flags, conf or exit.usage("%s", problem))
 end
 
+---What an engine watches for, as it takes that.
+---@param chosen Settings
+---@return table
+function settings.watch(chosen)
+  local given = chosen.alerts.compensations_failing
+  local failing = given and options.merge(DEFAULT_FAILING, given)
+  return {
+    slow = chosen.alerts.slow_run or nil,
+    failing_per_million = failing and math.floor(failing.share * 1e6 + 0.5) or nil,
+    failing_window = failing and failing.window or nil,
+    redact = chosen.redact and table.concat(chosen.redact, " "),
+  }
+end
+
+---@param variable string? SKALD_TOKEN by default
 ---@return string?
-function settings.token()
-  local token = os.getenv "SKALD_TOKEN"
+function settings.token(variable)
+  local token = os.getenv(variable or "SKALD_TOKEN")
   if token and token:find "[^!-~]" then
-    exit.usage "SKALD_TOKEN must be printable ASCII with no spaces"
+    exit.usage("%s must be printable ASCII with no spaces", variable or "SKALD_TOKEN")
   end
   return token ~= "" and token or nil
+end
+
+---For a server.
+---@return string?
+function settings.client_token()
+  local token = settings.token "SKALD_CLIENT_TOKEN"
+  if token and (settings.token() or token) == token then
+    exit.usage "SKALD_CLIENT_TOKEN limits nothing unless SKALD_TOKEN is set too, and differs from it"
+  end
+  return token
 end
 
 ---The database's real path, so that every name for the file finds the same lock and socket.

@@ -78,6 +78,8 @@ local MARKS = {
   child = { "cyan", "↳" },
   lock = { "cyan", "#" },
   log = { "dim", "·" },
+  label = { "dim", "=" },
+  slow = { "yellow", "~" },
 }
 
 local ROLES = { compensate = " (compensator)", confirm = " (confirm)", probe = " (probe)" }
@@ -277,6 +279,12 @@ function TELLERS.visit_ordered(event)
   end
 end
 
+function TELLERS.labelled(event)
+  return line("label", event, event.label .. "=" .. event.value, true)
+end
+
+function TELLERS.run_slow(event) return line("slow", event, event.message) end
+
 function TELLERS.step_overruled(event) return line("failed", event, "after all: " .. event.message) end
 
 function TELLERS.node_passed(event) return line("skipped", event) end
@@ -316,7 +324,7 @@ end
 local INCIDENTAL = {}
 for kind in
   ([[run_started logged callback_received callback_ignored note_received pivot_reached
-  listener_failed step_nudged visit_ordered step_overruled]]):gmatch "%S+"
+  listener_failed step_nudged visit_ordered step_overruled labelled run_slow]]):gmatch "%S+"
 do
   INCIDENTAL[kind] = true
 end
@@ -365,7 +373,8 @@ end
 ---@param run table
 ---@return string
 function story.ending(run)
-  local status = style.paint(style.STATUS_COLOURS[run.status], run.status)
+  local status =
+    style.paint(style.STATUS_COLOURS[run.status], run.status .. (run.slow and " (slow)" or ""))
   return story.present(run.ended_at)
       and ("%s in %s"):format(status, between(run.created_at, run.ended_at))
     or status

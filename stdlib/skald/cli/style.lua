@@ -56,6 +56,11 @@ function style.lines(message) return (message:gsub("[^\n]+", text.printable)) en
 ---@param message string
 function style.complain(message) io.stderr:write("skald: ", style.lines(message), "\n") end
 
+---@param json string with or without its newline
+function style.print_json(json)
+  io.write(text.printable_json(json), json:sub(-1) == "\n" and "" or "\n")
+end
+
 ---As one word for a shell.
 ---@param word string
 ---@return string

@@ -121,7 +121,7 @@ function command.verify(flags, path)
   system.catch_signals()
   collectgarbage("generational", 1) -- nearly all of a trial dies with it, while still in the cache
   local outcome = (flags.schedule and replay or explore)(rig, cases, flags)
-  if flags.json then print(json.encode(outcome)) end
+  if flags.json then style.print_json(json.encode(outcome)) end
   local signal = outcome.cut_by == "interrupt" and system.await_signal(0)
   return not outcome.ok and exit.FINDING or signal and 128 + signal or 0, outcome
 end

@@ -17,6 +17,7 @@ This is Lua. A run can be given as itself, its id or its business key; options g
   reload()   rollback("payment")   deploy("file.lua")   check("sagas")
   graph("file.lua")   verify("file.lua")
   pause("channel")   resume("channel")   dead_letters("replay", { rate = 50 })
+  backup("copy.db")   prune { older_than = "90d" }
   service("orders"):get("/_state") call a service by hand
 
   r = stepping("payment", { ... }) pause before each action and compensator

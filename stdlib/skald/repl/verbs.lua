@@ -15,8 +15,17 @@ local typed = require "skald.repl.typed"
 
 local verbs = {}
 
-local NOT_VERBS =
-  { run = true, serve = true, repl = true, participants = true, test = true, drill = true }
+local NOT_VERBS = {
+  run = true,
+  serve = true,
+  repl = true,
+  participants = true,
+  test = true,
+  drill = true,
+  init = true,
+  completion = true,
+  man = true,
+}
 local ONLY_LOOK = {
   runs = true,
   show = true,

@@ -26,15 +26,42 @@ local function address(value, site)
     or options.expected(site, "an address such as 127.0.0.1:7242", value)
 end
 
+---@param check Checker
+---@return Checker
+local function or_false(check)
+  return function(value, site) return value ~= false and check(value, site) end
+end
+
+---@type Checker
+local function share(value, site)
+  return type(value) == "number" and value >= 0 and value < 1 and value
+    or options.expected(site, "a share from 0 up to 1, such as 0.01", value)
+end
+
+---@type Checker
+local function field_name(value, site)
+  return options.string(value, site):find "^[%w_\128-\255-]+$" and value
+    or options.expected(site, "a field's own name, in letters, digits, '_' and '-'", value)
+end
+
+local check_alerts = options.record {
+  service = options.string,
+  window = options.timeout,
+  slow_run = or_false(options.timeout),
+  compensations_failing = or_false(options.record { share = share, window = options.timeout }),
+}
+
 local check_conf = options.record {
   listen = address,
   hooks_listen = address,
   callback_url = service_settings.base_url,
   alerts = function(value, site)
-    if type(value) == "string" then return { service = value } end
-    return options.record { service = options.string, window = options.timeout }(value, site)
+    return type(value) == "string" and { service = value } or check_alerts(value, site)
   end,
   participants = options.string,
+  log = options.one_of { text = true, json = true },
+  redact = options.list_of(field_name),
+  retention = options.timeout,
   services = options.map_of(service_settings.check),
   limits = options.record {
     body = size,

@@ -1,0 +1,62 @@
+// The operations that look after the database itself.
+#include "api/operation.h"
+#include "base/text.h"
+
+#define REDACT_RECORD SLICE("redact")
+
+static void on_pruned(StoreRequest *request) {
+  Operation *operation = operation_answered(request);
+  if (!operation) return;
+  const StorePrune *prune = &request->prune;
+  operation->api->sweeper.removed += prune->removed;
+  buffer_add_char(&operation->out, '{');
+  json_add_integer_member(&operation->out, "removed", prune->removed);
+  json_add_string_member(&operation->out, "next",
+                         prune->more ? slice_of(uuid_format(prune->after).text) : ABSENT);
+  buffer_add_char(&operation->out, '}');
+  operation_reply(operation, 200);
+}
+
+void prune_runs(Operation *operation) {
+  const Api *api = operation->api;
+  StorePrune prune = {0};
+  int64_t age_ms = api->sweeper.retention_ms;
+  const char *given = operation_parameter(operation, "older_than").data;
+  if (!operation_read_position(operation, &prune.after)) return;
+  if (given ? !duration_parse(given, &age_ms) : !age_ms) {
+    operation_refuse(
+        operation, 400, "bad_parameter",
+        "older_than must be a duration such as 90d, unless the server has a retention");
+    return;
+  }
+  prune.before = api->clock->now(api->clock) - age_ms;
+  operation_submit(operation, (StoreRequest){STORE_PRUNE, .prune = prune, .done = on_pruned});
+}
+
+static void on_redaction_stored(StoreRequest *request) {
+  Operation *operation = operation_answered(request);
+  if (!operation) return;
+  buffer_add_text(&operation->out, "{}");
+  operation_reply(operation, 200);
+}
+
+static void on_redaction_read(StoreRequest *request) {
+  Operation *operation = operation_answered(request);
+  if (!operation) return;
+  Slice stored = request->rows.size ? ((const Record *)request->rows.data)->value : ABSENT;
+  Slice given = operation->request->body;
+  api_redact(operation->api, given.data ? given : stored);
+  Record record = {REDACT_RECORD, SLICE(""), given.size ? given : ABSENT};
+  if (given.data && !slice_equal(given, stored))
+    operation_submit(operation,
+                     (StoreRequest){STORE_PUT, .record = record, .done = on_redaction_stored});
+  else
+    on_redaction_stored(request);
+}
+
+// The names are stored, so that a command with no settings masks them too. With no body, those
+// hold.
+void settle_redaction(Operation *operation) {
+  operation_submit(operation, (StoreRequest){STORE_RECORDS, .record = {REDACT_RECORD},
+                                             .done = on_redaction_read});
+}

@@ -1,0 +1,52 @@
+// See redact.h.
+#include "engine/redact.h"
+
+// So that a line of the log costs the same in a long loop's last round as in its first.
+enum { LATEST_STEPS = 200 };
+
+static void learn_instance(Redaction *redaction, const Instance *instance) {
+  if (instance->visit) redaction_learn(redaction, instance->visit->input);
+  redaction_learn(redaction, instance_track(instance, PHASE_ACTION)->result);
+}
+
+void redaction_learn_run(Redaction *redaction, const RunState *state, Slice path) {
+  if (!redaction->names.size) return;
+  for (const Instance *around = path.size ? state_nearest(state, path) : NULL; around;
+       around = around->parent)
+    learn_instance(redaction, around);
+  redaction_learn(redaction, state->input);
+  redaction_learn(redaction, state->operator_data);
+  redaction_learn(redaction, state->output);
+  const UT_hash_table *all = state->instances ? state->instances->hh.tbl : NULL;
+  const Instance *latest = all ? ELMT_FROM_HH(all, all->tail) : NULL;
+  for (int i = 0; latest && i < LATEST_STEPS; i++, latest = latest->hh.prev)
+    learn_instance(redaction, latest);
+}
+
+void redaction_learn_event(Redaction *redaction, const Event *event) {
+  Slice payloads[] = {event->input, event->result, event->output, event->data,
+                      event->failure.detail};
+  for (size_t i = 0; i < COUNT_OF(payloads); i++) redaction_learn(redaction, payloads[i]);
+}
+
+void redact_failure(Redaction *redaction, Failure *failure, Arena *arena) {
+  redaction_learn(redaction, failure->detail);
+  failure->detail = redaction_of_json(redaction, failure->detail, arena);
+  failure->code = redaction_of_text(redaction, failure->code, arena);
+  failure->message = redaction_of_text(redaction, failure->message, arena);
+}
+
+void redact_free_text(Redaction *redaction, Event *event, Arena *arena) {
+  redact_failure(redaction, &event->failure, arena);
+  event->reason = redaction_of_text(redaction, event->reason, arena);
+}
+
+void redact_event(Redaction *redaction, Event *event, Arena *arena) {
+  Slice *payloads[] = {&event->input, &event->result, &event->output, &event->data};
+  Slice *texts[] = {&event->key, &event->lock, &event->value};
+  for (size_t i = 0; i < COUNT_OF(payloads); i++)
+    *payloads[i] = redaction_of_json(redaction, *payloads[i], arena);
+  for (size_t i = 0; i < COUNT_OF(texts); i++)
+    *texts[i] = redaction_of_text(redaction, *texts[i], arena);
+  redact_free_text(redaction, event, arena);
+}

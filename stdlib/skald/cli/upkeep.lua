@@ -1,0 +1,82 @@
+-- skald backup and skald prune: the commands that look after the database.
+
+local exit = require "skald.cli.exit"
+local host = require "skald.host"
+local json = require "skald.json"
+local session = require "skald.cli.session"
+local settings = require "skald.cli.settings"
+local style = require "skald.cli.style"
+local system = require "skald.system"
+local text = require "skald.text"
+local url = require "skald.url"
+
+local command = {}
+
+---It reads the file by itself, so a server goes on undisturbed, and none is needed.
+---@param flags Flags
+---@param path string
+function command.backup(flags, path)
+  local database = flags.session
+      and (flags.session.database or flags.session.own and flags.session.own.database)
+    or not flags.session and settings.database(flags)
+    or exit.usage "a backup is made on the server's own machine"
+  if not system.file_kind(database) then
+    exit.usage("there is no database at %s; name one with --db", database)
+  end
+  for _, taken in ipairs { path, path .. "-wal" } do
+    if system.file_kind(taken) then
+      exit.usage("%s exists, and a backup replaces nothing", taken)
+    end
+  end
+  local folder = path:match "^.*/" or "."
+  if system.file_kind(folder) ~= "directory" then exit.usage("there is no folder %s", folder) end
+  local began = text.now()
+  local made, problem = host.back_up(database, path:find "^/" and path or "./" .. path)
+  if not made then exit.with(exit.TROUBLE, "no backup was made of %s: %s", database, problem) end
+  if flags.json then return style.print_json(json.encode { backup = text.mend(path) }) end
+  print(style.plain(("backed up to %s in %s"):format(path, style.duration(text.now() - began))))
+end
+
+---@param client Session
+---@param older_than string?
+---@param on_batch fun(removed: integer)
+---@return integer? signal
+local function sweep(client, older_than, on_batch)
+  local query = { older_than = older_than }
+  repeat
+    local batch =
+      client:request { method = "POST", target = "/v1/prune?" .. url.build_query(query) }
+    on_batch(batch.removed)
+    query.after = batch.next
+    local signal = system.await_signal(0)
+    if signal then return signal end
+  until batch.next == json.null
+end
+
+---@param flags Flags
+---@return integer
+---@return integer removed
+function command.prune(flags)
+  local older_than = flags["older-than"]
+  if older_than and not (older_than:find "%a$" and text.duration(older_than)) then
+    exit.usage("--older-than takes a duration with its unit, such as 90d, not '%s'", older_than)
+  end
+  local client <close> = session.open(flags)
+  if not (older_than or client:has_server()) then
+    exit.usage "say what to remove, as in --older-than 90d"
+  end
+  if not flags.session then system.catch_signals() end
+  local removed = 0
+  local function count(more)
+    removed = removed + more
+    if not flags.json then style.draw_line(style.count(removed, "run") .. " removed") end
+  end
+  local signal = sweep(client, older_than, count)
+  style.clear_line()
+  print(
+    flags.json and json.encode { removed = removed } or style.count(removed, "run") .. " removed"
+  )
+  return signal and 128 + signal or 0, removed
+end
+
+return command
