@@ -1,14 +1,16 @@
 # make         builds build/skald, and installs nothing
+# make install under PREFIX (/usr/local) in DESTDIR; make deb builds build/skald_*.deb
 # make demo    three payments, one of them through a crash
 # make test    the specs; SPEC=spec/x_spec.lua runs one file
 # make bench   see docs/performance.md
 # make lint, make sanitize, make format
 #
-# All but the first install the Debian packages that they lack.
+# All but the first two install the Debian packages that they lack.
 
 BUILD ?= build
 CFLAGS ?= -O3 -g -flto=auto -fno-plt
 SPEC ?= spec
+PREFIX ?= /usr/local
 # The static Lua is a little faster; LUA=-llua5.4 links the shared one.
 LUA ?= -l:liblua5.4.a
 ALLOCATOR ?= -Wl,--no-as-needed -lmimalloc
@@ -31,7 +33,7 @@ objects = $(patsubst %.c,$(BUILD)/objects/%.o,$(1))
 PACKAGES := sh interp/packages.sh
 SUBMAKE := $(MAKE) --no-print-directory -j$(shell nproc)
 
-.PHONY: all programs demo test sanitize bench lint format clean check-packages
+.PHONY: all programs install deb demo test sanitize bench lint format clean check-packages
 .DELETE_ON_ERROR:
 
 all: $(BUILD)/skald
@@ -61,14 +63,27 @@ $(BUILD)/objects/embedded-files.o: interp/base/embed.sh $(EMBEDDED) $(sort $(dir
 	@sh interp/base/embed.sh $(EMBEDDED) >$(@:.o=.c)
 	@$(CC) $(COMPILE_FLAGS) -c -o $@ $(@:.o=.c)
 
+install: all
+	@sh interp/package/install.sh $(BUILD)/skald '$(PREFIX)' '$(DESTDIR)'
+
+deb:
+	@$(PACKAGES) install build deb
+	@$(SUBMAKE) -s all
+	@sh interp/package/deb.sh $(BUILD)/skald $(BUILD)
+
+# Debian has it only in the package of the server, which installing would start.
+build/promtool:
+	@mkdir -p $(@D)
+	@$(PACKAGES) extract prometheus ./usr/bin/promtool $@
+
 demo:
 	@$(PACKAGES) install build demo
 	@$(SUBMAKE) -s all
 	@bash sagas/demo.sh $(BUILD)/skald
 
 test:
-	@$(PACKAGES) install build demo test
-	@$(SUBMAKE) programs
+	@$(PACKAGES) install build demo deb test
+	@$(SUBMAKE) programs build/promtool
 	SKALD_BUILD=$(abspath $(BUILD)) sh spec/support/run.sh $(BUILD)/skald $(SPEC)
 
 sanitize: export LSAN_OPTIONS = suppressions=$(CURDIR)/spec/support/leaks.supp:print_suppressions=0
@@ -85,12 +100,14 @@ bench:
 	@bash bench/flows.sh $(BUILD)/skald
 	@bash bench/providers.sh $(BUILD)/skald
 	@bash bench/seata.sh $(BUILD)/skald
+	@bash bench/million.sh $(BUILD)/skald
 
 lint:
 	@$(PACKAGES) install build lint
 	@echo clang-format
 	@clang-format --dry-run --Werror $(C_FILES)
 	lua5.1 /usr/bin/luacheck --quiet --no-color .
+	npx --yes @biomejs/biome@2.4.10 ci --error-on-warnings
 	shellcheck $$(find . -name '*.sh' -not -path './build/*') .ci/run
 	@$(SUBMAKE) -s programs BUILD=$(BUILD)/strict CFLAGS='-O2 -Werror'
 	@echo clang-tidy

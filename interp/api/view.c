@@ -181,21 +181,21 @@ static void begin_run(Buffer *out, const RunState *state, Mask *mask) {
   json_add_string_member(out, "version", state->version);
   add_masked_text(out, "key", state->key, mask);
   json_add_string_member(out, "status", slice_of(STATUS_NAMES[state_status(state)]));
-  if (state->is_slow) json_add_raw_member(out, "slow", SLICE("true"));
 }
 
-static void add_own_failure(Buffer *out, const RunState *state, Mask *mask) {
+static void add_trouble(Buffer *out, const RunState *state, Mask *mask) {
   if (state->failure.kind)
     add_failure(out, &state->failed_path, &state->failure, mask);
   else
     json_add_raw_member(out, "failure", ABSENT);
+  if (state->is_slow) json_add_raw_member(out, "slow", SLICE("true"));
 }
 
 void view_add_change(Buffer *out, const RunState *state, Slice redacted) {
   Mask mask;
   mask_init(&mask, redacted, state);
   begin_run(out, state, &mask);
-  add_own_failure(out, state, &mask);
+  add_trouble(out, state, &mask);
   json_add_time_member(out, "at", state->changed_at);
   buffer_add_char(out, '}');
   mask_free(&mask);
@@ -220,7 +220,7 @@ void view_add_run(Buffer *out, const RunState *state, Slice redacted) {
   begin_run(out, state, &mask);
   add_masked_json(out, "input", state->input, &mask);
   add_masked_json(out, "output", state->output, &mask);
-  add_own_failure(out, state, &mask);
+  add_trouble(out, state, &mask);
   json_add_raw_member(out, "steps", SLICE("["));
   for (const Instance *step = state->instances; step; step = step->hh.next)
     if (is_shown(state, step))

@@ -13,8 +13,10 @@ Browser.__index = Browser
 
 local function flags_for(profile)
   local flags = json.array()
-  for flag in ([[headless disable-gpu disable-quic no-first-run disable-background-networking disable-component-update
-    disable-sync disable-dev-shm-usage window-size=1280,900]]):gmatch "%S+" do
+  for flag in
+    ([[headless disable-gpu disable-quic no-first-run disable-background-networking disable-component-update
+    disable-sync disable-dev-shm-usage window-size=1280,900]]):gmatch "%S+"
+  do
     flags[#flags + 1] = "--" .. flag
   end
   flags[#flags + 1] = "--user-data-dir=" .. profile
@@ -24,7 +26,13 @@ local function flags_for(profile)
 end
 
 function Browser:command(method, path, body)
-  local reply = http.request(self.port, method, self.session .. path, body, { ["Content-Type"] = "application/json" })
+  local reply = http.request(
+    self.port,
+    method,
+    self.session .. path,
+    body,
+    { ["Content-Type"] = "application/json" }
+  )
   assert(reply.status == 200, reply.body)
   return reply.json.value
 end
@@ -34,20 +42,28 @@ function browser.open()
   local driver = process.spawn("chromedriver", { "--port=0" })
   local self = setmetatable({ session = "/session" }, Browser)
   self.port = tonumber(driver:await_output "successfully on port (%d+)")
-  local wanted = { ["goog:chromeOptions"] = { args = flags_for(profile.path) }, ["goog:loggingPrefs"] = { browser = "ALL" } }
-  self.session = "/session/" .. self:command("POST", "", { capabilities = { alwaysMatch = wanted } }).sessionId
+  local wanted = {
+    ["goog:chromeOptions"] = { args = flags_for(profile.path) },
+    ["goog:loggingPrefs"] = { browser = "ALL" },
+  }
+  self.session = "/session/"
+    .. self:command("POST", "", { capabilities = { alwaysMatch = wanted } }).sessionId
   process.defer(function() self:command("DELETE", "") end)
   return self
 end
 
 function Browser:run(script, ...)
-  local value = self:command("POST", "/execute/sync", { script = script, args = json.array { ... } })
+  local value =
+    self:command("POST", "/execute/sync", { script = script, args = json.array { ... } })
   if value ~= json.null then return value end
 end
 
 function Browser:await(script, ...)
   local given = { ... }
-  return process.await(function() return self:run(script, table.unpack(given)) end, script .. json.encode(given))
+  return process.await(
+    function() return self:run(script, table.unpack(given)) end,
+    script .. json.encode(given)
+  )
 end
 
 -- Loads it anew.
@@ -57,10 +73,15 @@ function Browser:visit(address)
   self:find 'main[aria-busy="false"]'
 end
 
-function Browser:find(selector) return self:await("return document.querySelector(arguments[0])", selector) end
+function Browser:find(selector)
+  return self:await("return document.querySelector(arguments[0])", selector)
+end
 
 function Browser:texts(selector)
-  return self:run("return [...document.querySelectorAll(arguments[0])].map((each) => each.innerText)", selector)
+  return self:run(
+    "return [...document.querySelectorAll(arguments[0])].map((each) => each.innerText)",
+    selector
+  )
 end
 
 function Browser:await_text(selector, words)
@@ -75,9 +96,14 @@ end
 function Browser:keys(text)
   local presses = json.array()
   for key in text:gmatch(utf8.charpattern) do
-    presses[#presses + 1], presses[#presses + 2] = { type = "keyDown", value = key }, { type = "keyUp", value = key }
+    presses[#presses + 1], presses[#presses + 2] =
+      { type = "keyDown", value = key }, { type = "keyUp", value = key }
   end
-  self:command("POST", "/actions", { actions = { { type = "key", id = "keyboard", actions = presses } } })
+  self:command(
+    "POST",
+    "/actions",
+    { actions = { { type = "key", id = "keyboard", actions = presses } } }
+  )
 end
 
 function Browser:press(words)
@@ -106,14 +132,15 @@ end
 function Browser:errors()
   local errors = {}
   for _, entry in ipairs(self:command("POST", "/se/log", { type = "browser" })) do
-    errors[#errors + 1] = entry.level == "SEVERE" and entry.source ~= "network" and entry.message or nil
+    errors[#errors + 1] = entry.level == "SEVERE" and entry.source ~= "network" and entry.message
+      or nil
   end
   return errors
 end
 
 function Browser:screenshot(path)
   local file <close> = assert(io.open(path, "wb"))
-  file:write(require("skald.crypto").base64_decode(self:command("GET", "/screenshot")))
+  file:write(require("skald.crypto").unbase64(self:command("GET", "/screenshot")))
 end
 
 return browser

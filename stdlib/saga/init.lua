@@ -5,7 +5,7 @@ local json = require "skald.json"
 local nodes = require "saga.nodes"
 
 ---@class saga
----@overload fun(name: string): fun(options: table): saga.Node
+---@overload fun(name: string): fun(options: saga.SagaOptions): saga.Node
 local saga = {
   step = nodes.step,
   sequence = nodes.sequence,
@@ -36,9 +36,11 @@ function saga.participant(name) return require("saga.participant").declare(name)
 ---@return fun(options: table): saga.Hook
 function saga.hook(name) return require("saga.hook").declare(name) end
 
-return setmetatable(saga, {
+setmetatable(saga --[[@as table]], {
   __call = function(_, name) return nodes.saga(name) end,
   __index = function(_, name)
     error(("saga.%s does not exist%s"):format(name, require("skald.names").hint(name, saga)), 2)
   end,
 })
+
+return saga

@@ -120,6 +120,7 @@ local function declarer(kind, fields, required)
   end
 end
 
+---@type fun(name: string): fun(options: saga.StepOptions): saga.Node
 nodes.step = declarer(
   "step",
   options.merge(DEFAULTS, {
@@ -133,6 +134,7 @@ nodes.step = declarer(
   "action"
 )
 
+---@type fun(name: string): fun(options: saga.SleepOptions): saga.Node
 nodes.sleep = declarer("sleep", {
   duration = function(value, site)
     return type(value) == "function" and value or options.duration(value, site)
@@ -147,6 +149,7 @@ local function signal_name(value, site)
   return value
 end
 
+---@type fun(name: string): fun(options: saga.WaitOptions): saga.Node
 nodes.wait = declarer("wait", {
   input = schema.compile,
   timeout = function(value, site)
@@ -158,12 +161,17 @@ nodes.wait = declarer("wait", {
   end,
 })
 
+---@type fun(name: string): fun(options: saga.GroupOptions): saga.Node
 nodes.sequence = declarer("sequence", {})
+---@type fun(name: string): fun(options: saga.GroupOptions): saga.Node
 nodes.parallel = declarer("parallel", {})
 
+---@type fun(name: string): fun(options: saga.EachOptions): saga.Node
 nodes.each =
   declarer("each", { over = options.fn, concurrency = options.integer(1, 10000) }, "over")
+---@type fun(name: string): fun(options: saga.ChoiceOptions): saga.Node
 nodes.choice = declarer("choice", { on = options.fn }, "on")
+---@type fun(name: string): fun(options: saga.MachineOptions): saga.Node
 nodes.machine = declarer("machine", {
   next = options.fn,
   steer = options.fn,
@@ -175,6 +183,7 @@ nodes.machine = declarer("machine", {
   }),
 }, "next")
 
+---@type fun(name: string): fun(options: saga.ChildOptions): saga.Node
 nodes.child = declarer("child", {
   saga = function(value, site)
     if options.string(value, site):find "[%c/]" or value == "" then
@@ -194,6 +203,7 @@ do
   LISTENERS[event] = options.fn
 end
 
+---@type fun(name: string): fun(options: saga.SagaOptions): saga.Node
 nodes.saga = declarer(
   "saga",
   options.merge(proofs.OPTIONS, {

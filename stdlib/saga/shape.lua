@@ -43,6 +43,9 @@ local function shape_of(plan, entry)
     outline = node.options.outline,
     places = { node = node.site.place },
   }
+  for _, state in ipairs(shape.outline and json.array(shape.outline) or {}) do
+    state.routes = json.array(state.routes)
+  end
   for _, name in ipairs(NOTABLE) do
     shape.has[#shape.has + 1] = node.options[name] and name or nil
   end

@@ -45,7 +45,8 @@ function describe(shape) {
   const words = [
     kinds[shape.kind] ?? shape.kind,
     shape.duration && duration(shape.duration),
-    ...shape.has,
+    ...shape.has.filter((name) => name !== "compensate"),
+    shape.kind === "step" && !shape.has.includes("compensate") && "no compensator",
     shape.optional && "optional",
   ];
   return words.filter(Boolean).join(" · ");
@@ -110,7 +111,7 @@ function trail(steps) {
 }
 
 function outlined(state, path, at) {
-  const routes = (state.routes ?? []).map((route) =>
+  const routes = state.routes.map((route) =>
     html("small", {}, `→ ${route.to}`, route.label && ` (${route.label})`),
   );
   return box(state.name, state.about, at(`${path}.${state.name}`).own, routes);

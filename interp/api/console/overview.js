@@ -127,9 +127,9 @@ function draw(visit, [overview, letters, { services }]) {
   const stored = rows.length
     ? table(["Saga", ...STATUSES.map((status) => `#${status}`)], rows)
     : note("No run has started yet.");
-  services.sort(
-    (a, b) => (a.status === "ok") - (b.status === "ok") || a.name.localeCompare(b.name),
-  );
+  const isIdle = (service) => !overview.services.some(({ name }) => name === service.name);
+  const rank = (service) => (service.status === "ok" ? 1 + isIdle(service) : 0);
+  services.sort((a, b) => rank(a) - rank(b) || a.name.localeCompare(b.name));
   return [
     html(
       "div.tiles",

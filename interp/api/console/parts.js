@@ -39,7 +39,7 @@ export function duration(milliseconds) {
     ["ms", 1],
   ];
   const [unit, size] = units.find(([, least]) => milliseconds >= least) ?? units.at(-1);
-  return `${Number((milliseconds / size).toFixed(1))} ${unit}`;
+  return `${Number((milliseconds / size).toFixed(1))}\u00a0${unit}`;
 }
 
 // In the reader's zone. Its title has it as it is stored.

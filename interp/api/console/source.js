@@ -55,9 +55,13 @@ function changedLines(before, after) {
   let [i, j, leftOut] = [0, 0, 0];
   for (const [at, mark] of [...marks].entries()) {
     [i, j] = [i + (mark !== "+"), j + (mark !== "-")];
-    const isNearChange = marks.slice(Math.max(at - CONTEXT_LINES, 0), at + CONTEXT_LINES + 1).trim();
-    if (isNearChange && leftOut) drawn.push(html("span.line.gap", {}, `${count(leftOut, "line")} unchanged\n`));
-    if (isNearChange) drawn.push(mark === "-" ? line(i, mark, before[i - 1]) : line(j, mark, after[j - 1]));
+    const isNearChange = marks
+      .slice(Math.max(at - CONTEXT_LINES, 0), at + CONTEXT_LINES + 1)
+      .trim();
+    if (isNearChange && leftOut)
+      drawn.push(html("span.line.gap", {}, `${count(leftOut, "line")} unchanged\n`));
+    if (isNearChange)
+      drawn.push(mark === "-" ? line(i, mark, before[i - 1]) : line(j, mark, after[j - 1]));
     leftOut = isNearChange ? 0 : leftOut + 1;
   }
   return drawn;

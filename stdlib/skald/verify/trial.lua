@@ -134,9 +134,10 @@ end
 
 ---@param result Trial
 ---@param step string
----@return boolean # whether its latest call had a fault
-local function was_struck(result, step)
-  for i = #result.points, 1, -1 do
+---@param after integer a point
+---@return boolean # whether it has made a call since then, and the latest had a fault
+local function was_struck(result, step, after)
+  for i = #result.points, after + 1, -1 do
     local call = result.points[i].call
     if call and call.step == step then return call.fault ~= nil end
   end
@@ -145,12 +146,13 @@ end
 
 ---@param rig Rig
 ---@param result Trial
----@param replays table<string, integer> by letter
+---@param replays table<string, { count: integer, point: integer }> by letter
 ---@param event SimEvent
 local function replay_letter(rig, result, replays, event)
   local letter = event.id .. event.phase .. event.path
-  replays[letter] = (replays[letter] or 0) + 1
-  if replays[letter] > #result.schedule and not was_struck(result, event.step) then
+  local before = replays[letter] or { count = 0, point = 0 }
+  replays[letter] = { count = before.count + 1, point = #result.points }
+  if before.count >= #result.schedule and not was_struck(result, event.step, before.point) then
     result.letter = result.letter or event
     return
   end
