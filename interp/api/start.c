@@ -16,8 +16,9 @@ typedef struct {
 
 // Prepares the operation's watch, and reads the business key.
 static bool begin_start(Operation *operation) {
-  if (operation_parameter(operation, "stepping").data && !operation_may_operate(operation))
-    return false;
+  bool is_trial = operation_parameter(operation, "stepping").data ||
+                  operation_parameter(operation, "rehearsal").data;
+  if (is_trial && !operation_may_operate(operation)) return false;
   operation->starts = true;
   operation->watch.done = operation_reply_with_run;
   return operation_read_key(operation) && operation_read_wait(operation);

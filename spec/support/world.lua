@@ -8,6 +8,7 @@
 -- function of the call that gives one of those. The default is 200.
 -- Calls that arrive though they had a fault are in `strays`.
 -- The setting `sagas` lists the texts of further sagas, for children.
+-- The setting `engine` has further settings of the engine, such as `retention`.
 -- Alerts and notices are in `mail`, and are scripted by their service's name; alerts go to "pager".
 
 local faults = require "skald.faults"
@@ -71,7 +72,7 @@ function world.new(text, settings_of_world)
     text = text,
     sagas = chosen.sagas or {},
   }, World)
-  self.sim = sim.open {
+  self.sim = sim.open(options.merge(chosen.engine, {
     seed = chosen.seed or 1,
     limits = options.merge(settings.DEFAULT_LIMITS, chosen.limits),
     services = {
@@ -90,7 +91,7 @@ function world.new(text, settings_of_world)
       self.commits = self.commits + 1
       return self.disk and self.disk(self.commits) or "succeeds"
     end,
-  }
+  }))
   self.epoch = self.sim:now()
   self:restart()
   return self

@@ -19,12 +19,18 @@ service.declared = {}
 local KEPT_BYTES = 2048 -- of a request or reply, in the journal
 local NO_OPTIONS = {}
 
+---@alias saga.Send fun(self: saga.Service, path: string, body: any, options: table?): any, saga.Response
+
 ---@class saga.Service
 ---@field name string
 ---@field accepted string?
 ---@field classify? fun(response: saga.Response, request: saga.Request?): string?, string?, string?, boolean?
 ---@field prepare? fun(request: saga.Request)
 ---@field key_style saga.KeyStyle? unless it is the usual one
+---@field post saga.Send
+---@field put saga.Send
+---@field patch saga.Send
+---@field delete saga.Send
 local Service = {}
 Service.__index = Service
 

@@ -61,7 +61,7 @@ function rollbackTile({ completed, compensated }) {
   const ended = sum(completed) + sum(compensated);
   const shares = compensated.map((number, at) => (number ? number / (number + completed[at]) : 0));
   const picture = chart("Rolled back", [{ values: shares, tone: "back" }], percent);
-  const words = `${count(sum(compensated))} of ${count(ended, "run")} that have ended`;
+  const words = `${count(sum(compensated))} of ${count(ended, "ended run")}`;
   return tile("Rolled back", ended ? percent(sum(compensated) / ended) : "–", words, picture);
 }
 

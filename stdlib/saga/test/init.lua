@@ -21,7 +21,7 @@ local MOST_TURNS = 2000000
 local BRIEF_MS = 50 -- longer than a commit or a reply takes
 local BUSY = { running = true, compensating = true, confirming = true }
 
----@class saga.Test
+---@class saga.Test: saga.test.Methods
 ---@field package rig Rig
 ---@field package replies table<string, table<string, any>> by service and route
 ---@field package log saga.test.Log
@@ -38,6 +38,15 @@ local function plainly(work, ...)
   error(type(results[2]) == "table" and results[2].message or results[2], 3)
 end
 
+---@alias saga.test.Action fun(self: saga.Test, run: table, fields: table?)
+
+---@class saga.test.Methods
+---@field cancel saga.test.Action
+---@field compensate saga.test.Action
+---@field retry saga.test.Action
+---@field skip saga.test.Action
+---@field assert_called fun(self: saga.Test, call: string, times: integer?)
+---@field assert_order fun(self: saga.Test, calls: string[])
 local methods = {}
 function Test.__index(_, name)
   local method = methods[name]
