@@ -119,7 +119,8 @@ static void add_masked_by_name(Redaction *redaction, Buffer *out, Slice text) {
     buffer_add(out, text.data, kept);
     text = after(text, kept);
     size_t value = joint ? size_of_value(text) : 0;
-    if (value) buffer_add_text(out, MASK);
+    bool is_in_json = joint && text.data[-(ptrdiff_t)joint] == '"';
+    if (value) buffer_add_text(out, is_in_json ? "\"" MASK "\"" : MASK);
     keep_leaves(redaction, (Slice){text.data, value});
     text = after(text, value);
   }

@@ -108,7 +108,7 @@ end
 
 function Browser:press(words)
   self:await(
-    [[const all = (document.querySelector("dialog") ?? document).querySelectorAll("a, button, summary");
+    [[const all = (document.querySelector("dialog") ?? document).querySelectorAll("a, button:not(#skip), summary");
       const found = [...all].find((each) => each.innerText.includes(arguments[0]));
       found?.focus();
       return document.activeElement === found;]],
