@@ -153,7 +153,10 @@ static bool read_label(Operation *operation, Label *label) {
   }
   if (given.data) *label = (Label){{given.data, size}, slice_of(given.data + size + 1)};
   if (slow.data) *label = SLOW_LABEL;
-  return true;
+  if (!given.data || !redaction_names(&operation->redaction, label->name)) return true;
+  operation_refuse(operation, 400, "bad_parameter", "'%.*s' is redacted, so no run is found by it",
+                   SLICE_ARGS(label->name));
+  return false;
 }
 
 void list_runs(Operation *operation) {

@@ -87,6 +87,19 @@ static void write_any_alert(const RunState *state, const Event *event, Buffer *k
     write_alert(state, event, key, body);
 }
 
+static void write_masked_alert(const Outbox *outbox, RunState *state, Event *event, Buffer *key,
+                               Buffer *body) {
+  Redaction redaction = {outbox->redacted};
+  redaction_learn_run(&redaction, state, event->path);
+  write_any_alert(state, event, key, body);
+  Slice masked = redaction_of_json(&redaction, buffer_slice(body), &state->arena);
+  if (masked.data != body->data) {
+    buffer_truncate(body, 0);
+    buffer_add_slice(body, masked);
+  }
+  redaction_free(&redaction);
+}
+
 static void compose(Reporter *reporter, RunState *state, Slice events, Buffer *mails) {
   const Outbox *outbox = CONTAINER_OF(reporter, Outbox, contract);
   int notices = 0;
@@ -95,7 +108,7 @@ static void compose(Reporter *reporter, RunState *state, Slice events, Buffer *m
     Buffer key = {0}, body = {0};
     Mail mail;
     if (event.alert) {
-      write_any_alert(state, &event, &key, &body);
+      write_masked_alert(outbox, state, &event, &key, &body);
       mail = (Mail){MAIL_ALERT, .service = buffer_slice(&outbox->alert_service)};
     } else if (ends && state->notify.data) {
       buffer_add_text(&key, uuid_format(state->id).text);

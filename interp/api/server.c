@@ -55,6 +55,14 @@ const char *request_header(struct evhttp_request *request, const char *name) {
   return evhttp_find_header(evhttp_request_get_input_headers(request), name);
 }
 
+const char *request_join_headers(struct evhttp_request *request, const char *name, Buffer *joined) {
+  const struct evkeyval *header;
+  TAILQ_FOREACH (header, evhttp_request_get_input_headers(request), next)
+    if (strcasecmp(header->key, name) == 0)
+      buffer_printf(joined, "%s%s", joined->size ? "," : "", header->value);
+  return joined->data;
+}
+
 const char *request_peer(struct evhttp_request *request) {
   return request->remote_host;
 }

@@ -24,9 +24,9 @@ void prune_runs(Operation *operation) {
   const char *given = operation_parameter(operation, "older_than").data;
   if (!operation_read_position(operation, &prune.after)) return;
   if (given ? !duration_parse(given, &age_ms) : !age_ms) {
-    operation_refuse(
-        operation, 400, "bad_parameter",
-        "older_than must be a duration such as 90d, unless the server has a retention");
+    operation_refuse(operation, 400, "bad_parameter",
+                     given ? "older_than must be a duration such as 90d"
+                           : "this server has no retention, so say how old a run must be");
     return;
   }
   prune.before = api->clock->now(api->clock) - age_ms;
@@ -40,11 +40,24 @@ static void on_redaction_stored(StoreRequest *request) {
   operation_reply(operation, 200);
 }
 
+static Slice join_names(Buffer *all, Slice stored, Slice given) {
+  buffer_add_slice(all, stored);
+  for (const char *name = given.data; *name; name += strspn(name, " ")) {
+    Slice word = {name, strcspn(name, " ")};
+    if (!redaction_names(&(Redaction){buffer_slice(all)}, word))
+      buffer_printf(all, "%s%.*s", all->size ? " " : "", SLICE_ARGS(word));
+    name += word.size;
+  }
+  return buffer_slice(all);
+}
+
 static void on_redaction_read(StoreRequest *request) {
   Operation *operation = operation_answered(request);
   if (!operation) return;
   Slice stored = request->rows.size ? ((const Record *)request->rows.data)->value : ABSENT;
   Slice given = operation->request->body;
+  if (given.data && !operation->api->settings.serves)
+    given = join_names(&operation->key, stored, given);
   api_redact(operation->api, given.data ? given : stored);
   Record record = {REDACT_RECORD, SLICE(""), given.size ? given : ABSENT};
   if (given.data && !slice_equal(given, stored))
@@ -54,8 +67,8 @@ static void on_redaction_read(StoreRequest *request) {
     on_redaction_stored(request);
 }
 
-// The names are stored, so that a command with no settings masks them too. With no body, those
-// hold.
+// The names are stored, so that a command with no settings masks them too. Only a server takes any
+// away. With no body, the stored ones hold.
 void settle_redaction(Operation *operation) {
   operation_submit(operation, (StoreRequest){STORE_RECORDS, .record = {REDACT_RECORD},
                                              .done = on_redaction_read});

@@ -4,13 +4,12 @@
 #include "base/text.h"
 
 #include <ctype.h>
+#include <event2/http.h>
 #include <json-c/json.h>
+#include <stdlib.h>
 #include <strings.h>
 
 #define MASK "***"
-
-// A shorter value would be found in too much that has nothing to do with it.
-enum { SHORTEST_VALUE = 6, MOST_VALUES = 1000 };
 
 static Slice after(Slice text, size_t count) {
   return (Slice){text.data + count, text.size - count};
@@ -30,7 +29,7 @@ static bool starts_with(Slice text, const char *start) {
   return text.size >= strlen(start) && strncasecmp(text.data, start, strlen(start)) == 0;
 }
 
-static bool is_named(const Redaction *redaction, Slice word) {
+bool redaction_names(const Redaction *redaction, Slice word) {
   for (Slice names = redaction->names; names.size;) {
     size_t size = span(names, " ", false);
     if (size == word.size && strncasecmp(names.data, word.data, size) == 0) return true;
@@ -68,14 +67,52 @@ static size_t size_of_value(Slice text) {
   return span(text, " \t\r\n,;&}])\"", false);
 }
 
-static void keep_value(Redaction *redaction, Slice value) {
-  if (value.size < SHORTEST_VALUE || redaction->value_count == MOST_VALUES ||
-      memchr(value.data, '\0', value.size) ||
-      slice_has_entry(buffer_slice(&redaction->values), value))
+// In free text, a number may be written in groups.
+static size_t size_of_loose_value(Slice text) {
+  size_t size = size_of_value(text);
+  while (size && size + 1 < text.size && isdigit((unsigned char)text.data[size - 1]) &&
+         text.data[size] == ' ' && isdigit((unsigned char)text.data[size + 1]))
+    size += 1 + size_of_value(after(text, size + 1));
+  return size;
+}
+
+// Adds what a string or number says.
+static void add_content(Buffer *out, Slice token) {
+  if (!memchr(token.data, '\\', token.size)) {
+    bool is_quoted = token.size > 1 && token.data[0] == '"';
+    buffer_add(out, token.data + is_quoted, token.size - 2 * (size_t)is_quoted);
     return;
-  buffer_add_slice(&redaction->values, value);
-  buffer_add_char(&redaction->values, '\0');
-  redaction->value_count++;
+  }
+  buffer_add_slice(out, token);
+  json_object *string = json_tokener_parse(out->data);
+  buffer_truncate(out, 0);
+  buffer_add(out, json_object_get_string(string), (size_t)json_object_get_string_len(string));
+  json_object_put(string);
+}
+
+// Also as it would be in a URL, in a form, and in JSON that is quoted as text.
+void redaction_learn_value(Redaction *redaction, Slice value) {
+  blanks_add(&redaction->values, value);
+  if (span(value, "0123456789", true) == value.size) return;
+  for (int in_form = 0; in_form < 2; in_form++) {
+    char *escaped = must(evhttp_uriencode(value.data, (ev_ssize_t)value.size, in_form));
+    blanks_add(&redaction->values, slice_of(escaped));
+    free(escaped);
+  }
+  Buffer quoted = {0};
+  json_add_string(&quoted, value);
+  blanks_add(&redaction->values, (Slice){quoted.data + 1, quoted.size - 2});
+  buffer_free(&quoted);
+}
+
+static void keep_leaf(Redaction *redaction, Slice token) {
+  Buffer content = {0};
+  if (token.data[0] == '\'' && token.size > 1)
+    buffer_add(&content, token.data + 1, token.size - 2);
+  else
+    add_content(&content, token);
+  redaction_learn_value(redaction, buffer_slice(&content));
+  buffer_free(&content);
 }
 
 // Every string and number in it, but not its keys.
@@ -83,10 +120,10 @@ static void keep_leaves(Redaction *redaction, Slice value) {
   while (value.size) {
     value = after(value, span(value, " \t\r\n{}[],:\\", true));
     bool is_quoted = value.size > 1 && is_among(value.data[0], "\"'");
-    size_t size = is_quoted ? size_of_string(value) : span(value, " \t\r\n{}[],", false);
-    Slice leaf = is_quoted ? (Slice){value.data + 1, size - 2} : (Slice){value.data, size};
-    value = after(value, size);
-    if (!starts_with(value, ":")) keep_value(redaction, leaf);
+    Slice leaf = {value.data,
+                  is_quoted ? size_of_string(value) : span(value, " \t\r\n{}[],", false)};
+    value = after(value, leaf.size);
+    if (leaf.size && !starts_with(value, ":")) keep_leaf(redaction, leaf);
   }
 }
 
@@ -112,42 +149,34 @@ static void add_masked_by_name(Redaction *redaction, Buffer *out, Slice text) {
   buffer_add_text(out, "");
   while (text.size) {
     size_t word = size_of_word(text);
-    size_t joint = word && is_named(redaction, (Slice){text.data, word})
+    size_t joint = word && redaction_names(redaction, (Slice){text.data, word})
                        ? size_of_joint(after(text, word))
                        : 0;
     size_t kept = word ? word + joint : starts_with(text, "%5B") ? 3 : 1;
     buffer_add(out, text.data, kept);
     text = after(text, kept);
-    size_t value = joint ? size_of_value(text) : 0;
+    size_t value = joint ? size_of_loose_value(text) : 0;
     bool is_in_json = joint && text.data[-(ptrdiff_t)joint] == '"';
     if (value) buffer_add_text(out, is_in_json ? "\"" MASK "\"" : MASK);
-    keep_leaves(redaction, (Slice){text.data, value});
+    // A bare word after a name may be prose, as in "card: declined".
+    Slice found = {text.data, value};
+    if (value && (is_among(*found.data, "\"'\\{[") || span(found, "0123456789", false) < value))
+      keep_leaves(redaction, found);
     text = after(text, value);
   }
 }
 
+// A known value goes first, since it may reach further than one that follows a name seems to.
 static void add_text(Redaction *redaction, Buffer *out, Slice text) {
-  add_masked_by_name(redaction, out, text);
-  if (out->size < SHORTEST_VALUE) return;
-  for (Slice values = buffer_slice(&redaction->values), value; slice_next_entry(&values, &value);)
-    buffer_blank(out, value);
+  Buffer blanked = {0};
+  buffer_add_slice(&blanked, text);
+  blanks_apply(redaction->values, &blanked);
+  add_masked_by_name(redaction, out, buffer_slice(&blanked));
+  blanks_apply(redaction->values, out);
+  buffer_free(&blanked);
 }
 
 // JSON
-
-// Adds what a string or number says.
-static void add_content(Buffer *out, Slice token) {
-  if (!memchr(token.data, '\\', token.size)) {
-    bool is_quoted = token.size > 1 && token.data[0] == '"';
-    buffer_add(out, token.data + is_quoted, token.size - 2 * (size_t)is_quoted);
-    return;
-  }
-  buffer_add_slice(out, token);
-  json_object *string = json_tokener_parse(out->data);
-  buffer_truncate(out, 0);
-  buffer_add(out, json_object_get_string(string), (size_t)json_object_get_string_len(string));
-  json_object_put(string);
-}
 
 // Returns whether it is one of the names.
 static bool add_token(Redaction *redaction, Buffer *out, Slice token, Buffer scratch[2]) {
@@ -160,7 +189,7 @@ static bool add_token(Redaction *redaction, Buffer *out, Slice token, Buffer scr
     buffer_add_slice(out, token);
   else
     json_add_string(out, buffer_slice(masked));
-  return is_named(redaction, buffer_slice(content));
+  return redaction_names(redaction, buffer_slice(content));
 }
 
 static void add_json(Redaction *redaction, Buffer *out, Slice json) {
@@ -208,11 +237,7 @@ void redaction_learn(Redaction *redaction, Slice text) {
   masked_copy(add_masked_by_name, redaction, text, NULL);
 }
 
-void redaction_learn_from(Redaction *redaction, const Redaction *other) {
-  for (Slice values = buffer_slice(&other->values), value; slice_next_entry(&values, &value);)
-    keep_value(redaction, value);
-}
-
 void redaction_free(Redaction *redaction) {
-  buffer_free(&redaction->values);
+  blanks_free(redaction->values);
+  redaction->values = NULL;
 }

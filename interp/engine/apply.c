@@ -92,6 +92,12 @@ static void apply_label(RunState *state, const Event *event) {
   label->value = arena_copy(&state->arena, event->value);
 }
 
+static void keep_blanks(RunState *state, Slice values) {
+  struct BlankList *list = arena_allocate(&state->arena, sizeof *list);
+  *list = (struct BlankList){arena_copy(&state->arena, values), state->blanks};
+  state->blanks = list;
+}
+
 static void count_time(RunState *state, const Event *event) {
   if (event->at <= state->changed_at) return;
   if (state->changed_at && !event->is_quiet && state_takes_time(state))
@@ -103,6 +109,7 @@ void state_apply(RunState *state, const Event *event) {
   count_time(state, event);
   state->seq += !event->is_quiet;
   if (event->data.data) state->operator_data = arena_copy(&state->arena, event->data);
+  if (event->blanks.data) keep_blanks(state, event->blanks);
   if (event->owed.data) state->owed = arena_copy(&state->arena, event->owed);
   if ((state->steering || event->type == EVENT_NODE_STEERED) && apply_to_steering(state, event))
     return;

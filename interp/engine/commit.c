@@ -5,6 +5,7 @@
 #include "engine/scheduler.h"
 
 #include "base/log.h"
+#include "engine/redact.h"
 
 static void submit(Run *run, RunStage stage) {
   run->stage = stage;
@@ -164,18 +165,29 @@ static void list_holds(Run *run) {
     buffer_add(&run->holds, track->awaited.data, track->awaited.size + 1);
 }
 
+// Letters are listed without their runs, so they are masked now.
+static Failure masked_failure(Run *run, const Track *track) {
+  Redaction redaction = {run->engine->options.redacted};
+  Failure failure = track->failure;
+  redaction_learn_run(&redaction, &run->state, track->instance->path);
+  redact_failure(&redaction, &failure, &run->state.arena);
+  redaction_free(&redaction);
+  return failure;
+}
+
 static void list_changed_letters(Run *run, int64_t from_seq) {
   for (const Track *track = run->state.relisted; track && track->listed_seq > from_seq;
        track = track->relisted_after) {
     const Node *node = plan_find(&run->program->plan, track->instance->path).node;
+    Failure failure = masked_failure(run, track);
     Letter letter = {.saga = run->state.saga,
                      .step = track->instance->path,
                      .pattern = node && node->looped ? node->path : ABSENT,
                      .phase = slice_of(PHASE_NAMES[track->phase]),
                      .kind = track->is_letter ? slice_of(FAILURE_KIND_NAMES[track->failure.kind])
                                               : ABSENT,
-                     .code = track->failure.code,
-                     .message = track->failure.message,
+                     .code = failure.code,
+                     .message = failure.message,
                      .parked_at = track->parked_at,
                      .redrive_at = track->stage == STAGE_PARKED ? track->wake_at : 0};
     buffer_add(&run->letters, &letter, sizeof letter);

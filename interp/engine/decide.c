@@ -27,11 +27,10 @@ static void call_listener(Turn *turn, const Event *event) {
   buffer_free(&json);
 }
 
-// Messages travel on, to logs, alerts and lists of dead letters, where the run is not at hand.
 static void redact_words(Turn *turn, Event *event) {
   if (!turn->knows_secrets) redaction_learn_run(&turn->redaction, turn->state, event->path);
   turn->knows_secrets = true;
-  redact_free_text(&turn->redaction, event, &turn->state->arena);
+  redact_before_storing(&turn->redaction, event, &turn->state->arena);
 }
 
 static void list_label(Turn *turn, const Event *event) {
@@ -45,7 +44,7 @@ static void list_label(Turn *turn, const Event *event) {
 
 void emit(Turn *turn, Event event) {
   event.at = turn->input->now;
-  if (turn->redaction.names.size && (event.failure.message.size || event.reason.size))
+  if (turn->redaction.names.size && (event.failure.message.size || event.note || event.value.size))
     redact_words(turn, &event);
   if (!event.path.size) event.path = ABSENT; // the root's
   if (!event.is_quiet) event_encode(&turn->decision->events, &event);
@@ -96,7 +95,7 @@ static void take_turn(Turn *turn) {
   }
   if (input->recovering) record_interruptions(turn);
   for (const Attempt *attempt = input->finished; attempt; attempt = attempt->next) {
-    redaction_learn_from(&turn->redaction, &attempt->redaction);
+    blanks_add_all(&turn->redaction.values, attempt->redaction.values);
     record_outcome(turn, attempt);
   }
   for (Message *message = input->messages; message; message = message->next)

@@ -63,6 +63,7 @@ bool engine_start_child(Engine *engine, Program *program, Uuid id, const Event *
                     .run = note->run,
                     .path = note->path,
                     .lineage = note->lineage,
+                    .blanks = note->blanks,
                     .rehearsal = note->rehearsal},
             watch);
   return true;

@@ -121,6 +121,7 @@ static const Field FIELDS[] = {
     {"tracestate", offsetof(Event, lineage.trace.state), HIDDEN},
     {"label", offsetof(Event, label), TEXT},
     {"value", offsetof(Event, value), TEXT},
+    {"blanks", offsetof(Event, blanks), HIDDEN},
 };
 
 static int64_t get_number(const Event *event, const Field *field) {

@@ -135,6 +135,7 @@ typedef struct {
   int64_t every_ms;
   Lateness lateness;
   Slice label, value;
+  Slice blanks;  // NUL-terminated values in its words that are to be masked: see redact.h
   bool is_quiet; // it is applied and never stored: see pending.c
 } Event;
 

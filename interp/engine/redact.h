@@ -1,7 +1,7 @@
 // What of a run and its events is masked. See base/redaction.h.
 //
-// Payloads are stored whole, since scripts need them, and masked when they are shown. Free text is
-// masked before it is stored, and again when it is shown, for names that have been added since.
+// Whatever scripts can see is stored whole, and masked when it is shown. Where a value is known
+// only from a call, or from another run, the event that has it names it in `blanks`.
 #pragma once
 
 #include "base/redaction.h"
@@ -12,6 +12,6 @@ void redaction_learn_run(Redaction *redaction, const RunState *state, Slice path
 void redaction_learn_event(Redaction *redaction, const Event *event);
 
 // These point their argument to copies in `arena`.
-void redact_failure(Redaction *redaction, Failure *failure, Arena *arena);
-void redact_free_text(Redaction *redaction, Event *event, Arena *arena);
+void redact_before_storing(Redaction *redaction, Event *event, Arena *arena);
 void redact_event(Redaction *redaction, Event *event, Arena *arena);
+void redact_failure(Redaction *redaction, Failure *failure, Arena *arena);

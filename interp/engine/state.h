@@ -239,6 +239,10 @@ typedef struct {
   Slice owed; // as of its first dead letter: the NUL-terminated paths still to be compensated
   int64_t deadline_at; // or 0
   Slice operator_data; // the latest
+  struct BlankList {
+    Slice values;
+    const struct BlankList *earlier;
+  } * blanks; // of its events
   bool confirming, stepping, rehearsal;
   Instance *instances;   // by path
   Signal *kept_signals;  // not yet consumed, oldest first

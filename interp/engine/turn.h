@@ -10,7 +10,7 @@ typedef struct {
   Decision *decision;
   bool is_held_up;     // a migration waits for the open attempts, so nothing new begins
   char *path;          // MAX_PATH_BYTES for the walk, whose paths each extend the one above
-  Redaction redaction; // what its free text is masked with before it is journaled
+  Redaction redaction; // see redact_before_storing
   bool knows_secrets;  // that has learned from the state
 } Turn;
 

@@ -16,7 +16,7 @@ typedef struct {
   ApiRequest request;
   Server *server;
   struct evhttp_request *http;
-  Buffer head;
+  Buffer head, trace_state;
 } RemoteRequest;
 
 static void reply_remotely(ApiRequest *request, int status, Slice body) {
@@ -24,6 +24,7 @@ static void reply_remotely(ApiRequest *request, int status, Slice body) {
   if (request->reply_type) request_set_reply_type(remote->http, request->reply_type);
   server_reply(remote->server, remote->http, status, body);
   buffer_free(&remote->head);
+  buffer_free(&remote->trace_state);
   free(remote);
 }
 
@@ -58,19 +59,21 @@ static void on_remote_request(void *context, Server *server, struct evhttp_reque
   Host *host = context;
   if (serve_file(server, http)) return;
   RemoteRequest *remote = NEW(RemoteRequest);
-  ApiRequest request = {
-      request_method(http),
-      evhttp_request_get_uri(http),
-      request_header(http, "Idempotency-Key"),
-      request_body(http),
-      server == host->servers[GUESTS] ? NULL : request_peer(http),
-      false,
-      server == host->servers[GUESTS] || host->settings.token,
-      reply_remotely,
-      .trace = trace_read(request_header(http, "traceparent"), request_header(http, "tracestate"))};
+  ApiRequest request = {request_method(http),
+                        evhttp_request_get_uri(http),
+                        request_header(http, "Idempotency-Key"),
+                        request_body(http),
+                        server == host->servers[GUESTS] ? NULL : request_peer(http),
+                        false,
+                        server == host->servers[GUESTS] || host->settings.token,
+                        reply_remotely};
   request.is_client =
       !is_for_outsiders(request.target) && request_has_token(http, host->settings.client_token);
   *remote = (RemoteRequest){request, server, http};
+  const char *parent = request_header(http, "traceparent");
+  if (parent)
+    remote->request.trace =
+        trace_read(parent, request_join_headers(http, "tracestate", &remote->trace_state));
   if (is_hook(request.target)) request_add_head(&remote->head, http);
   remote->request.head = buffer_slice(&remote->head);
   api_handle(host->api, &remote->request);

@@ -55,6 +55,47 @@ describe("a redacted field", function()
     end)
   end
 
+  it("is blanked however it is spelled, and where it is cut off", function()
+    local w = new [[step "a" { action = function(ctx)
+      local card = ctx.input.card
+      ctx:log("card: " .. card, "or", card); ctx:label("cvc", 737)
+      api:post("/a", { copy = card }, { query = { copy = card } }) end }]]
+    for _, card in ipairs { "4111 9999 9999 9999", 'pa"99\\99', "a b@99/99" } do
+      w:on("/a", { 400, ("x"):rep(2041) .. card })
+      local run = w:run { card = card, copy = card }
+      local shown = json.encode { run, w:journal(run.id) }
+      assert.is_nil(shown:gsub('"[%x-]+"', ""):gsub('"20[^"]+Z"', ""):find "99", shown)
+      assert.not_matches('"737"', shown)
+    end
+    assert.equal("bad_parameter", w:request("GET", "/v1/runs?label=cvc=737").code)
+  end)
+
+  it("changes nothing that a script sees", function()
+    local w = new [[step "a" { optional = true, action = function() api:post "/a" end },
+      step "b" { action = function(ctx) api:post("/b", ctx.failures.a) end }]]
+    w:on("/a", { 400, { code = "paypal_down", message = "Your card: declined" } })
+    w:run { card = "paypal" }
+    assert.equal("paypal_down", w.calls[2].json.code)
+    assert.matches("Your card: declined", w.calls[2].json.message)
+  end)
+
+  it("stays masked when it is known only from a reply, or from a parent", function()
+    local w = world.new(
+      [[return saga "test" { saga.child "k" { saga = "kid", input = function(ctx) return { pan = ctx.input.card } end } }]],
+      {
+        engine = { redact = "card" },
+        sagas = {
+          [[return saga "kid" { step "a" { action = function() error(api:get("/a").card) end } }]],
+        },
+      }
+    )
+    w:on("/a", { 200, { card = "x" .. CARD } })
+    local run = w:run { card = CARD }
+    assert_hidden(w, run.steps[1].child)
+    w:on("/a", { 200, { card = CARD } })
+    assert_hidden(w, w:run().id)
+  end)
+
   it("leaves valid JSON and the other fields, in random documents", function()
     math.randomseed(7)
     local NAMES = { "card", "a", 'q"', "\\", "é", "cvc", ":", "{" }

@@ -59,13 +59,27 @@ describe("the database", function()
     p.folder:write("copy.db", "precious")
     assert.matches("a backup replaces nothing", p.folder:skald({ "backup", "copy.db" }).err)
     assert.equal("precious", p.folder:read "copy.db")
+    assert.equal(2, p.folder:skald({ "backup", "skald.db-journal" }).status)
+  end)
+
+  it("takes no retention without a unit", function()
+    p:configure "retention = 90"
+    assert.matches("with its unit", p.folder:skald({ "serve", "sagas" }).err)
+  end)
+
+  it("keeps its redacted names through a run with others", function()
+    p:configure 'services = { api = URL }; redact = { "card" }'
+    local id = p:run({ "--input", '{"card":1,"iban":2}' }).id
+    p:configure 'services = { api = URL }; redact = { "iban" }'
+    p:run()
+    assert.same({ card = "***", iban = "***" }, p.folder:json({ "show", id }).input)
   end)
 
   it("keeps nothing of a pruned run, and all of a live one", function()
     p:serve()
     start_many(30)
     local id = p:start({ waits = true }).json.id
-    assert.matches("older_than must be", p.folder:skald({ "prune" }).err)
+    assert.matches("has no retention", p.folder:skald({ "prune" }).err)
     process.sleep(20)
     assert.equal(30, p.folder:json({ "prune", "--older-than=10ms" }).removed)
     assert_tallies_hold "skald.db"

@@ -75,12 +75,13 @@ describe("a server", function()
   it("passes a caller's trace on, to compensators after a crash too", function()
     p:serve()
     p.mock:on("/z", "hold", 400)
-    local started = p:start({}, "", { traceparent = TRACE, tracestate = "a=1" }).json
+    local started =
+      p:start({}, "", { traceparent = TRACE, tracestate = "a=1\r\ntracestate: b=2" }).json
     p.mock:await_call "/z"
     p.server:stop "sigkill"
     p:serve()
     local headers = p.mock:await_call("/undo-a").headers
-    assert.same({ TRACE, "a=1" }, { headers.traceparent, headers.tracestate })
+    assert.same({ TRACE, "a=1,b=2" }, { headers.traceparent, headers.tracestate })
     assert.equal(TRACE:sub(4, 35), started.trace_id)
   end)
 

@@ -87,7 +87,9 @@ function signInPage(visit) {
       await get("v1/services");
     } catch (problem) {
       token.forget();
-      throw problem.status === 401 ? new Error("That is not this server's token.") : problem;
+      throw problem.status === 401 || /[^!-~]/.test(fields.token.trim())
+        ? new Error("That is not this server's token.")
+        : problem;
     }
     await show();
   }

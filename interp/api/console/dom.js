@@ -1,12 +1,19 @@
 // Builds elements. Text only ever becomes a text node, so nothing that users wrote is markup.
 
+// These would turn the text around them back to front, or not be seen.
+function spellOut(child) {
+  const spell = (mark) => `\\u${mark.charCodeAt(0).toString(16).padStart(4, "0")}`;
+  const marks = /[\p{Cc}\u202a-\u202e\u2066-\u2069](?<![\t\r\n])/gu;
+  return typeof child === "string" ? child.replace(marks, spell) : child;
+}
+
 function fill(element, attributes, children) {
   for (const [name, value] of Object.entries(attributes)) {
     if (typeof value === "function") element.addEventListener(name, value);
     else if (name === "style") Object.assign(element.style, value);
     else if (value || value === 0) element.setAttribute(name, value === true ? "" : value);
   }
-  element.append(...present(children));
+  element.append(...present(children).map(spellOut));
   return element;
 }
 
@@ -42,5 +49,5 @@ export function redraw(region, children) {
   const again = [...region.querySelectorAll("[data-key], a")].find(
     (each) => keyOf(each) === focused,
   );
-  again?.focus({ preventScroll: true });
+  (again ?? region.closest("main"))?.focus({ preventScroll: true });
 }

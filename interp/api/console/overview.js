@@ -73,7 +73,7 @@ function lettersTile(overview, letters) {
   const picture = chart(
     "Steps parked",
     [{ values: overview.parked, tone: "bad" }],
-    (top) => `${count(top)} parked`,
+    (top) => `${count(top)} newly parked`,
   );
   return tile(
     "Dead letters",

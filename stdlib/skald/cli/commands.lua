@@ -20,7 +20,10 @@ commands.flags = {
     about = "a further address, for webhooks and callbacks alone",
   },
   input = { value = "JSON|@FILE|-", about = "the run's input (default: {})" },
-  key = { value = "KEY", about = "a run's business key, or a signal's key; each counts once" },
+  key = {
+    value = "KEY",
+    about = "a run's business key; for signal, a key by which a repeat is dropped",
+  },
   saga = { value = "NAME", about = "only this saga" },
   status = {
     value = "STATUS",

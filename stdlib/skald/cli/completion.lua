@@ -16,6 +16,8 @@ _skald() {
   COMPREPLY=()
   case $COMP_CWORD:${COMP_WORDS[COMP_CWORD - 1]}:${COMP_WORDS[1]}:$word in
   1:*) words='%s' ;;
+  2:completion:*) words='bash fish zsh' ;;
+  2:dead-letters:*:r*) words=replay ;;
 %s
   esac
   [ -z "$words" ] || COMPREPLY=($(compgen -W "$words" -- "$word"))

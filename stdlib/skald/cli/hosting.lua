@@ -9,6 +9,7 @@ local options = require "skald.options"
 local scripts = require "skald.cli.scripts"
 local service_settings = require "skald.service_settings"
 local settings = require "skald.cli.settings"
+local style = require "skald.cli.style"
 local system = require "skald.system"
 local text = require "skald.text"
 local url = require "skald.url"
@@ -277,7 +278,7 @@ function Hosting:reconfigure(chosen)
   end
   self.settings, self.services = chosen, options.merge(self.services, services)
   self.host:reconfigure(host_settings(self))
-  text.log_as_json(chosen.logs_json)
+  style.log_as_json(chosen.logs_json)
   settle_redaction(self)
   return fixed
 end

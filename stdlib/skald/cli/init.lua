@@ -18,6 +18,7 @@ local function dispatch(words)
     io.stderr:write(require("skald.cli.help").text(), "\n")
     return exit.USAGE
   else
+    style.log_as_json(flags.log == "json")
     return require("skald.cli." .. commands.by_name[command].module)[command](
       flags,
       table.unpack(operands)

@@ -23,6 +23,9 @@ under the prefix that Skald is installed in.
 .SH COMMANDS]]
 
 local CLOSING = [[
+.SH EXIT STATUS
+0 is success. 1 is a run that was compensated, or a finding. 2 is bad usage or input, and nothing was
+stored. 3 is a run that is stuck. 4 is a failure of the store or the server.
 .SH ENVIRONMENT
 .TP
 .B SKALD_TOKEN

@@ -33,14 +33,18 @@ end
 ---@param flags Flags
 ---@return table<string, string>
 local function query_of(flags)
+  local since, before = time_of(flags, "since"), time_of(flags, "until")
+  if since and before and text.time(since) > text.time(before) then
+    exit.usage "--since is later than --until"
+  end
   return {
     saga = flags.saga,
     status = flags.status,
     key = flags.key,
     label = flags.label,
     slow = flags.slow and "true",
-    since = time_of(flags, "since"),
-    ["until"] = time_of(flags, "until"),
+    since = since,
+    ["until"] = before,
     after = flags.after,
   }
 end

@@ -6,6 +6,7 @@ local reloader = require "skald.cli.reloader"
 local scripts = require "skald.cli.scripts"
 local session = require "skald.cli.session"
 local settings = require "skald.cli.settings"
+local style = require "skald.cli.style"
 local system = require "skald.system"
 local text = require "skald.text"
 
@@ -53,7 +54,7 @@ end
 ---@return Listener
 function server.start(own, flags, folder, how)
   local client_token, found = settings.client_token(), nil
-  text.log_as_json(own.settings.logs_json)
+  style.log_as_json(own.settings.logs_json)
   own.reloader, found = reloader.new(own, flags, folder)
   if not how.attended and not system.file_kind(own.database) then scripts.require_sound(found) end
   if not how.attended then scripts.require_sound(scripts.load_hooks(own.settings)) end

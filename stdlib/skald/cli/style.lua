@@ -54,7 +54,16 @@ end
 function style.lines(message) return (message:gsub("[^\n]+", text.printable)) end
 
 ---@param message string
-function style.complain(message) io.stderr:write("skald: ", style.lines(message), "\n") end
+function style.complain(message)
+  if style.logs_json then return text.log("ERROR", message) end
+  io.stderr:write("skald: ", style.lines(message), "\n")
+end
+
+---@param wanted boolean
+function style.log_as_json(wanted)
+  style.logs_json = wanted
+  text.log_as_json(wanted)
+end
 
 ---@param json string with or without its newline
 function style.print_json(json)

@@ -30,6 +30,12 @@ function command.backup(flags, path)
   end
   local folder = path:match "^.*/" or "."
   if system.file_kind(folder) ~= "directory" then exit.usage("there is no folder %s", folder) end
+  local name = path:match "[^/]*$"
+  if
+    name == "-" or (system.real_path(folder) .. "/" .. name):find(database .. "-", 1, true) == 1
+  then
+    exit.usage("%s is no name for a backup; the likes of skald.db-wal are the database's own", path)
+  end
   local began = text.now()
   local made, problem = host.back_up(database, path:find "^/" and path or "./" .. path)
   if not made then exit.with(exit.TROUBLE, "no backup was made of %s: %s", database, problem) end

@@ -44,6 +44,13 @@ local function field_name(value, site)
     or options.expected(site, "a field's own name, in letters, digits, '_' and '-'", value)
 end
 
+---A bare 90 is likelier to mean days than seconds, and what is removed is gone.
+---@type Checker
+local function retention(value, site)
+  return tostring(value):find "%a$" and options.timeout(value, site)
+    or options.expected(site, 'a duration with its unit, such as "90d"', value)
+end
+
 local check_alerts = options.record {
   service = options.string,
   window = options.timeout,
@@ -61,7 +68,7 @@ local check_conf = options.record {
   participants = options.string,
   log = options.one_of { text = true, json = true },
   redact = options.list_of(field_name),
-  retention = options.timeout,
+  retention = retention,
   services = options.map_of(service_settings.check),
   limits = options.record {
     body = size,
