@@ -14,18 +14,21 @@ PREFIX ?= /usr/local
 # The static Lua is a little faster; LUA=-llua5.4 links the shared one.
 LUA ?= -l:liblua5.4.a
 ALLOCATOR ?= -Wl,--no-as-needed -lmimalloc
+# POSTGRES= builds without it.
+POSTGRES ?= $(shell pkg-config --exists libpq && echo libpq)
 
-LIBRARIES := lua5.4 sqlite3 libcurl libevent_core libevent_extra json-c libcrypto libedit
+LIBRARIES := lua5.4 sqlite3 libcurl libevent_core libevent_extra json-c libcrypto libedit $(POSTGRES)
 WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes -Wvla \
   -Wno-unused-parameter -Wno-missing-field-initializers
 COMPILE_FLAGS = -std=c11 -D_GNU_SOURCE -iquote interp -iquote bindings $(WARNINGS) \
+  $(if $(POSTGRES),-DSKALD_POSTGRES) \
   $(patsubst -I%,-isystem %,$(shell pkg-config --cflags $(LIBRARIES)))
 # The C modules that busted loads find Lua in the program.
 LINK_FLAGS = -pthread '-Wl,--export-dynamic-symbol=lua*' \
   $(patsubst -llua5.4,$(LUA),$(shell pkg-config --libs $(LIBRARIES))) -lunistring -lm $(ALLOCATOR)
 
 C_FILES := $(sort $(shell find interp bindings spec -name '*.[ch]'))
-SOURCES := $(filter-out spec/%,$(filter %.c,$(C_FILES)))
+SOURCES := $(filter-out spec/% $(if $(POSTGRES),,interp/store/postgres/%),$(filter %.c,$(C_FILES)))
 EMBEDDED := $(sort $(shell find stdlib interp/api/console interp/api/openapi.json interp/starter \
   -type f -not -path 'stdlib/types/*'))
 objects = $(patsubst %.c,$(BUILD)/objects/%.o,$(1))
@@ -56,6 +59,11 @@ $(BUILD)/objects/%.o: %.c Makefile | check-packages
 	@mkdir -p $(@D)
 	@$(CC) $(COMPILE_FLAGS) $(CPPFLAGS) $(CFLAGS) -MMD -MP -c -o $@ $<
 
+# libpq may have been installed since the last build.
+$(call objects,interp/store/database.c): $(BUILD)/with-$(or $(POSTGRES),no-libpq)
+$(BUILD)/with-%:
+	@mkdir -p $(@D) && rm -f $(BUILD)/with-* && touch $@
+
 # The folders too, so that removing a module rebuilds it.
 $(BUILD)/objects/embedded-files.o: interp/base/embed.sh $(EMBEDDED) $(sort $(dir $(EMBEDDED))) | check-packages
 	@echo embed
@@ -67,7 +75,7 @@ install: all
 	@sh interp/package/install.sh $(BUILD)/skald '$(PREFIX)' '$(DESTDIR)'
 
 deb:
-	@$(PACKAGES) install build deb
+	@$(PACKAGES) install build libpq deb
 	@$(SUBMAKE) -s all
 	@sh interp/package/deb.sh $(BUILD)/skald $(BUILD)
 
@@ -82,7 +90,7 @@ demo:
 	@bash sagas/demo.sh $(BUILD)/skald
 
 test:
-	@$(PACKAGES) install build demo deb test
+	@$(PACKAGES) install build libpq postgres demo deb test
 	@$(SUBMAKE) programs build/promtool
 	SKALD_BUILD=$(abspath $(BUILD)) sh spec/support/run.sh $(BUILD)/skald $(SPEC)
 
@@ -92,7 +100,7 @@ sanitize:
 	  CFLAGS='-O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all'
 
 bench:
-	@$(PACKAGES) install build demo bench
+	@$(PACKAGES) install build libpq postgres demo bench
 	@$(SUBMAKE) -s all
 	@bash bench/run.sh $(BUILD)/skald
 	@bash bench/dead_letters.sh $(BUILD)/skald
@@ -103,7 +111,7 @@ bench:
 	@bash bench/million.sh $(BUILD)/skald
 
 lint:
-	@$(PACKAGES) install build lint
+	@$(PACKAGES) install build libpq lint
 	@echo clang-format
 	@clang-format --dry-run --Werror $(C_FILES)
 	lua5.1 /usr/bin/luacheck --quiet --no-color .

@@ -10,6 +10,8 @@ packages_of() {
   case $1 in
   build) echo gcc libc6-dev pkgconf liblua5.4-dev libsqlite3-dev libcurl4-openssl-dev libevent-dev \
     libjson-c-dev libedit-dev libssl-dev libunistring-dev libmimalloc-dev uthash-dev ;;
+  libpq) echo libpq-dev ;;
+  postgres) echo postgresql ;;
   demo) echo curl jq ;;
   test) echo lua-busted lua-luv sqlite3 openssl bsdutils git chromium chromium-driver \
     fonts-dejavu-core groff-base ;;

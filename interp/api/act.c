@@ -152,7 +152,8 @@ static void on_pauses_read(StoreRequest *request) {
     add_service(&operation->out, gate, buffer_slice(&request->rows));
   buffer_add_text(&operation->out, "]}");
   buffer_free(&gates);
-  operation_reply(operation, 200);
+  bool has_changed = strcmp(operation->request->method, "GET") != 0;
+  (has_changed ? operation_reply_once_known : operation_reply)(operation, 200);
 }
 
 void list_services(Operation *operation) {

@@ -1,6 +1,7 @@
 // Puts an engine together with its scripts, outbox and replays. See api.h.
 #include "api/api.h"
 
+#include "api/cluster.h"
 #include "api/hooks.h"
 #include "api/loopback.h"
 #include "api/messenger.h"
@@ -67,8 +68,9 @@ static void start(Api *api) {
   if (settings->serves) {
     courier_call(&api->outbox.couriers[MAIL_ALERT]);
     courier_call(&api->outbox.couriers[MAIL_NOTICE]);
-    replays_recall(api);
   }
+  cluster_start(api);
+  if (settings->serves && !api->cluster) replays_recall(api);
 }
 
 Api *api_new(Surroundings *surroundings, const ApiSettings *settings) {
@@ -102,12 +104,13 @@ void api_set_mode(Api *api, EngineMode mode) {
     api->outbox.couriers[i].mode = mode == ENGINE_DEAD ? COURIER_DEAD : COURIER_LEAVING;
   sweeper_keep(&api->sweeper, 0);
   engine_set_mode(api->engine, mode);
+  cluster_hurry(api);
   replays_release_callers(api);
   reloads_turn_away(api);
 }
 
 bool api_is_busy(const Api *api) {
-  return api->chores || engine_is_busy(api->engine) ||
+  return api->chores || api->questions || engine_is_busy(api->engine) ||
          courier_is_busy(&api->outbox.couriers[MAIL_ALERT]) ||
          courier_is_busy(&api->outbox.couriers[MAIL_NOTICE]);
 }
@@ -115,6 +118,7 @@ bool api_is_busy(const Api *api) {
 void api_stop(Api *api) {
   if (!api->engine) return;
   api_set_mode(api, ENGINE_DEAD);
+  cluster_free(api);
   engine_free(api->engine);
   api->engine = NULL;
   meter_free(api->meter);

@@ -8,6 +8,8 @@
 #include "http/faults.h"
 #include "script/library.h"
 
+#define REDACT_RECORD SLICE("redact") // the kind of the store's record of the names
+
 // All that these point to outlives the API.
 typedef struct {
   Limits limits;
@@ -24,6 +26,7 @@ typedef struct {
   int64_t slow_ms; // see DecisionInput
   AlarmSettings alarm;
   int64_t retention_ms;
+  int64_t lease_ms;                // in a shared store; 0 sends no pulses
   Slice redacted;                  // see Redaction. If absent, they stay as they are
   const BreakerSettings *breakers; // one for each service
   size_t breaker_count;
@@ -66,10 +69,12 @@ typedef struct {
   EngineMode mode;
   Sandbox *body_reader; // made when it is first needed
   struct Replay *replays;
-  StoreRequest recall;     // of stored replays
   size_t chores;           // that are out
   struct Operation *calls; // to services, by hand
   struct Operation *reloads_asked, *reloads_begun;
+  struct Cluster *cluster;        // or NULL
+  struct OpenQuestion *questions; // to other nodes
+  int64_t questions_asked;
 } Api;
 
 Api *api_new(Surroundings *surroundings, const ApiSettings *settings);
@@ -108,6 +113,8 @@ typedef struct ApiRequest {
   Lateness lateness;      // likewise
   bool is_client;         // it came with the client token
   Trace trace;
+  Epoch node;      // if not 0, the node that is to answer it
+  bool is_relayed; // another node has passed it on, so it goes no further
 } ApiRequest;
 
 #define HOOKS_PREFIX "/hooks/"

@@ -28,8 +28,10 @@ static void read_page(Courier *courier) {
   courier->reading = true;
   courier->has_new_mail = false;
   store_request_clear(&courier->page);
-  courier->page =
-      (StoreRequest){STORE_MAIL, .mail = {courier->kind, .count = PAGE}, .done = on_page};
+  courier->page = (StoreRequest){
+      STORE_MAIL,
+      .mail = {courier->kind, .count = PAGE, .due_at = courier->clock->now(courier->clock)},
+      .done = on_page};
   courier->store->submit(courier->store, &courier->page);
 }
 
@@ -169,7 +171,7 @@ static void on_page(StoreRequest *request) {
   int64_t now = courier->clock->now(courier->clock);
   int64_t delay = request->result == STORE_OK ? NEVER : FIRST_WAIT_MS;
   FOR_EACH (const Mail, mail, request->rows) {
-    if (mail->due_at <= now)
+    if (mail->due_at <= request->mail.due_at)
       deliver(courier, mail);
     else if (mail->due_at - now < delay)
       delay = mail->due_at - now;

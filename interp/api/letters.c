@@ -3,8 +3,6 @@
 #include "api/view.h"
 #include "base/text.h"
 
-#include <utlist.h>
-
 enum { DEFAULT_PAGE = 50, LARGEST_PAGE = 1000, MOST_CAUSES = 1000 };
 
 static void add_cause(Operation *operation, const Letter *letter) {
@@ -116,20 +114,22 @@ void start_replay(Operation *operation) {
   operation->id = uuid_v7(clock->now(clock), random, operation->id);
   buffer_add_text(&operation->key, uuid_format(operation->id).text);
   json_object_object_add(operation->fields, "at", json_object_new_int64(clock->now(clock)));
+  json_object_object_add(operation->fields, "node",
+                         json_object_new_int64(operation->api->store->node.epoch));
   Record record = {REPLAY_RECORD, buffer_slice(&operation->key),
                    slice_of(json_object_to_json_string(operation->fields))};
   operation_submit(operation,
                    (StoreRequest){STORE_PUT, .record = record, .done = on_replay_stored});
 }
 
-// Refuses the operation if there is none.
+// If it is not here, the operation is passed on or refused.
 static Replay *find_replay(Operation *operation) {
-  Replay *replay;
-  LL_FOREACH (operation->api->replays, replay)
-    if (strcmp(replay->id.text, operation->argument.data) == 0) return replay;
-  operation_refuse(operation, 404, "unknown_replay",
-                   "there is no replay '%s' that is under way or recent", operation->argument.data);
-  return NULL;
+  Replay *replay = replay_find(operation->api, operation->argument.data);
+  if (!replay && !operation_asks_next_server(operation))
+    operation_refuse(operation, 404, "unknown_replay",
+                     "there is no replay '%s' that is under way or recent",
+                     operation->argument.data);
+  return replay;
 }
 
 static void reply_with_progress(StoreRequest *request) {

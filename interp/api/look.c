@@ -1,4 +1,5 @@
 // The operations that only read.
+#include "api/cluster.h"
 #include "api/operation.h"
 #include "api/view.h"
 #include "base/text.h"
@@ -194,6 +195,10 @@ void look_at_server(Operation *operation) {
 void look_at_health(Operation *operation) {
   if (operation->api->mode != ENGINE_RUNNING) {
     operation_refuse_watch(operation, WATCH_DRAINING, NULL, NULL);
+    return;
+  }
+  if (cluster_trouble(operation->api)) {
+    operation_refuse_watch(operation, WATCH_FAILED, NULL, "the database is out of reach");
     return;
   }
   buffer_add_text(&operation->out, "{\"status\":\"ok\"}");

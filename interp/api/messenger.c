@@ -3,6 +3,8 @@
 // A child's script is the one that its parent's bundle brings, else the saga's current version.
 #include "api/messenger.h"
 
+#include "api/relay.h"
+
 #include <stdlib.h>
 
 typedef struct {
@@ -168,6 +170,10 @@ static void abandon(Messenger *messenger, Attempt *attempt) {
   delivery_free(delivery);
 }
 
+static void forward(Messenger *messenger, Watch *watch, Uuid run, Epoch owner) {
+  relay_message(CONTAINER_OF(messenger, Api, messenger), owner, run, watch);
+}
+
 void messenger_init(Api *api) {
-  api->messenger = (Messenger){deliver, abandon};
+  api->messenger = (Messenger){deliver, abandon, forward};
 }

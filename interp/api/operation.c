@@ -165,7 +165,7 @@ static void on_compiled(Chore *chore) {
   Api *api = operation->api;
   api->chores--;
   if (operation->version) operation->version = library_adopt(api->library, operation->version);
-  if (operation->version)
+  if (operation->version || operation->takes_broken_script)
     operation->compiled(operation);
   else
     operation_refuse(operation, 422, "bad_script", "%s", operation->error.data);

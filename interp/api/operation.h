@@ -33,6 +33,13 @@ typedef struct Operation {
   Version *version;
   Buffer error;
   void (*compiled)(struct Operation *);
+  bool takes_broken_script; // `compiled` is then called with no version
+
+  // For nodes.c:
+  void (*resume)(struct Operation *);
+  int status;
+  int64_t generation, replies_by;
+  ApiRequest relayed;
 
   HttpCall call;
   struct Operation *prev, *next; // in one of the API's lists
@@ -88,6 +95,16 @@ bool operation_may_deploy(Operation *operation);
 // False, and refused, in a command that has opened the database itself.
 bool operation_has_server(Operation *operation);
 
+// For a change that every server should know of before the caller does. It waits a little for them.
+void operation_reply_once_known(Operation *operation, int status);
+
+// True, and then dealt with, if its request or its parameter `node` names another node.
+bool operation_goes_to_its_node(Operation *operation);
+
+// For what only one node knows. It is answered by the first that can, else as the last one refuses.
+// False if there is none to ask.
+bool operation_asks_next_server(Operation *operation);
+
 void reloads_turn_away(Api *api);
 void calls_abandon(Api *api);
 
@@ -140,3 +157,5 @@ void look_at_overview(Operation *operation);
 void list_changes(Operation *operation);
 void prune_runs(Operation *operation);
 void settle_redaction(Operation *operation);
+void catch_up(Operation *operation);
+void list_nodes(Operation *operation);

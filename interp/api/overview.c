@@ -55,6 +55,8 @@ static void on_tallies_read(StoreRequest *request) {
   Buffer *out = &operation->out;
   buffer_add_char(out, '{');
   json_add_string_member(out, "version", SLICE(SKALD_VERSION));
+  if (store_is_shared(api->store))
+    buffer_printf(out, ",\"node\":\"%lld\"", (long long)api->store->node.epoch);
   json_add_raw_member(out, "may_operate",
                       slice_of(operation->request->is_client ? "false" : "true"));
   json_add_raw_member(out, "runs", SLICE("["));

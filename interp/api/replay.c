@@ -1,6 +1,7 @@
 // See replay.h.
 #include "api/replay.h"
 
+#include "api/cluster.h"
 #include "base/text.h"
 
 #include <stdlib.h>
@@ -202,19 +203,35 @@ void replay_stop(Replay *replay) {
   replay->exhausted = true;
 }
 
+Replay *replay_find(const Api *api, const char *id) {
+  Replay *replay = api->replays;
+  while (replay && strcmp(replay->id.text, id) != 0) replay = replay->next;
+  return replay;
+}
+
+typedef struct {
+  StoreRequest request;
+  Api *api;
+} Recall;
+
 static void on_recalled(StoreRequest *request) {
-  Api *api = CONTAINER_OF(request, Api, recall);
+  Recall *recall = CONTAINER_OF(request, Recall, request);
   FOR_EACH (const Record, record, request->rows) {
     Uuid id;
-    if (uuid_parse(record->name, &id))
-      replay_begin(api, id, json_tokener_parse(record->value.data), NULL);
+    json_object *fields = json_tokener_parse(record->value.data);
+    if (uuid_parse(record->name, &id) && !replay_find(recall->api, record->name.data) &&
+        !cluster_find(recall->api, integer_member(fields, "node")))
+      replay_begin(recall->api, id, json_object_get(fields), NULL);
+    json_object_put(fields);
   }
   store_request_clear(request);
+  free(recall);
 }
 
 void replays_recall(Api *api) {
-  api->recall = (StoreRequest){STORE_RECORDS, .record = {REPLAY_RECORD}, .done = on_recalled};
-  api->store->submit(api->store, &api->recall);
+  Recall *recall = NEW(Recall);
+  *recall = (Recall){{STORE_RECORDS, .record = {REPLAY_RECORD}, .done = on_recalled}, api};
+  api->store->submit(api->store, &recall->request);
 }
 
 void replays_release_callers(Api *api) {

@@ -39,6 +39,8 @@ void replay_stop(Replay *replay);
 
 void replay_add_progress(Buffer *out, const Replay *replay);
 
-void replays_recall(Api *api);
+Replay *replay_find(const Api *api, const char *id);
+
+void replays_recall(Api *api); // takes up the stored ones whose node is gone
 void replays_release_callers(Api *api);
 void replays_free(Api *api);

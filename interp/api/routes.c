@@ -27,7 +27,7 @@ static const Route ROUTES[] = {
      "/v1/runs",
      list_runs,
      {"saga", "status", "key", "label", "slow", "since", "until", "after", "limit"}},
-    {"GET", "/v1/changes", list_changes, {"after"}},
+    {"GET", "/v1/changes", list_changes, {"after", "node"}},
     {"POST",
      "/v1/runs",
      start_from_source,
@@ -72,7 +72,9 @@ static const Route ROUTES[] = {
     {"POST", "/v1/reload/count", count_reload, {"failed"}, .internal = true},
     {"PUT", "/v1/redact", settle_redaction, .internal = true},
     {"POST", "/v1/prune", prune_runs, {"older_than", "after"}},
-    {"GET", "/v1/overview", look_at_overview},
+    {"GET", "/v1/overview", look_at_overview, {"node"}},
+    {"GET", "/v1/nodes", list_nodes},
+    {"POST", "/v1/catch-up", catch_up, .internal = true},
     {"GET", "/metrics", look_at_metrics},
     {"GET", "/healthz", look_at_health},
 };
@@ -131,7 +133,8 @@ static void follow(Operation *operation, const Route *route, const Slice *argume
   decode_argument(&operation->argument, arguments[0]);
   for (size_t i = 1; i < MAX_ARGUMENTS && arguments[i].data; i++)
     decode_argument(&operation->further[i - 1], arguments[i]);
-  if (route->takes_any_query || read_query(operation, route)) route->handle(operation);
+  if (!route->takes_any_query && !read_query(operation, route)) return;
+  if (!operation_goes_to_its_node(operation)) route->handle(operation);
 }
 
 void api_handle(Api *api, ApiRequest *request) {

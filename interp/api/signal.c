@@ -5,7 +5,8 @@ static void on_stored(Watch *watch, WatchResult result, const RunState *state, c
   Operation *operation = CONTAINER_OF(watch, Operation, watch);
   const Message *message = &operation->message;
   if (result == WATCH_REFUSED && message->fault)
-    operation_refuse(operation, 422, message->fault, "%s", message->refusal.data);
+    operation_refuse(operation, 422, message->fault == MESSAGE_IS_BAD ? "bad_signal" : "key_reused",
+                     "%s", message->refusal.data);
   else
     operation_reply_with_run(watch, result, state, error);
 }

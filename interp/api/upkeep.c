@@ -2,8 +2,6 @@
 #include "api/operation.h"
 #include "base/text.h"
 
-#define REDACT_RECORD SLICE("redact")
-
 static void on_pruned(StoreRequest *request) {
   Operation *operation = operation_answered(request);
   if (!operation) return;

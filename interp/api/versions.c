@@ -113,7 +113,7 @@ static void on_deployed(StoreRequest *request) {
   json_add_string_member(&operation->out, "name", deployed->saga);
   json_add_string_member(&operation->out, "version", deployed->id);
   buffer_add_char(&operation->out, '}');
-  operation_reply(operation, 200);
+  operation_reply_once_known(operation, 200);
 }
 
 // A rollback is no deployment and has no time, so that the next one goes further back.
@@ -220,7 +220,7 @@ void end_reload(Operation *operation) {
   operation->api->reloads_begun = NULL;
   DL_FOREACH_SAFE (callers, caller, next) {
     buffer_add_slice(&caller->out, operation->request->body);
-    operation_reply(caller, (int)status);
+    operation_reply_once_known(caller, (int)status);
   }
   buffer_add_text(&operation->out, "{}");
   operation_reply(operation, 200);

@@ -8,7 +8,7 @@
 #include <utlist.h>
 
 static int64_t real_now(Clock *clock) {
-  return wall_clock_ms();
+  return wall_clock_ms() + CONTAINER_OF(clock, Loop, clock)->skew_ms;
 }
 
 static int64_t real_steady(Clock *clock) {

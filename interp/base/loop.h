@@ -16,6 +16,7 @@ typedef struct Errand {
 typedef struct {
   struct event_base *base;
   Clock clock;
+  int64_t skew_ms; // added to the machine's time
   pthread_t thread;
   pthread_mutex_t mutex; // guards errands
   Errand *errands;

@@ -3,7 +3,7 @@
 #include "cli/tools.h"
 #include "host/host.h"
 #include "host/participants.h"
-#include "store/database.h"
+#include "store/copies.h"
 
 #define HOST_CLASS "host"
 #define PARTICIPANTS_CLASS "participants"
@@ -49,6 +49,7 @@ static HostSettings read_settings(lua_State *L, int options, HostBox *box) {
   lua_pop(L, 2);
   return (HostSettings){
       .database = slice_field(L, options, "database").data,
+      .database_name = slice_field(L, options, "database_name").data,
       .may_create = boolean_field(L, options, "may_create"),
       .takes_guests = boolean_field(L, options, "takes_guests"),
       .listener = socket_field(L, options, "listener"),
@@ -119,11 +120,31 @@ static int host_method_close(lua_State *L) {
 
 static int back_up(lua_State *L) {
   Buffer error = {0};
-  const char *path = luaL_checkstring(L, 2);
-  Database *database = database_open(luaL_checkstring(L, 1), DATABASE_READ_ONLY, &error);
-  bool is_made = database && database_back_up(database, path, &error);
-  database_close(database);
-  return is_made ? 1 : fail_with(L, &error);
+  return back_up_file(luaL_checkstring(L, 1), luaL_checkstring(L, 2), &error)
+             ? 1
+             : fail_with(L, &error);
+}
+
+typedef struct {
+  CopyProgress progress;
+  lua_State *L;
+} Copying;
+
+static void report_progress(CopyProgress *progress) {
+  lua_State *L = CONTAINER_OF(progress, Copying, progress)->L;
+  lua_pushvalue(L, 3);
+  lua_pushinteger(L, progress->runs);
+  lua_pushinteger(L, progress->total);
+  if (lua_pcall(L, 2, 0, 0) != LUA_OK) lua_pop(L, 1);
+}
+
+static int copy(lua_State *L) {
+  Buffer error = {0};
+  Copying copying = {{.report = report_progress}, L};
+  if (!copy_to_postgres(luaL_checkstring(L, 1), luaL_checkstring(L, 2), &copying.progress, &error))
+    return fail_with(L, &error);
+  lua_pushinteger(L, copying.progress.runs);
+  return 1;
 }
 
 static int open_participants(lua_State *L) {
@@ -174,8 +195,11 @@ void bind_host(lua_State *L) {
                                           {"close", participants_method_close},
                                           {"__gc", participants_method_close},
                                           {0}};
-  static const luaL_Reg FUNCTIONS[] = {
-      {"open", open_host}, {"participants", open_participants}, {"back_up", back_up}, {0}};
+  static const luaL_Reg FUNCTIONS[] = {{"open", open_host},
+                                       {"participants", open_participants},
+                                       {"back_up", back_up},
+                                       {"copy", copy},
+                                       {0}};
   define_class(L, HOST_CLASS, HOST);
   define_class(L, PARTICIPANTS_CLASS, PARTICIPANTS);
   luaL_newlib(L, FUNCTIONS);

@@ -267,7 +267,10 @@ static int sim_open(lua_State *L) {
   Box *box = push_object(L, SIMULATION_CLASS, sizeof *box);
   box->simulation =
       (Simulation){check_api_settings(L, 1, &box->lists), answer_call, observe_call, decide_commit};
-  simulation_init(&box->simulation, (uint64_t)integer_field(L, 1, "seed"));
+  const char *where = slice_field(L, 1, "database").data;
+  if (!simulation_init(&box->simulation, (uint64_t)integer_field(L, 1, "seed"), where ? where : "",
+                       &box->error))
+    return raise_any(L, &box->error);
   lua_pushvalue(L, 1);
   lua_setiuservalue(L, -2, 1);
   return 1;

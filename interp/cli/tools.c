@@ -126,6 +126,7 @@ ApiSettings check_api_settings(lua_State *L, int index, ApiLists *lists) {
                        .alarm = {(double)integer_field(L, index, "failing_per_million") / 1e6,
                                  integer_field(L, index, "failing_window")},
                        .retention_ms = integer_field(L, index, "retention"),
+                       .lease_ms = integer_field(L, index, "lease"),
                        .redacted = slice_field(L, index, "redact"),
                        .breakers = (const BreakerSettings *)lists->breakers.data,
                        .breaker_count = lists->breakers.size / sizeof(BreakerSettings)};
@@ -133,7 +134,8 @@ ApiSettings check_api_settings(lua_State *L, int index, ApiLists *lists) {
 
 ApiRequest check_request(lua_State *L, int index) {
   luaL_checktype(L, index, LUA_TTABLE);
-  return (ApiRequest){slice_field(L, index, "method").data, slice_field(L, index, "target").data,
-                      slice_field(L, index, "key").data, slice_field(L, index, "body"),
-                      .head = slice_field(L, index, "head")};
+  return (ApiRequest){
+      slice_field(L, index, "method").data,  slice_field(L, index, "target").data,
+      slice_field(L, index, "key").data,     slice_field(L, index, "body"),
+      .head = slice_field(L, index, "head"), .node = integer_field(L, index, "node")};
 }

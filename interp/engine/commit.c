@@ -9,6 +9,7 @@
 
 static void submit(Run *run, RunStage stage) {
   run->stage = stage;
+  if (run->request.kind != STORE_LOCK) run->is_doubted = false; // the answer will tell
   run->engine->options.store->submit(run->engine->options.store, &run->request);
 }
 
@@ -48,6 +49,7 @@ static void restore(Run *run, const StoreLoad *load) {
     run->program = NULL;
   }
   state_resume_asking(&run->state, load->wake_at);
+  run->owner = load->owner;
   run->stage = RUN_READY;
   run->recovering = true;
   run->stored_status = STATUS_NONE;
@@ -59,12 +61,28 @@ static void restore(Run *run, const StoreLoad *load) {
   run_find_program(run, load->run.source.data ? buffer_slice(&load->run.source) : SLICE(""));
 }
 
+// It stays stale unless it is unchanged, or is still only to be looked at.
+static void compare(Run *run, const StoreLoad *load) {
+  bool was_foreign = run_is_foreign(run);
+  bool is_same = load->seq == run->state.seq && load->owner == run->owner;
+  run->owner = load->owner;
+  run->asks_for_turn |= run->state.lock_stage == LOCK_QUEUED;
+  if (!is_same && !(was_foreign && run_is_foreign(run))) return;
+  Slice events = buffer_slice(&load->run.events);
+  int64_t seq = load->run.from_seq;
+  for (Event event; event_decode(&events, &event);)
+    if (++seq > run->state.seq) state_apply(&run->state, &event);
+  run->stage = RUN_READY;
+}
+
 static void on_loaded(StoreRequest *request) {
   Run *run = CONTAINER_OF(request, Run, request);
   run->stage = RUN_STALE;
   if (request->result != STORE_OK) {
     watches_fail(run, WATCH_FAILED, request->error.data);
     try_again_later(run);
+  } else if (request->load.found && request->load.after_seq) {
+    compare(run, &request->load);
   } else if (request->load.found) {
     restore(run, &request->load);
   } else {
@@ -78,6 +96,12 @@ static void on_loaded(StoreRequest *request) {
 void run_load(Run *run, bool with_source) {
   run->request = (StoreRequest){STORE_LOAD, .load = {run->state.id, .with_source = with_source},
                                 .done = on_loaded};
+  submit(run, RUN_LOADING);
+}
+
+void run_compare_with_store(Run *run) {
+  run->request =
+      (StoreRequest){STORE_LOAD, .load = {run->state.id, run->state.seq}, .done = on_loaded};
   submit(run, RUN_LOADING);
 }
 
@@ -125,8 +149,13 @@ static void after_failed_commit(Run *run, const StoreRequest *request) {
   if (request->result == STORE_KEY_TAKEN) {
     Run *holder = run_obtain(run->engine, request->append.key_holder);
     run->driven = false;
+    run_doubt(holder);
     watches_redirect(run, holder);
     run_pump(holder);
+    return;
+  }
+  if (request->result == STORE_CONFLICT && request->append.from_seq) { // another node was first
+    watches_take_back_delivered(run);
     return;
   }
   try_again_later(run); // even a start may be there after all
@@ -143,6 +172,7 @@ static void on_committed(StoreRequest *request) {
   if (request->result == STORE_OK) {
     if (request->append.lock.value.data) learn_holder(run, &request->append.lock);
     run->stage = RUN_READY;
+    run->owner = request->append.kept_by;
     run->program->stored = true;
     reporter->committed(reporter,
                         &(Commit){&run->state, request->append.events, request->append.mail,
@@ -228,6 +258,8 @@ void run_commit(Run *run, int64_t from_seq) {
       .mail = buffer_slice(&run->mail),
       .labels = buffer_slice(&run->decision.labels),
       .lock = lock_matters ? lock_of(state) : (StoreLock){ABSENT},
+      .owner = run->owner,
+      .keeps = run_is_worth_keeping(run),
   };
   run->migrated = false;
   run->stored_status = status;

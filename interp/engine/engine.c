@@ -71,6 +71,7 @@ bool engine_start_child(Engine *engine, Program *program, Uuid id, const Event *
 
 void engine_watch(Engine *engine, Uuid id, Watch *watch) {
   Run *run = run_obtain(engine, id);
+  run_doubt(run);
   watch_attach(watch, run);
   run_pump(run);
 }
@@ -86,9 +87,18 @@ void engine_set_mode(Engine *engine, EngineMode mode) {
   HASH_ITER (hh, engine->runs, run, next) run_pump(run);
 }
 
+// Its callers still get their answer, if the node that takes it over is quick.
+static bool is_being_handed_over(const Run *run) {
+  Status status = run->watches ? state_status(&run->state) : STATUS_NONE;
+  return run->engine->mode == ENGINE_DRAINING && run->engine->hands_over &&
+         (status == STATUS_RUNNING || status == STATUS_COMPENSATING);
+}
+
 bool engine_is_busy(const Engine *engine) {
   for (const Run *run = engine->runs; run; run = run->hh.next)
-    if (run->open || run->stage == RUN_LOADING || run->stage == RUN_COMMITTING) return true;
+    if (run->open || run->stage == RUN_LOADING || run->stage == RUN_COMMITTING ||
+        is_being_handed_over(run))
+      return true;
   return false;
 }
 
@@ -106,5 +116,5 @@ Gates *engine_gates(Engine *engine) {
 }
 
 void engine_recover(Engine *engine) {
-  if (engine->options.drives_all) waker_expect(&engine->waker, WAKE_AT_RECOVERY);
+  engine_expect(engine, WAKE_AT_RECOVERY);
 }

@@ -30,9 +30,14 @@ struct Reporter {
 // says so. It finishes the attempt on a later turn of the loop: with `deferred` if it is to be
 // tried again, or with a failure if the child cannot be started.
 typedef struct Messenger Messenger;
+struct Watch;
 struct Messenger {
   void (*deliver)(Messenger *, Attempt *);
   void (*abandon)(Messenger *, Attempt *);
+
+  // Has the node that owns a run decide a watch's message. On a later turn of the loop it fails the
+  // watch, or gives it to engine_watch again, with the message's fate if it has one.
+  void (*forward)(Messenger *, struct Watch *, Uuid run, Epoch owner);
 };
 
 typedef struct {
@@ -129,3 +134,17 @@ Gates *engine_gates(Engine *engine);
 
 // Looks again at the runs that could not go on, after services have been added.
 void engine_recover(Engine *engine);
+
+// For a node of a shared store:
+
+// Adds a Sighting of each run that someone is waiting for, and that another node could change.
+void engine_list_followed(const Engine *engine, Buffer *sightings);
+void engine_look_again(Engine *engine, Uuid id);
+
+void engine_expect(Engine *engine, int64_t wake_at); // of a run that another node has parked
+
+// Drops the open attempts, since other nodes may be taking their runs over.
+void engine_lose_lease(Engine *engine);
+
+// Whether other nodes can go on with its runs. Draining, it then opens no attempt.
+void engine_set_hand_over(Engine *engine, bool hands_over);

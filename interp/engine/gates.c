@@ -115,12 +115,26 @@ void gates_list(const Gates *gates, Buffer *views) {
   }
 }
 
+void gates_set_pauses(Gates *gates, Slice records) {
+  FOR_EACH (const Record, record, records) obtain_gate(gates, record->name);
+  for (Gate *gate = gates->all; gate; gate = gate->hh.next) {
+    bool paused = false;
+    FOR_EACH (const Record, record, records)
+      paused |= slice_equal(record->name, buffer_slice(&gate->service));
+    if (paused != gate->paused) gates_pause(gates, buffer_slice(&gate->service), paused);
+  }
+}
+
+void gates_release(Gates *gates) {
+  for (Gate *gate = gates->all; gate; gate = gate->hh.next)
+    if (!gate->paused && !gate->open) waker_release(&gate->waker, true);
+}
+
 static void on_pauses_read(StoreRequest *request) {
   Gates *gates = CONTAINER_OF(request, Gates, request);
-  FOR_EACH (const Record, record, request->rows) obtain_gate(gates, record->name)->paused = true;
+  gates_set_pauses(gates, buffer_slice(&request->rows));
   store_request_clear(request);
-  for (Gate *gate = gates->all; gate; gate = gate->hh.next)
-    if (!gate->paused) waker_release(&gate->waker, true);
+  gates_release(gates);
 }
 
 // The store answers in order, so the pauses are known before any attempt starts.

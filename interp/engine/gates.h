@@ -34,6 +34,11 @@ void gates_configure(Gates *gates, BreakerSettings settings);
 // Takes effect in memory; the caller has stored the record.
 void gates_pause(Gates *gates, Slice service, bool paused);
 
+void gates_set_pauses(Gates *gates, Slice records); // all the Records that there are
+
+// Wakes the runs that another process has held, where this one's gate is not shut.
+void gates_release(Gates *gates);
+
 typedef struct {
   Slice service;
   bool paused, breaker_open;

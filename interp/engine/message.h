@@ -41,8 +41,12 @@ typedef struct Message {
 
   // The answer:
   enum { MESSAGE_PENDING, MESSAGE_TAKEN, MESSAGE_IGNORED, MESSAGE_REFUSED } fate;
-  Buffer refusal;    // why
-  const char *fault; // if the message is to blame and not the run's state: the code of the error
+  Buffer refusal; // why
+  enum {
+    MESSAGE_IS_SOUND,
+    MESSAGE_REUSES_KEY,
+    MESSAGE_IS_BAD
+  } fault; // if the run's state is not to blame
   struct Message *next;
 } Message;
 

@@ -6,9 +6,6 @@
 #include <stdlib.h>
 #include <utlist.h>
 
-// A run with less than this to wait stays in memory, which is cheaper than loading it again.
-enum { PARK_AFTER_MS = 1000 };
-
 // Loading takes time in proportion to the journal, so a long one stays for a while after each
 // event.
 enum { LINGERS_FROM_EVENTS = 200, EVENTS_PER_LINGERING_MS = 4, LONGEST_LINGER_MS = 60 * 1000 };
@@ -38,6 +35,7 @@ Run *run_obtain(Engine *engine, Uuid id) {
 void run_wake(Engine *engine, Uuid id) {
   Run *run = run_obtain(engine, id);
   run->driven = true;
+  run_doubt(run);
   run->asks_for_turn |= run->state.lock_stage == LOCK_QUEUED;
   run_pump(run);
 }
@@ -90,7 +88,7 @@ static void decide_and_commit(Run *run) {
                            .random = clock->random(clock),
                            .start = run->start,
                            .recovering = run->recovering,
-                           .halting = engine->mode == ENGINE_HALTING || run->on_trial ||
+                           .halting = engine_is_halting(engine) || run->on_trial ||
                                       run->program->unusable.data,
                            .finished = run->finished,
                            .messages = watches_collect_messages(run),
@@ -111,7 +109,7 @@ static void decide_and_commit(Run *run) {
     if (!run->decision.questions.size) break;
     run_start_tasks(run, &run->decision.questions);
   }
-  if (!run->decision.has_changed) {
+  if (!run->decision.has_changed && (!run_is_kept(run) || run_is_worth_keeping(run))) {
     watches_review(run); // for a message that was refused
     return;
   }
@@ -139,9 +137,9 @@ static void drive(Run *run) {
 }
 
 static bool has_work(Run *run) {
-  if (!run->driven) return false;
-  return run->stage == RUN_STALE || !state_is_finished(&run->state) ||
-         watches_collect_messages(run);
+  if (!run->driven || run->stage == RUN_STALE) return run->driven;
+  if (run_is_foreign(run)) return false;
+  return run->owner || !state_is_finished(&run->state) || watches_collect_messages(run);
 }
 
 static void report_unusable(Run *run) {
@@ -189,12 +187,12 @@ static void rest(Run *run) {
       live && !troubled && !run->program->unusable.data ? run->decision.wake_at : NEVER;
   int64_t delay = live ? time_to_rest(run, wake_at, &can_leave) : NEVER;
   if (troubled) delay = run->open ? NEVER : time_to_retry(run);
-  if (engine->mode == ENGINE_HALTING && !troubled) delay = NEVER;
+  if (engine_is_halting(engine) && !troubled) delay = NEVER;
   if (run->open || run->watches || troubled || !can_leave) {
     if (delay != NEVER) engine->options.clock->start(engine->options.clock, &run->timer, delay);
     return;
   }
-  if (engine->options.drives_all) waker_expect(&engine->waker, wake_at);
+  engine_expect(engine, wake_at);
   run_free(run);
 }
 
@@ -212,8 +210,13 @@ static void wake_children(Run *run) {
 static void pump_ready(Run *run, bool may_retry) {
   Engine *engine = run->engine;
   run_start_tasks(run, &run->decision.attempts);
+  if (run->is_doubted && !run_is_kept(run)) {
+    run_compare_with_store(run);
+    return;
+  }
   if (!run->start) watches_review(run);
-  if (!may_retry || !run->driven) return;
+  if (run_is_foreign(run)) watches_forward(run);
+  if (!may_retry || !run->driven || run_is_foreign(run)) return;
   if (run->asks_for_turn) {
     run_ask_for_turn(run);
     return;
@@ -241,6 +244,11 @@ void run_pump(Run *run) {
   if (run->pumping || run->stage == RUN_LOADING || run->stage == RUN_COMMITTING) return;
   if (run->engine->mode == ENGINE_DEAD) return;
   run->pumping = true;
+  if (run->is_forfeit) {
+    run->is_forfeit = false;
+    run->stage = RUN_STALE;
+    buffer_truncate(&run->decision.attempts, 0);
+  }
   bool may_retry = time_to_retry(run) <= 0;
   if (run->stage == RUN_READY) {
     pump_ready(run, may_retry);

@@ -6,6 +6,9 @@
 
 enum { STORE_RETRY_MS = 1000 };
 
+// A run with less than this to wait stays in memory, which is cheaper than loading it again.
+enum { PARK_AFTER_MS = 1000 };
+
 // At most one store request is out for a run, and it decides nothing meanwhile. So its state is
 // exactly the committed one whenever it is RUN_READY.
 typedef enum {
@@ -28,6 +31,9 @@ typedef struct Run {
   bool asks_for_turn;   // the store is to be asked who holds its lock
   bool has_turn;        // it does itself
   bool drives_children; // an engine that does not drive all has woken them
+  bool is_doubted;      // another node may have changed it
+  bool is_forfeit;      // its lease has run out, so it is stale
+  Epoch owner;          // as it was last read or written
   int64_t state_number; // see Attempt
   int64_t leaves_at;    // a large run stays in memory until then, on the steady clock
   int64_t notes_wait_until; // after a delivery has failed, likewise
@@ -66,6 +72,7 @@ struct Gates {
 struct Engine {
   EngineOptions options;
   EngineMode mode;
+  bool hands_over;
   Run *runs; // by id
   Uuid last_id;
   int64_t states_made;
@@ -87,6 +94,17 @@ void run_pump(Run *run);
 void run_wake(Engine *engine, Uuid id);
 
 void run_abandon(Run *run);
+
+// ownership.c
+
+bool run_is_kept(const Run *run);    // by this node
+bool run_is_foreign(const Run *run); // another node owns it, so this one only looks
+bool run_is_worth_keeping(const Run *run);
+
+// Unless it is kept, it is compared with the store before it answers or decides anything.
+void run_doubt(Run *run);
+
+bool engine_is_halting(const Engine *engine);
 
 // attempts.c
 
@@ -112,6 +130,12 @@ void watches_fail(Run *run, WatchResult result, const char *error);
 // After a failed commit: fails those whose messages it carried.
 void watches_fail_delivered(Run *run, const char *error);
 
+// After a conflict: those messages are to be decided on again.
+void watches_take_back_delivered(Run *run);
+
+// Hands those with a message to the messenger, for the run's owner.
+void watches_forward(Run *run);
+
 // The messages that have not been decided on, as a list.
 Message *watches_collect_messages(Run *run);
 
@@ -123,6 +147,7 @@ void watches_review(Run *run);
 // Hands what has been decided since `from_seq` to the store.
 void run_commit(Run *run, int64_t from_seq);
 void run_load(Run *run, bool with_source);
+void run_compare_with_store(Run *run);
 void run_ask_for_turn(Run *run);
 
 // Asks the runner for the run's version. It may need `source` first.

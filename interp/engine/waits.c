@@ -69,7 +69,7 @@ static bool answer_repeat(const RunState *state, Message *message) {
   if (message->by.data) return true; // a provider's second try need not be the same bytes
   if (!slice_equal(earlier->name, message->signal) ||
       !slice_equal(earlier->payload, message->data)) {
-    message->fault = "key_reused";
+    message->fault = MESSAGE_REUSES_KEY;
     refuse_message(message, "the run has had another signal with this key");
   }
   return true;
@@ -131,7 +131,7 @@ void take_signal(Turn *turn, Message *message) {
   if (is_checked &&
       !suits(turn, turn->program, message->signal, message->data, &message->refusal)) {
     message->fate = MESSAGE_REFUSED;
-    message->fault = "bad_signal";
+    message->fault = MESSAGE_IS_BAD;
   } else if (state->ended_at && !is_welcome) {
     refuse_as_ended(message, state);
   } else if (state->failure.kind && !is_welcome && is_awaited) {

@@ -12,6 +12,7 @@ static void on_wait_over(Timer *timer) {
 void watch_attach(Watch *watch, Run *run) {
   Clock *clock = run->engine->options.clock;
   watch->run = run;
+  watch->message_is_stored = watch->message && watch->message->fate != MESSAGE_PENDING;
   watch->timer.fire = on_wait_over;
   if (watch->wait_ms) clock->start(clock, &watch->timer, watch->wait_ms);
   DL_APPEND(run->watches, watch);
@@ -27,10 +28,14 @@ void watches_redirect(Run *from, Run *to) {
   from->watches = NULL;
 }
 
-static void finish(Watch *watch, WatchResult result, const RunState *state, const char *error) {
+static void detach(Watch *watch) {
   Clock *clock = watch->run->engine->options.clock;
   DL_DELETE(watch->run->watches, watch);
   clock->stop(clock, &watch->timer);
+}
+
+static void finish(Watch *watch, WatchResult result, const RunState *state, const char *error) {
+  detach(watch);
   buffer_free(&watch->expected_input);
   watch->done(watch, result, state, error);
 }
@@ -51,6 +56,26 @@ void watches_fail_delivered(Run *run, const char *error) {
       finish(watch, WATCH_FAILED, NULL, error);
 }
 
+void watches_take_back_delivered(Run *run) {
+  Watch *watch;
+  DL_FOREACH (run->watches, watch) {
+    if (!has_message(watch, false) || watch->message_is_stored) continue;
+    watch->message->fate = MESSAGE_PENDING;
+    watch->message->fault = MESSAGE_IS_SOUND;
+    buffer_free(&watch->message->refusal);
+  }
+}
+
+void watches_forward(Run *run) {
+  Messenger *messenger = run->engine->options.messenger;
+  Watch *watch, *next;
+  DL_FOREACH_SAFE (run->watches, watch, next) {
+    if (!has_message(watch, true)) continue;
+    detach(watch);
+    messenger->forward(messenger, watch, run->state.id, run->owner);
+  }
+}
+
 Message *watches_collect_messages(Run *run) {
   Message *messages = NULL;
   Watch *watch;
@@ -60,7 +85,8 @@ Message *watches_collect_messages(Run *run) {
 }
 
 static bool is_over(const Watch *watch, const Run *run) {
-  bool halting = run->engine->mode == ENGINE_HALTING && !run->state.open_attempts;
+  bool halting =
+      run->engine->mode == ENGINE_HALTING && (!run->state.open_attempts || run_is_foreign(run));
   // Whoever retries a detached step wants to hear how that went.
   bool retries = watch->message && watch->message->kind == MESSAGE_RETRY;
   bool settled = retries ? state_is_quiet(&run->state) : state_is_settled(&run->state);

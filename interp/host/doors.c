@@ -1,4 +1,5 @@
 // How other processes reach a host: its TCP listeners and its Unix socket.
+#include "api/cluster.h"
 #include "api/console.h"
 #include "api/problem.h"
 #include "host/parts.h"
@@ -131,6 +132,7 @@ bool open_guest_socket(Host *host, Buffer *error) {
 
 void open_doors(Host *host, const HostSettings *settings) {
   size_t body_bytes = settings->api.limits.body_bytes;
+  cluster_open(host->api);
   if (host->guest_listener >= 0)
     host->servers[GUESTS] = serve(host, host->guest_listener, NULL, GUEST_BODY_FACTOR * body_bytes);
   if (settings->listener >= 0)

@@ -1,6 +1,6 @@
 // See host.h.
 #include "host/parts.h"
-#include "store/sqlite_store.h"
+#include "store/threaded.h"
 
 #include <semaphore.h>
 #include <signal.h>
@@ -67,6 +67,8 @@ static void drain(Timer *timer) {
   if (host->draining == ATTEMPTS &&
       (!api_is_busy(host->api) || steady_clock_ms() >= host->drain_deadline))
     begin_stage(host, REPLIES, FINISH_REPLIES_MS);
+  if (host->draining == REPLIES && steady_clock_ms() >= host->drain_deadline)
+    api_set_mode(host->api, ENGINE_DEAD); // or a store that is slow to fail would never be idle
   bool over = host->draining == REPLIES && !host->api->chores &&
               !host->surroundings.store->unanswered &&
               (!has_clients(host) || steady_clock_ms() >= host->drain_deadline);
@@ -114,7 +116,7 @@ void host_close(Host *host, Buffer *failure) {
   oauth_free(&host->oauth);
   services_free(host->services);
   services_free(host->issuers);
-  if (host->surroundings.store) sqlite_store_close(host->surroundings.store);
+  if (host->surroundings.store) threaded_store_close(host->surroundings.store);
   loop_free(host->loop);
   if (failure && host->failure.data) buffer_add_text(failure, host->failure.data);
   buffer_free(&host->failure);
@@ -213,14 +215,15 @@ Host *host_open(const HostSettings *settings, bool *busy, Buffer *error) {
   Host *host = NEW(Host);
   Loop *loop = loop_new();
   *host = (Host){*settings, loop, .guest_listener = -1};
-  SqliteStoreOptions options = {settings->database, settings->may_create, on_store_failed, host};
+  StoreOptions options = {settings->database,     settings->database_name, settings->may_create,
+                          settings->api.lease_ms, on_store_failed,         host};
   host->services = services_new(loop);
   host->issuers = services_new(loop);
   oauth_init(&host->oauth, host->services, host->issuers, &loop->clock);
   faults_init(&host->faults, &host->oauth.contract, &loop->clock);
   host->surroundings =
-      (Surroundings){&loop->clock, sqlite_store_open(loop, options, busy, error), &host->faults,
-                     offload,      settings->api.serves ? request_reload : NULL,  list_loads};
+      (Surroundings){&loop->clock, threaded_store_open(loop, options, busy, error), &host->faults,
+                     offload,      settings->api.serves ? request_reload : NULL,    list_loads};
   if (!host->surroundings.store || (settings->takes_guests && !open_guest_socket(host, error))) {
     host_close(host, NULL);
     return NULL;

@@ -9,7 +9,8 @@ typedef struct Host Host;
 
 // All that these point to outlives the host, but for the services and secrets, which are copied.
 typedef struct {
-  const char *database; // absolute
+  const char *database;      // an absolute path, or a URL
+  const char *database_name; // with no password
   bool may_create;
   bool takes_guests;            // other commands reach it through the socket "<database>-socket"
   int listener, hooks_listener; // TCP sockets, or -1. The second takes only hooks and callbacks

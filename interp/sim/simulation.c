@@ -91,12 +91,13 @@ static void observe_call(Faults *faults, HttpCall *call) {
   simulation->observe_call(simulation, call);
 }
 
-void simulation_init(Simulation *simulation, uint64_t seed) {
-  Buffer error = {0};
+bool simulation_init(Simulation *simulation, uint64_t seed, const char *where, Buffer *error) {
   Clock *clock = &simulation->time.clock;
   simulation->settings.serves = simulation->settings.silent = true;
   virtual_clock_init(&simulation->time, START_OF_TIME, seed);
-  simulation->database = must(database_open(":memory:", DATABASE_CREATE, &error));
+  simulation->is_shared = database_is_shared(where);
+  simulation->database = database_open(where, DATABASE_SCRATCH, error);
+  if (!simulation->database) return false;
   simulation->transport = (Transport){knows_service, send_call, cancel_call};
   oauth_init(&simulation->oauth, &simulation->transport, &simulation->transport, clock);
   oauth_configure(&simulation->oauth, simulation->settings.grants);
@@ -108,9 +109,21 @@ void simulation_init(Simulation *simulation, uint64_t seed) {
       (Surroundings){clock, &simulation->store, &simulation->faults, do_at_once};
   simulation->write_timer.fire = write_batch;
   simulation->answer_timer.fire = answer_batch;
+  return true;
+}
+
+// Each life is a node of its own, and the only one.
+static void become_new_node(Simulation *simulation) {
+  enum { LEASE_MS = 24 * 3600 * 1000 };
+  Database *database = simulation->database;
+  if (store_is_shared(&simulation->store))
+    database_pulse(database, &(StorePulse){.leaves = true}, NULL);
+  StorePulse pulse = {LEASE_MS, {.role = ROLE_SERVING}, .renews = true};
+  simulation->store.node = database_pulse(database, &pulse, NULL);
 }
 
 void simulation_boot(Simulation *simulation, bool keeps_sagas) {
+  if (simulation->is_shared) become_new_node(simulation);
   if (simulation->api)
     api_restart(simulation->api, keeps_sagas);
   else

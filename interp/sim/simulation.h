@@ -1,4 +1,4 @@
-// The real engine, scripts, API and SQLite (in memory) on virtual time, with no thread or socket.
+// The real engine, scripts, API and SQL on virtual time, with no thread.
 // Its owner plays the network and the disk, and can crash it at any moment.
 #pragma once
 
@@ -23,7 +23,7 @@ struct Simulation {
 
   VirtualClock time;
   Api *api;
-  bool is_up, has_written;
+  bool is_up, is_shared, has_written;
   Database *database;
   Transport transport;
   OAuth oauth;
@@ -34,8 +34,9 @@ struct Simulation {
   Timer write_timer, answer_timer;
 };
 
-// The owner's fields are set. A new simulation is down.
-void simulation_init(Simulation *simulation, uint64_t seed);
+// The owner's fields are set. A new simulation is down. Its tables are in memory, unless `where` is
+// a URL of PostgreSQL's.
+bool simulation_init(Simulation *simulation, uint64_t seed, const char *where, Buffer *error);
 void simulation_free(Simulation *simulation);
 
 // Starts a fresh engine on the same database, with fresh Lua states unless it `keeps_sagas`.

@@ -1,25 +1,45 @@
-// Connections and transactions. See database.h; the SQL is in schema.c, writes.c and reads.c.
-#include "store/schema.h"
-#include "store/statements.h"
+// See database.h. What is particular to SQLite or PostgreSQL is behind a Driver.
+#include "store/driver.h"
 
-#include <errno.h>
-#include <fcntl.h>
-#include <libgen.h>
 #include <stdlib.h>
-#include <unistd.h>
 #include <utlist.h>
 
-// A larger WAL means fewer checkpoints, each of which stalls a commit.
-static const char WRITER_SETTINGS[] =
-    "pragma journal_mode = wal; pragma synchronous = full; pragma secure_delete = off;"
-    "pragma wal_autocheckpoint = 8000; pragma journal_size_limit = 67108864;"
-    "pragma cache_size = -8000; pragma temp_store = memory;";
+bool database_is_shared(const char *where) {
+  return strncmp(where, "postgres://", 11) == 0 || strncmp(where, "postgresql://", 13) == 0;
+}
 
-// These leave the file as it was, so the next batch may succeed.
-static bool is_passing(int failure) {
-  int primary = failure & 0xff;
-  return failure == SQLITE_IOERR_WRITE || failure == SQLITE_IOERR_SHMSIZE ||
-         primary == SQLITE_FULL || primary == SQLITE_BUSY || primary == SQLITE_NOMEM;
+static Database *open_shared(const char *url, DatabaseMode mode) {
+#ifdef SKALD_POSTGRES
+  return postgres_open(url, mode);
+#else
+  return NULL;
+#endif
+}
+
+Database *database_open(const char *where, DatabaseMode mode, Buffer *error) {
+  Database *database =
+      database_is_shared(where) ? open_shared(where, mode) : sqlite_open(where, mode);
+  if (database && !database->failure) return database;
+  buffer_add_text(error, database
+                             ? database->error.data
+                             : "this Skald was built without libpq, so it cannot use PostgreSQL;"
+                               " install libpq-dev and build it again");
+  database_close(database);
+  return NULL;
+}
+
+void database_close(Database *database) {
+  if (!database) return;
+  sql_forget_all(database);
+  database->driver->close(database);
+  buffer_free(&database->error);
+  buffer_free(&database->fatal);
+  buffer_free(&database->tally_changes);
+  free(database);
+}
+
+void database_act_for(Database *database, Membership node) {
+  database->node = node;
 }
 
 static void fail_request(StoreRequest *request, const Buffer *error) {
@@ -27,102 +47,60 @@ static void fail_request(StoreRequest *request, const Buffer *error) {
   buffer_add_slice(&request->error, buffer_slice(error));
 }
 
-static bool commit_writes(Database *database, StoreRequest *requests) {
+static void answer_writes(Database *database, StoreRequest *requests) {
   database->failure = 0;
-  sql_run(database, "begin immediate", NULL);
+  if (!database->fatal.data && database->driver->commit(database, requests)) return;
   StoreRequest *request;
   DL_FOREACH (requests, request)
-    if (store_request_writes(request)) request->result = database_write(database, request);
-  tallies_write(database);
-  sql_run(database, "commit", NULL);
-  if (!database->failure) return true;
+    if (store_request_writes(request))
+      fail_request(request, database->fatal.data ? &database->fatal : &database->error);
+}
 
-  if (!sqlite3_get_autocommit(database->db))
-    sqlite3_exec(database->db, "rollback", NULL, NULL, NULL);
-  if (!is_passing(database->failure) || !sqlite3_get_autocommit(database->db))
-    buffer_add_slice(&database->fatal, buffer_slice(&database->error));
-  return false;
+// All at once, since after a takeover there are thousands.
+static void answer_loads(Database *database, StoreRequest *requests) {
+  Buffer loads = {0};
+  StoreRequest *request;
+  DL_FOREACH (requests, request)
+    if (request->kind == STORE_LOAD)
+      buffer_add(&loads, &(StoreLoad *){&request->load}, sizeof(void *));
+  if (!loads.size) return;
+  database->failure = 0;
+  database_load(database, (StoreLoad **)loads.data, loads.size / sizeof(void *));
+  FOR_EACH (StoreLoad *, load, loads) {
+    request = CONTAINER_OF(*load, StoreRequest, load);
+    request->result = STORE_OK;
+    if (database->failure) fail_request(request, &database->error);
+  }
+  buffer_free(&loads);
 }
 
 static void answer_read(Database *database, StoreRequest *request) {
   database->failure = 0;
   request->result = STORE_OK;
-  database_read(database, request);
+  (request->kind >= STORE_PULSE ? database->driver->answer_node : database_read)(database, request);
   if (database->failure) fail_request(request, &database->error);
 }
 
 void database_answer(Database *database, StoreRequest *requests) {
+  if (store_first_write(requests)) answer_writes(database, requests);
+  answer_loads(database, requests);
   StoreRequest *request;
-  if (store_first_write(requests) && (database->fatal.data || !commit_writes(database, requests))) {
-    const Buffer *error = database->fatal.data ? &database->fatal : &database->error;
-    DL_FOREACH (requests, request)
-      if (store_request_writes(request)) fail_request(request, error);
-  }
   DL_FOREACH (requests, request)
-    if (!store_request_writes(request)) answer_read(database, request);
+    if (request->kind > STORE_LOAD) answer_read(database, request);
+}
+
+Membership database_pulse(Database *database, StorePulse *pulse, Buffer *error) {
+  StoreRequest request = {STORE_PULSE, .pulse = pulse};
+  database_answer(database, &request);
+  if (error && request.result != STORE_OK) buffer_add_slice(error, buffer_slice(&request.error));
+  Membership node = request.result == STORE_OK ? pulse->membership : (Membership){0};
+  store_request_clear(&request);
+  store_pulse_free(pulse);
+  return node;
 }
 
 const char *database_fatal_error(const Database *database) {
   return database->fatal.data;
-}
-
-static bool connect_to(Database *database, const char *path, DatabaseMode mode, Buffer *error) {
-  if (mode == DATABASE_CREATE && strcmp(path, ":memory:") != 0) {
-    // SQLite would let everyone read it. Its WAL takes the same mode.
-    int file = open(path, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600);
-    if (file < 0) {
-      // The path is resolved, so a link here dangles, and its target would get a lock of its own.
-      buffer_add_text(error, errno == ELOOP ? "it is a link to a file that does not exist"
-                                            : strerror(errno));
-      return false;
-    }
-    close(file);
-  }
-  bool writes = mode != DATABASE_READ_ONLY;
-  int flags = (writes ? SQLITE_OPEN_READWRITE : SQLITE_OPEN_READONLY) | SQLITE_OPEN_NOMUTEX;
-  int code = sqlite3_open_v2(path, &database->db, flags, NULL);
-  sqlite3 *db = database->db;
-  if (!code) code = sqlite3_busy_timeout(db, 5000);
-  if (!code && !schema_check(db, mode == DATABASE_CREATE, error)) return false;
-  if (!code && writes) code = sqlite3_exec(db, WRITER_SETTINGS, NULL, NULL, NULL);
-  if (!code && writes) code = schema_migrate(db);
-  if (code) buffer_add_text(error, sqlite3_errmsg(db));
-  return code == SQLITE_OK;
-}
-
-Database *database_open(const char *path, DatabaseMode mode, Buffer *error) {
-  Database *database = NEW(Database);
-  if (connect_to(database, path, mode, error)) return database;
-  database_close(database);
-  return NULL;
-}
-
-static bool sync_path(const char *path) {
-  int file = open(path, O_RDONLY | O_CLOEXEC);
-  bool synced = file >= 0 && fsync(file) == 0;
-  if (file >= 0) close(file);
-  return synced;
-}
-
-static bool put_in_place(const char *draft, char *path) {
-  return sync_path(draft) && link(draft, path) == 0 && sync_path(dirname(path));
-}
-
-bool database_back_up(Database *database, const char *path, Buffer *error) {
-  Buffer draft = {0}, target = {0};
-  buffer_printf(&draft, "%s.partial-XXXXXX", path);
-  buffer_add_text(&target, path);
-  int file = mkostemp(draft.data, O_CLOEXEC);
-  if (file >= 0) {
-    close(file);
-    sql_run(database, "vacuum into ?", VALUES(TEXT(buffer_slice(&draft))));
-  }
-  bool is_made = file >= 0 && !database->failure && put_in_place(draft.data, target.data);
-  if (!is_made) buffer_add_text(error, database->failure ? database->error.data : strerror(errno));
-  if (file >= 0) unlink(draft.data);
-  buffer_free(&draft);
-  buffer_free(&target);
-  return is_made;
 }
 
 void database_empty(Database *database) {
@@ -140,14 +118,5 @@ void database_empty(Database *database) {
                                            "commit"};
   database->failure = 0;
   for (size_t i = 0; i < COUNT_OF(STATEMENTS); i++) sql_run(database, STATEMENTS[i], NULL);
-}
-
-void database_close(Database *database) {
-  if (!database) return;
-  sql_finalize_all(database);
-  sqlite3_close(database->db);
-  buffer_free(&database->error);
-  buffer_free(&database->fatal);
-  buffer_free(&database->tally_changes);
-  free(database);
+  sql_settle(database);
 }

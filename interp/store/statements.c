@@ -1,84 +1,81 @@
 // See statements.h.
-#include "store/statements.h"
+#include "store/driver.h"
 
 #include <stdlib.h>
 
-typedef struct Prepared {
-  const char *sql;
-  sqlite3_stmt *statement;
-  UT_hash_handle hh;
-} Prepared;
-
-static void note_failure(Database *database) {
+void sql_fail(Database *database, int code, const char *format, ...) {
   if (database->failure) return;
-  database->failure = sqlite3_extended_errcode(database->db);
+  database->failure = code;
   buffer_truncate(&database->error, 0);
-  buffer_add_text(&database->error, sqlite3_errmsg(database->db));
-  if (database->failure == SQLITE_IOERR_FSYNC) buffer_add_text(&database->error, " in a sync");
+  va_list arguments;
+  va_start(arguments, format);
+  buffer_vprintf(&database->error, format, arguments);
+  va_end(arguments);
 }
 
-static sqlite3_stmt *prepare(Database *database, const char *sql) {
-  sqlite3_stmt *statement = NULL;
-  if (sqlite3_prepare_v2(database->db, sql, -1, &statement, NULL)) note_failure(database);
+static Statement *obtain(Database *database, const char *sql) {
+  Statement *statement;
+  HASH_FIND_PTR(database->statements, &sql, statement);
+  if (statement) return statement;
+  statement = NEW(Statement);
+  *statement = (Statement){sql, database};
+  HASH_ADD_PTR(database->statements, sql, statement);
   return statement;
 }
 
-static sqlite3_stmt *bind_all(sqlite3_stmt *statement, const Value *values) {
-  for (int at = 1; statement && values && values->type; at++, values++) {
-    Slice bytes = values->bytes;
-    if (values->type == SQLITE_INTEGER)
-      sqlite3_bind_int64(statement, at, values->integer);
-    else if (values->type == SQLITE_BLOB)
-      sqlite3_bind_blob64(statement, at, bytes.data, bytes.size, SQLITE_STATIC);
-    else
-      sqlite3_bind_text64(statement, at, bytes.data, bytes.size, SQLITE_STATIC, SQLITE_UTF8);
-  }
+Statement *sql_query(Database *database, const char *sql, const Value *values) {
+  Statement *statement = obtain(database, sql);
+  database->driver->query(statement, values);
   return statement;
 }
 
-sqlite3_stmt *sql_query(Database *database, const char *sql, const Value *values) {
-  Prepared *prepared;
-  HASH_FIND_PTR(database->prepared, &sql, prepared);
-  if (!prepared) {
-    prepared = NEW(Prepared);
-    prepared->sql = sql;
-    HASH_ADD_PTR(database->prepared, sql, prepared);
-  }
-  if (!prepared->statement) prepared->statement = prepare(database, sql);
-  return bind_all(prepared->statement, values);
-}
-
-bool sql_step(Database *database, sqlite3_stmt *statement) {
-  int code = database->failure ? SQLITE_DONE : sqlite3_step(statement);
-  if (code == SQLITE_ROW) return true;
-  if (code != SQLITE_DONE) note_failure(database);
-  sqlite3_reset(statement);
+bool sql_step(Statement *statement) {
+  if (!statement->database->failure && statement->database->driver->step(statement)) return true;
+  sql_leave(statement);
   return false;
 }
 
-bool sql_run(Database *database, const char *sql, const Value *values) {
-  sql_step(database, sql_query(database, sql, values));
-  return !database->failure && sqlite3_changes(database->db) > 0;
+void sql_leave(Statement *statement) {
+  statement->database->driver->leave(statement);
 }
 
-Slice column_bytes(sqlite3_stmt *statement, int at) {
-  const char *data = sqlite3_column_blob(statement, at);
-  return (Slice){data, (size_t)sqlite3_column_bytes(statement, at)};
+void sql_run(Database *database, const char *sql, const Value *values) {
+  if (!database->failure) database->driver->run(obtain(database, sql), values);
 }
 
-Uuid column_id(sqlite3_stmt *statement, int at) {
+bool sql_settle(Database *database) {
+  if (!database->failure && database->driver->settle) database->driver->settle(database);
+  return !database->failure;
+}
+
+int64_t sql_number(Database *database, const char *sql, const Value *values) {
+  Statement *row = sql_query(database, sql, values);
+  int64_t number = sql_step(row) ? column_integer(row, 0) : 0;
+  sql_leave(row);
+  return number;
+}
+
+Slice column_bytes(Statement *row, int at) {
+  return row->database->driver->bytes(row, at);
+}
+
+int64_t column_integer(Statement *row, int at) {
+  return row->database->driver->integer(row, at);
+}
+
+Uuid column_id(Statement *row, int at) {
   Uuid id = {{0}};
-  Slice bytes = column_bytes(statement, at);
+  Slice bytes = column_bytes(row, at);
   if (bytes.size == sizeof id.bytes) memcpy(id.bytes, bytes.data, bytes.size);
   return id;
 }
 
-void sql_finalize_all(Database *database) {
-  Prepared *prepared = database->prepared;
-  HASH_CLEAR(hh, database->prepared);
-  for (Prepared *next; prepared; prepared = next) {
-    next = prepared->hh.next;
-    sqlite3_finalize(prepared->statement);
-    free(prepared);
+void sql_forget_all(Database *database) {
+  Statement *statement = database->statements;
+  HASH_CLEAR(hh, database->statements);
+  for (Statement *next; statement; statement = next) {
+    next = statement->hh.next;
+    database->driver->forget(statement);
+    free(statement);
   }
 }

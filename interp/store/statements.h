@@ -1,65 +1,65 @@
-// Private to the SQLite store: a connection's prepared statements, and how they are run.
+// Private to the store: a connection's prepared statements, and how they are run.
 //
 // Errors are sticky. Once one statement has failed, no other runs until `failure` is cleared, for
-// SQLite may have ended the transaction, and the rest of a batch would commit piecemeal.
+// the transaction may have ended, and the rest of a batch would commit piecemeal.
 #pragma once
 
 #include "store/database.h"
 
-#include <sqlite3.h>
 #include <uthash.h>
 
+// A driver's own struct begins with this.
 struct Database {
-  sqlite3 *db;
-  struct Prepared *prepared; // by the address of the SQL
-  int failure;               // the first error code in the present piece of work, or 0
-  Buffer error;              // its text
+  const struct Driver *driver;
+  const struct Dialect *dialect;
+  Membership node;
+  struct Statement *statements; // by the address of the SQL
+  int failure;                  // the first error code in the present piece of work, or 0
+  Buffer error;                 // its text
   Buffer fatal;
   Buffer tally_changes; // of the transaction that is open
 };
 
-// A value for a "?".
+typedef struct Statement {
+  const char *sql;
+  Database *database;
+  void *handle; // these are the driver's
+  int row, session;
+  UT_hash_handle hh;
+} Statement;
+
+// A value for a "?" or "?N". The arrays are PostgreSQL's.
 typedef struct {
-  int type; // SQLITE_INTEGER, _TEXT, _BLOB or _NULL
+  enum { VALUE_END, VALUE_INTEGER, VALUE_TEXT, VALUE_BLOB, VALUE_INTEGERS, VALUE_BLOBS } type;
   int64_t integer;
-  Slice bytes; // absent is NULL
+  Slice bytes;  // absent is NULL
+  bool is_null; // for an integer
 } Value;
 
-#define INTEGER(number) ((Value){SQLITE_INTEGER, (int64_t)(number)})
-#define TEXT(slice) ((Value){SQLITE_TEXT, 0, slice})
-#define BLOB(slice) ((Value){SQLITE_BLOB, 0, slice})
-#define TIME_OR_NULL(time, none) ((time) == (none) ? (Value){SQLITE_NULL} : INTEGER(time))
+#define INTEGER(number) ((Value){VALUE_INTEGER, (int64_t)(number)})
+#define TEXT(slice) ((Value){VALUE_TEXT, 0, slice})
+#define BLOB(slice) ((Value){VALUE_BLOB, 0, slice})
+#define TIME_OR_NULL(time, none) ((Value){VALUE_INTEGER, time, .is_null = (time) == (none)})
 #define ID(uuid) BLOB(uuid_slice(&(uuid)))
 #define VALUES(...) ((const Value[]){__VA_ARGS__, {0}})
 
-// Binds the values, which must outlive the stepping. `sql` is a constant, and is prepared once.
-sqlite3_stmt *sql_query(Database *database, const char *sql, const Value *values);
+// The values must outlive the stepping. `sql` is a constant, and is prepared once.
+Statement *sql_query(Database *database, const char *sql, const Value *values);
 
-// True while there is a row. Resets the statement after the last.
-bool sql_step(Database *database, sqlite3_stmt *statement);
+bool sql_step(Statement *statement);  // true while there is a row
+void sql_leave(Statement *statement); // before the last
 
-// Whether it changed a row.
-bool sql_run(Database *database, const char *sql, const Value *values);
+// It may only be run, and fail, with the next step or sql_settle.
+void sql_run(Database *database, const char *sql, const Value *values);
+bool sql_settle(Database *database); // whether nothing has failed
 
-Slice column_bytes(sqlite3_stmt *statement, int at);
-Uuid column_id(sqlite3_stmt *statement, int at);
+// The first column of the first row, or 0.
+int64_t sql_number(Database *database, const char *sql, const Value *values);
 
-void sql_finalize_all(Database *database);
+void sql_fail(Database *database, int code, const char *format, ...) PRINTF_LIKE(3, 4);
 
-// writes.c and reads.c
-StoreResult database_write(Database *database, StoreRequest *request);
-void database_read(Database *database, StoreRequest *request);
-void database_find_holder(Database *database, StoreLock *lock);
+Slice column_bytes(Statement *row, int at);     // absent for NULL
+int64_t column_integer(Statement *row, int at); // 0 for NULL
+Uuid column_id(Statement *row, int at);
 
-// tallies.c. The changes of a transaction mostly cancel out, so they are added up before it
-// commits.
-typedef struct {
-  Slice saga, status, version;
-} RunKind;
-
-RunKind column_kind(sqlite3_stmt *row); // its first three
-void tally_change(Database *database, RunKind kind, int by);
-void tallies_write(Database *database);
-
-// prune.c
-void database_prune(Database *database, StorePrune *prune);
+void sql_forget_all(Database *database);

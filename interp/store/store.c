@@ -1,11 +1,27 @@
 // What all stores share. See store.h.
 #include "store/store.h"
 
+#include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
+
+Peer peer_of_this_process(void) {
+  Peer peer = {0};
+  char host[65] = {0};
+  gethostname(host, sizeof host - 1);
+  snprintf(peer.name, sizeof peer.name, "%s:%d", host, getpid());
+  return peer;
+}
 
 static void stored_run_free(StoredRun *run) {
   buffer_free(&run->events);
   buffer_free(&run->source);
+}
+
+void store_pulse_free(StorePulse *pulse) {
+  buffer_free(&pulse->followed);
+  buffer_free(&pulse->peers);
+  buffer_free(&pulse->changed);
 }
 
 const StoreRequest *store_first_write(const StoreRequest *requests) {

@@ -5,6 +5,11 @@
 // reading journals: dead letters, held calls, labels, its place in the queue for a lock, and
 // outgoing mail. Every request is answered later, on the thread that submitted it, and the request
 // and all that it points to stay untouched until then.
+//
+// Several processes, its nodes, may share a store. Each holds a lease, and writes nothing without
+// it. A run is owned by a node only while that is busy with it; any node may append to one that has
+// no owner, and the first to do so wins. The runs of a node whose lease has run out lose their
+// owner.
 #pragma once
 
 #include "base/clock.h"
@@ -13,9 +18,13 @@
 
 #define WAKE_AT_RECOVERY 0 // the wake time of a run with an attempt open
 
+// Names one lease of one node, and is never used again. Later ones are greater. 0 is none, which is
+// all there is in a store that is not shared.
+typedef int64_t Epoch;
+
 typedef enum {
   STORE_OK,        // for an append: committed and synced
-  STORE_CONFLICT,  // the run is not at the expected sequence number; nothing was written
+  STORE_CONFLICT,  // the run has another sequence number or owner; nothing was written
   STORE_KEY_TAKEN, // another run of the saga holds the business key; nothing was written
   STORE_UNKNOWN,   // it failed; an append may or may not be there after a restart
 } StoreResult;
@@ -73,6 +82,9 @@ typedef struct {
   Slice mail;         // Mails to post
   Slice labels;       // Labels to add
   StoreLock lock;     // if it has a value
+  Epoch owner;        // as it was last read or written
+  bool keeps;         // this node is to own it now; else none is
+  Epoch kept_by;      // the answer
   Uuid key_holder;    // the answer, with STORE_KEY_TAKEN
 } StoreAppend;
 
@@ -89,6 +101,8 @@ typedef struct {
   bool with_source;
   bool found;      // the answer
   int64_t wake_at; // 0 if it has none
+  int64_t seq;
+  Epoch owner;
   StoredRun run;
 } StoreLoad;
 
@@ -109,8 +123,8 @@ typedef struct {
   Uuid id;
 } Wake;
 
-// The earliest wakes that sort after a given one; or, with `held_for`, the runs that are held for
-// that service, each with the time 0.
+// The earliest wakes of this node's share that sort after a given one; or, with `held_for`, the
+// runs that are held for that service, each with the time 0.
 typedef struct {
   Slice held_for;
   bool only_newest; // of the held
@@ -162,6 +176,60 @@ typedef struct {
   const Uuid *of_run; // in a query: the current version of this run's saga, with its source
 } StoredVersion;
 
+// The servers among the nodes divide the waking of runs between them.
+typedef struct {
+  Epoch epoch;
+  int64_t share, shares; // which of how many; 0 of 0 for none
+} Membership;
+
+typedef enum { ROLE_COMMAND, ROLE_STARTING, ROLE_SERVING, ROLE_DRAINING } NodeRole;
+
+typedef struct {
+  Epoch epoch;
+  NodeRole role;
+  int64_t seen; // the generation that it has caught up with
+  int64_t expires_at;
+  char name[96];
+} Peer;
+
+Peer peer_of_this_process(void); // with its name
+
+// A run as a node that does not own it has last seen it.
+typedef struct {
+  Uuid id;
+  int64_t seq;
+  Epoch owner;
+} Sighting;
+
+// Bytes from one node to another, which gets them at most once. If it is gone before that, they
+// come back.
+typedef struct {
+  Epoch peer;
+  Slice body;
+  bool has_come_back;
+} Relay;
+
+// A node's regular visit to a shared store. Its `rows` are the Relays for it.
+typedef struct {
+  int64_t lease_ms;
+  Peer self;
+  bool renews;     // its lease, or takes a new one, and stores `self`
+  bool reaps;      // ends the leases that have run out
+  bool leaves;     // ends its own, and does nothing else
+  Buffer followed; // Sightings
+
+  // The answer, on the store's clock:
+  Membership membership;
+  int64_t now;
+  int64_t generation; // goes up with every deploy and record
+  int64_t wake_at;    // the earliest of its share, or NEVER
+  int64_t mail_at;    // likewise, of mail that no node is delivering
+  Buffer peers;       // in the order of their epochs, with itself
+  Buffer changed;     // the ids of those followed that are no longer as seen
+} StorePulse;
+
+void store_pulse_free(StorePulse *pulse);
+
 typedef enum {
   STORE_APPEND,
   STORE_DEPLOY,  // version: stores it and makes it current. Absent or 0 fields keep their values,
@@ -174,12 +242,15 @@ typedef enum {
   STORE_LOAD, // from here on they only read
   STORE_WAKES,
   STORE_LOCK,    // lock: who holds it
-  STORE_MAIL,    // the earliest Mails of mail.kind, up to mail.count
+  STORE_MAIL,    // the earliest Mails of mail.kind, up to mail.count. Those that are due at
+                 // mail.due_at are this node's to deliver
   STORE_RECORDS, // the Records of record.kind
   STORE_LIST,    // from here on they may be slow
   STORE_LETTERS,
   STORE_VERSIONS,
   STORE_TALLIES, // those above 0, in the order of their sagas
+  STORE_PULSE,   // these two are for a shared store, and wait for none of the others
+  STORE_RELAY,   // with STORE_CONFLICT if the peer is gone
 } StoreRequestKind;
 
 typedef struct StoreRequest {
@@ -195,6 +266,8 @@ typedef struct StoreRequest {
     Mail mail;
     Record record;
     StoredVersion version;
+    StorePulse *pulse;
+    Relay relay;
   };
   Buffer rows;  // the answer, where it is Letters, Mails, Records, Tallies or StoredVersions
   Arena *texts; // what those point to
@@ -208,7 +281,12 @@ typedef struct Store {
   void (*submit)(struct Store *, StoreRequest *);
   Histogram commits; // how long each has taken
   size_t unanswered; // requests
+  Membership node;   // as of the latest pulse
 } Store;
+
+static inline bool store_is_shared(const Store *store) {
+  return store->node.epoch != 0;
+}
 
 static inline bool store_request_writes(const StoreRequest *request) {
   return request->kind < STORE_LOAD;

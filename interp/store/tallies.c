@@ -1,6 +1,6 @@
 // Keeps the count of runs for each saga, status and version, so that nothing has to count millions
-// of rows. A count of 0 has no row.
-#include "store/statements.h"
+// of rows.
+#include "store/driver.h"
 
 typedef struct {
   Buffer saga, status, version;
@@ -23,23 +23,28 @@ void tally_change(Database *database, RunKind kind, int by) {
   buffer_add(&database->tally_changes, &change, sizeof change);
 }
 
-RunKind column_kind(sqlite3_stmt *row) {
+bool tally_move(Database *database, RunKind from, RunKind to) {
+  if (slice_equal(from.status, to.status) && slice_equal(from.version, to.version)) return false;
+  tally_change(database, from, -1);
+  tally_change(database, to, +1);
+  return true;
+}
+
+RunKind column_kind(Statement *row) {
   return (RunKind){column_bytes(row, 0), column_bytes(row, 1), column_bytes(row, 2)};
 }
 
+RunKind append_kind(const StoreAppend *append) {
+  return (RunKind){append->saga, slice_of(append->status), append->version};
+}
+
 static void write_change(Database *database, const Change *change) {
-  const Value *values =
-      VALUES(TEXT(buffer_slice(&change->saga)), TEXT(buffer_slice(&change->status)),
-             TEXT(buffer_slice(&change->version)), INTEGER(change->by));
-  if (change->by < 0 &&
-      sql_run(database,
-              "delete from tallies where saga = ? and status = ? and version = ? and count = -?",
-              values))
-    return;
-  sql_run(database,
-          "insert or fail into tallies values (?, ?, ?, ?)"
-          " on conflict do update set count = count + excluded.count",
-          values);
+  const Value *values = VALUES(
+      TEXT(buffer_slice(&change->saga)), TEXT(buffer_slice(&change->status)),
+      TEXT(buffer_slice(&change->version)), INTEGER(change->by), INTEGER(database->node.epoch));
+  sql_run(database, database->dialect->change_tally, values);
+  if (change->by < 0 && database->dialect->drop_tally)
+    sql_run(database, database->dialect->drop_tally, values);
 }
 
 void tallies_write(Database *database) {

@@ -38,7 +38,7 @@ describe("pruning", function()
       w:start()
     end
     w:advance(2 * HOUR)
-    assert.same({ 450, 3 }, { prune(w, "1h") })
+    assert.same({ 450, 4 }, { prune(w, "1h") })
   end)
 
   it("keeps a run that is stuck, or whose detached step is undelivered", function()

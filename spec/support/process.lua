@@ -73,7 +73,7 @@ end
 
 local function environment(extra)
   local merged, list = uv.os_environ(), {}
-  merged.SKALD_TOKEN, merged.NO_COLOR = nil, nil
+  merged.SKALD_TOKEN, merged.SKALD_DB, merged.NO_COLOR = nil, nil, nil
   for name, value in pairs(extra or {}) do
     merged[name] = value
   end
@@ -157,7 +157,8 @@ function Folder:list()
 end
 
 function Folder:spawn(words)
-  words.cwd = self.path
+  words.cwd, words.env = self.path, words.env or {}
+  words.env.SKALD_DB = words.env.SKALD_DB or self.database
   return process.spawn(process.SKALD, words)
 end
 

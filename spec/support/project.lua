@@ -1,6 +1,7 @@
 -- A folder with one saga, "test", whose service "api" is a mock. See world.PRELUDE.
 
 local http = require "spec.support.http"
+local postgres = require "spec.support.postgres"
 local process = require "spec.support.process"
 local world = require "spec.support.world"
 
@@ -12,6 +13,7 @@ Project.__index = Project
 -- In `conf`, URL is the mock's.
 function project.new(text, conf)
   local self = setmetatable({ mock = http.mock(), folder = process.folder() }, Project)
+  self.folder.database = postgres.URL and postgres.new_database(postgres.URL)
   self:edit(text)
   self:configure(conf or "services = { api = { url = URL } }")
   return self
@@ -20,7 +22,10 @@ end
 function Project:edit(text) self.folder:write("sagas/test.lua", world.PRELUDE .. text) end
 
 function Project:configure(conf)
-  self.folder:write("sagas/skald.conf", ("local URL = %q; %s"):format(self.mock.url, conf))
+  self.folder:write(
+    "sagas/skald.conf",
+    ("local URL = %q; %s%s"):format(self.mock.url, postgres.URL and 'lease = "2s"; ' or "", conf)
+  )
 end
 
 local function prefixed(words, ...)

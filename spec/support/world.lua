@@ -63,6 +63,7 @@ end
 
 function world.new(text, settings_of_world)
   local chosen = settings_of_world or {}
+  if os.getenv "SPEC_POSTGRES" then collectgarbage() end -- each has a connection
   local self = setmetatable({
     calls = {},
     strays = {},
@@ -73,6 +74,7 @@ function world.new(text, settings_of_world)
     sagas = chosen.sagas or {},
   }, World)
   self.sim = sim.open(options.merge(chosen.engine, {
+    database = os.getenv "SPEC_POSTGRES",
     seed = chosen.seed or 1,
     limits = options.merge(settings.DEFAULT_LIMITS, chosen.limits),
     services = {

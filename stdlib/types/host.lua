@@ -16,6 +16,7 @@
 ---@field body string?
 ---@field key string? the Idempotency-Key header
 ---@field head string? header lines, for a hook
+---@field node integer? of a shared database: the one that is to answer
 
 ---@class Host
 ---@field open_doors fun(host: Host)
@@ -42,6 +43,13 @@ function host.open(settings) end
 ---@return any made
 ---@return string? problem
 function host.back_up(database, path) end
+
+---@param from string a file
+---@param to string a URL
+---@param report fun(done: integer, total: integer)
+---@return integer? runs
+---@return string? problem
+function host.copy(from, to, report) end
 
 ---@param limits Limits
 ---@return Participants

@@ -4,6 +4,7 @@ import { actOnService } from "./actions.js";
 import { get, withQuery } from "./api.js";
 import { chart, sum } from "./charts.js";
 import { html } from "./dom.js";
+import { overviewOfAll } from "./nodes.js";
 import { badge, button, card, count, duration, note, sagaLink, STATUSES, table } from "./parts.js";
 
 const RECENT_SLOTS = 12;
@@ -140,6 +141,18 @@ function draw(visit, [overview, letters, { services }]) {
       lettersTile(overview, letters),
     ),
     card("Stored runs", stored),
+    overview.nodes.length > 0 &&
+      card(
+        "Nodes",
+        table(
+          ["Name", "Role", "Id"],
+          overview.nodes.map((node) => [
+            node.name,
+            badge(node.role, node.role === "serving" ? "forward" : "held"),
+            html("span.mono", {}, node.id),
+          ]),
+        ),
+      ),
     services.length > 0 &&
       card(
         "Services",
@@ -155,6 +168,6 @@ function draw(visit, [overview, letters, { services }]) {
 export async function overviewPage(visit) {
   visit.title = "Overview";
   const load = () =>
-    Promise.all([get("v1/overview"), get("v1/dead-letters", { limit: 1 }), get("v1/services")]);
+    Promise.all([overviewOfAll(), get("v1/dead-letters", { limit: 1 }), get("v1/services")]);
   return [html("h1", {}, visit.title), await visit.live(load, (data) => draw(visit, data))];
 }

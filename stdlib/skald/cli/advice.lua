@@ -18,7 +18,7 @@ function advice.same_flags(flags, folder)
     or flags.config
   local words = {}
   local function add(name, value)
-    local has_password = value and value:find "//[^/]*@"
+    local has_password = value and (value:find "//[^/]*:.*@" or value:find "password=")
     if value and not has_password then
       words[#words + 1] = (" --%s %s"):format(name, style.quoted(value))
     end

@@ -10,7 +10,10 @@ local commands = {}
 
 ---@type table<string, Flag>
 commands.flags = {
-  db = { value = "PATH", about = "the database (default: skald.db)" },
+  db = {
+    value = "PATH|URL",
+    about = "a SQLite file or postgres:// URL (default: SKALD_DB, or skald.db)",
+  },
   server = { value = "URL", about = "talk to this server instead; its token is in SKALD_TOKEN" },
   service = { value = "NAME=URL", repeats = true, about = "where a service is; may be repeated" },
   participants = { value = "DIR", about = "host the Lua participants in DIR as services" },
@@ -68,8 +71,11 @@ commands.flags = {
   by = { value = "NAME", about = "who, for the journal (default: your user name)" },
   data = { value = "JSON", about = "for scripts, as ctx.operator" },
   latest = { about = "first move the run to its saga's newest version" },
-  to = { value = "VERSION|FILE", about = "the version to move to (default: the newest)" },
-  from = { value = "VERSION", about = "only runs on this version" },
+  to = {
+    value = "WHERE",
+    about = "the version or file to migrate to (default: the newest); the URL to copy to",
+  },
+  from = { value = "WHERE", about = "migrate only runs on this version; the file to copy" },
   ["dry-run"] = { about = "only say what could move" },
   diff = {
     about = "show what changed from OLD (default: the one before) to NEW (default: the current)",
@@ -404,6 +410,23 @@ commands.all = {
     flags = "older-than db server json",
     notes = "A run that is live or stuck stays, and so does a child as long as its parent.",
     examples = { "skald prune --older-than 90d" },
+  },
+  {
+    name = "copy",
+    operands = "",
+    module = "upkeep",
+    about = "copy a SQLite database into PostgreSQL, with its runs in flight",
+    flags = "from to json",
+    notes = "Stop the server first. It copies all or nothing, and leaves the file as it is.",
+    examples = { "skald copy --from skald.db --to postgres://db.internal/skald" },
+  },
+  {
+    name = "nodes",
+    operands = "",
+    module = "upkeep",
+    about = "list the servers that share a PostgreSQL database",
+    flags = "db server json",
+    examples = { "skald nodes --db postgres://db.internal/skald" },
   },
   {
     name = "completion",

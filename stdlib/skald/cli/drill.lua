@@ -19,7 +19,7 @@ local url = require "skald.url"
 local command = {}
 
 local DEFAULT_RUNS, DEFAULT_CONCURRENCY, MOST_AT_ONCE = 10, 10, 10000
-local DEFAULT_DELAY_MS, DEFAULT_PATIENCE_MS, BAR_WIDTH = 30000, 120000, 24
+local DEFAULT_DELAY_MS, DEFAULT_PATIENCE_MS = 30000, 120000
 
 ---@param flags Flags
 ---@return Pace
@@ -114,12 +114,10 @@ local function progress_bar(pace)
   return function(measure)
     local share = pace.runs and #measure.ended / pace.runs
       or (text.now() - measure.began) / pace.duration
-    local filled = math.floor(math.min(share, 1) * BAR_WIDTH)
     local letters = measure.backlog[#measure.backlog].letters
     style.draw_line(
-      ("%s%s %d of %d ended%s  %s"):format(
-        ("█"):rep(filled),
-        ("░"):rep(BAR_WIDTH - filled),
+      ("%s %d of %d ended%s  %s"):format(
+        style.bar(share),
         #measure.ended,
         measure.started,
         letters > 0 and (", %d parked"):format(letters) or "",

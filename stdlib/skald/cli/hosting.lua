@@ -1,6 +1,7 @@
 -- Sets up an engine in this process, with its services and the participants that it hosts.
 -- `prepare` does all that can fail on bad input, so that nothing is stored when it does.
 
+local databases = require "skald.cli.databases"
 local exit = require "skald.cli.exit"
 local host = require "skald.host"
 local json = require "skald.json"
@@ -68,7 +69,7 @@ end
 ---@param token string?
 ---@return Participants
 function hosting.start_participants(found, limits, database, listener, token)
-  local folder = database .. "-participants"
+  local folder = databases.participants_folder(database)
   local made, problem = system.make_directory(folder)
   if not made then exit.usage("cannot create %s: %s", folder, problem) end
   local participants = host.participants(limits)
@@ -207,19 +208,31 @@ end
 ---@param role Role
 ---@param listener Listener?
 ---@param hooks_listener Listener?
----@return boolean opened false if another process owns the database
-function Hosting:open(role, listener, hooks_listener)
+---@return boolean opened
+---@return string? problem unless it is that another process owns the database
+function Hosting:try_to_open(role, listener, hooks_listener)
   self.role = role
   local where = {
     database = self.database,
+    database_name = databases.name(self.database),
+    lease = self.settings.lease,
+    takes_guests = role.takes_guests and not databases.is_shared(self.database) or false,
     listener = listener and listener.socket,
     hooks_listener = hooks_listener and hooks_listener.socket,
     callback_url = callback_url(self, hooks_listener or listener),
   }
   local problem, busy
   self.host, problem, busy = host.open(options.merge(role, where, host_settings(self)))
-  if not self.host and not busy then exit.usage("cannot open %s: %s", self.database, problem) end
-  return not busy
+  return self.host ~= nil, not busy and problem or nil
+end
+
+---@param ... any as for `try_to_open`
+---@return boolean opened false if another process owns the database
+function Hosting:open(...)
+  local opened, problem = self:try_to_open(...)
+  if not problem then return opened end
+  local status = problem:find "^connection to server" and exit.TROUBLE or exit.USAGE
+  return exit.with(status, "cannot open %s: %s", databases.name(self.database), problem)
 end
 
 ---@param self Hosting
@@ -230,7 +243,12 @@ local function settle_redaction(self)
     body = settings.watch(self.settings).redact,
   }
   if status ~= 200 then
-    exit.with(exit.TROUBLE, "cannot use %s: %s", self.database, json.decode(body).detail)
+    exit.with(
+      exit.TROUBLE,
+      "cannot use %s: %s",
+      databases.name(self.database),
+      json.decode(body).detail
+    )
   end
 end
 
@@ -270,7 +288,14 @@ end
 ---@return string[] # the changed settings that only a restart takes up
 function Hosting:reconfigure(chosen)
   local services, fixed = resolve_services(self, chosen), {}
-  for _, name in ipairs { "listen", "hooks_listen", "participants", "callback_url", "limits" } do
+  for _, name in ipairs {
+    "listen",
+    "hooks_listen",
+    "participants",
+    "callback_url",
+    "limits",
+    "lease",
+  } do
     if json.encode(chosen[name]) ~= json.encode(self.settings[name]) then
       fixed[#fixed + 1] = name
     end

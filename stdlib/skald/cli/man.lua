@@ -28,6 +28,9 @@ local CLOSING = [[
 stored. 3 is a run that is stuck. 4 is a failure of the store or the server.
 .SH ENVIRONMENT
 .TP
+.B SKALD_DB
+The default of \-\-db.
+.TP
 .B SKALD_TOKEN
 The bearer token of a server, and of commands with \-\-server.
 .TP

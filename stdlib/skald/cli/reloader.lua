@@ -3,7 +3,11 @@
 -- It compares the files' signatures a few dozen times a second, which works the same for every way
 -- of saving, checking out or swapping a folder, and reloads once they have stopped changing. The
 -- store remembers what each file last held, so a rollback or a deploy holds until that changes.
+--
+-- A node of a shared database may have an older folder than the others. So it acts only on what it
+-- sees change in its own, and at its start on versions that have never been deployed.
 
+local databases = require "skald.cli.databases"
 local exit = require "skald.cli.exit"
 local hook_loader = require "skald.cli.hook_loader"
 local json = require "skald.json"
@@ -33,6 +37,8 @@ local SETTLE_AFTER_REMOVAL_MS = 150 -- a save or a checkout may be about to brin
 ---@field applied string? the folder's signature at the last reload
 ---@field seen string? and at the last tick
 ---@field seen_at integer
+---@field held table<string, string>? for such a node, by saga: the version that its file last held
+---@field has_started boolean?
 ---@field reported table<string, boolean> problems that have been logged
 local Reloader = {}
 Reloader.__index = Reloader
@@ -113,12 +119,43 @@ local function reinstate(self, record)
   return self.client:act(target, { version = record.version }).version
 end
 
+---@param script Script
+---@return string
+local function version_of(script) return text.digest(script.bundle):sub(1, 16) end
+
+---@param self Reloader
+---@param record table
+---@param version string
+---@return boolean
+local function is_old_news(self, record, version)
+  if not self.held or self.has_started then return (self.held or {})[record.name] == version end
+  for _, each in
+    ipairs(self.client:get(("/v1/sagas/%s/versions"):format(url.escape(record.name))).versions)
+  do
+    if each.version == version and each.deployed_at ~= json.null then
+      if not each.current then
+        text.log(
+          "WARN",
+          ("saga '%s' stays as it is, since its file here has been deployed before; to go back to that: skald rollback %s %s"):format(
+            record.name,
+            record.name,
+            version
+          )
+        )
+      end
+      return true
+    end
+  end
+  return false
+end
+
 ---@param self Reloader
 ---@param script Script
 ---@param record table?
 ---@return string? version if it has deployed one
 local function deploy_if_changed(self, script, record)
-  local file, version = scripts.file_of(script), text.digest(script.bundle):sub(1, 16)
+  local file, version = scripts.file_of(script), version_of(script)
+  if record and is_old_news(self, record, version) then return nil end
   if record and record.file == file and record.file_version == version then
     return record.retired and reinstate(self, record) or nil
   end
@@ -146,12 +183,15 @@ end
 ---@param record table
 ---@param reload Reload
 local function settle_unclaimed(self, record, reload)
-  if not record.file or record.retired then return end
+  if not record.file or self.held and not self.held[record.name] then return end
   local entry = self.loaded[self.folder .. "/" .. record.file]
-  reload.refused[record.name] = entry and entry.script.problem
-  if reload.refused[record.name] then return end
-  self.client:request { method = "DELETE", target = "/v1/sagas/" .. url.escape(record.name) }
-  table.insert(reload.retired, record.name)
+  if not record.retired then
+    reload.refused[record.name] = entry and entry.script.problem
+    if reload.refused[record.name] then return end
+    self.client:request { method = "DELETE", target = "/v1/sagas/" .. url.escape(record.name) }
+    table.insert(reload.retired, record.name)
+  end
+  if self.held then self.held[record.name] = nil end
 end
 
 ---@param self Reloader
@@ -167,6 +207,7 @@ local function deploy_all(self, found, reload)
   local chosen = choose(found, current, reload.problems)
   for _, name in ipairs(names.sorted(chosen)) do
     local worked, result = pcall(deploy_if_changed, self, chosen[name], current[name])
+    if worked and self.held then self.held[name] = version_of(chosen[name]) end
     if not worked then
       stored, reload.refused[name] = stored and result.status ~= exit.TROUBLE, message_of(result)
       table.insert(reload.problems, reload.refused[name])
@@ -281,15 +322,10 @@ end
 function Reloader:start()
   local reload = self.folder and apply(self, take_snapshot(self.folder, self.own.settings.files))
     or new_reload()
-  local sagas, fresh = self.client:get("/v1/sagas").sagas, {}
-  for _, saga in ipairs(reload.deployed) do
-    fresh[saga.name] = true
-  end
-  for _, saga in ipairs(sagas) do
-    if not fresh[saga.name] then reinstate(self, saga) end
-  end
+  self.client:request { method = "POST", target = "/v1/catch-up" }
+  self.has_started = true
   report(self, reload.problems)
-  return sagas
+  return self.client:get("/v1/sagas").sagas
 end
 
 ---Gives the folder a trial load. It needs the host only from `start` on.
@@ -302,6 +338,7 @@ function reloader.new(own, flags, folder)
   local self =
     { own = own, client = session.of(own, flags), loaded = {}, reported = {}, seen_at = 0 }
   setmetatable(self, Reloader).hooks = hook_loader.new(own)
+  self.held = databases.is_shared(own.database) and {} or nil
   if not folder then return self, {} end
   self.folder = folder:gsub("/+$", "")
   local snapshot = take_snapshot(folder, own.settings.files)

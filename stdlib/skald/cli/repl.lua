@@ -2,6 +2,7 @@
 -- It attaches to the server that has the database, and is that server if there is none.
 
 local complete = require "skald.repl.complete"
+local databases = require "skald.cli.databases"
 local editor = require "skald.editor"
 local evaluator = require "skald.repl.evaluator"
 local exit = require "skald.cli.exit"
@@ -28,7 +29,7 @@ end
 ---@param flags Flags
 ---@return boolean
 local function has_owner(flags)
-  local connection = session.knock(settings.database(flags))
+  local connection = session.knock(databases.resolve(flags.db))
   if connection then connection:close() end
   return connection ~= nil
 end
@@ -43,10 +44,10 @@ local function connect(flags, folder, keep)
     client:get "/v1/sagas" -- to fail now if there is no server
     system.catch_signals()
     if folder and not system.file_kind(folder) then exit.usage("there is no folder %s", folder) end
-    return "attached to the server of " .. (flags.server or client.database)
+    return "attached to the server of " .. (flags.server or databases.name(client.database))
   end
   local chosen = settings.load(flags, folder or ".")
-  local own = hosting.prepare(chosen, settings.database(flags))
+  local own = hosting.prepare(chosen, databases.resolve(flags.db))
   keep(session.of(own, flags))
   local address = flags.listen or chosen.callback_url and (chosen.listen or hosting.DEFAULT_ADDRESS)
   local sagas, listener =

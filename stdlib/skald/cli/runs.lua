@@ -170,6 +170,35 @@ local function is_wanted(flags, change)
   return true
 end
 
+---Each server of a shared database has a feed of its own.
+---@param client Session
+---@param cursors table<string, integer> by node; it moves them on
+---@return table[] # oldest first
+local function read_changes(client, cursors)
+  local servers, changes = client:servers(), {}
+  for _, node in ipairs(servers[1] and servers or { { id = "" } }) do
+    local query = { node = node.id, after = cursors[node.id] and tostring(cursors[node.id]) }
+    local is_read, page = pcall(client.get, client, "/v1/changes", query)
+    if not is_read and (node.id == "" or page.status ~= exit.TROUBLE) then error(page, 0) end
+    if is_read then
+      cursors[node.id] = page.next
+      table.move(page.changes, 1, #page.changes, #changes + 1, changes)
+      if page.missed > 0 then
+        style.complain(style.count(page.missed, "change") .. " went by unseen")
+      end
+    end
+  end
+  local places = {}
+  for place, change in ipairs(changes) do
+    places[change] = place
+  end
+  table.sort(
+    changes,
+    function(a, b) return a.at < b.at or a.at == b.at and places[a] < places[b] end
+  )
+  return changes
+end
+
 ---@param flags Flags
 local function follow(flags)
   for _, name in ipairs { "label", "since", "until", "after", "limit" } do
@@ -183,15 +212,12 @@ local function follow(flags)
   local client <close> = session.open(flags)
   client:get("/v1/runs", { status = flags.status, limit = "1" }) -- which refuses a misspelt status
   if not flags.session then system.catch_signals() end
-  local page = client:get "/v1/changes"
+  local cursors = {}
+  read_changes(client, cursors)
   style.complain "following runs as their statuses change; Ctrl-C stops"
   while not system.await_signal(POLL_MS) do
     client:tick()
-    page = client:get("/v1/changes", { after = tostring(page.next) })
-    if page.missed > 0 then
-      style.complain(style.count(page.missed, "change") .. " went by unseen")
-    end
-    for _, change in ipairs(page.changes) do
+    for _, change in ipairs(read_changes(client, cursors)) do
       local line = is_wanted(flags, change)
         and (
           (flags.json or flags.format) and exports.jsonl.line(change)

@@ -1,5 +1,6 @@
 -- skald serve and skald participants: the commands that listen until they are told to stop.
 
+local databases = require "skald.cli.databases"
 local exit = require "skald.cli.exit"
 local hosting = require "skald.cli.hosting"
 local reloader = require "skald.cli.reloader"
@@ -16,7 +17,7 @@ local command = {}
 ---@param folder string
 function command.serve(flags, folder)
   local chosen = settings.load(flags, folder)
-  local own <close> = hosting.prepare(chosen, settings.database(flags))
+  local own <close> = hosting.prepare(chosen, databases.resolve(flags.db))
   local sagas, listener =
     server.start(own, flags, folder, { address = chosen.listen or hosting.DEFAULT_ADDRESS })
   if own.participants[1] then
@@ -32,7 +33,7 @@ function command.serve(flags, folder)
     "INFO",
     ("serving %s from %s, listening on %s"):format(
       style.summary(sagas, "saga"),
-      own.database,
+      databases.name(own.database),
       listener.url
     )
   )
@@ -48,7 +49,7 @@ function command.participants(flags, folder)
   local limits = settings.DEFAULT_LIMITS
   local found = scripts.require_sound(scripts.load_folder("participant", folder, limits))
   if not found[1] then exit.usage("there is no participant in %s: it has no *.lua file", folder) end
-  local database = settings.database(flags)
+  local database = databases.resolve(flags.db)
   local listener = hosting.listen(flags.listen or "127.0.0.1:7243")
   system.catch_signals()
   local token = not listener.loopback and settings.token() or nil

@@ -1,5 +1,6 @@
 -- Brings a server up in this process, for `serve` and the REPL.
 
+local databases = require "skald.cli.databases"
 local exit = require "skald.cli.exit"
 local hosting = require "skald.cli.hosting"
 local reloader = require "skald.cli.reloader"
@@ -53,12 +54,17 @@ end
 ---@return table[] sagas
 ---@return Listener
 function server.start(own, flags, folder, how)
-  local client_token, found = settings.client_token(), nil
+  local client_token = settings.client_token()
   style.log_as_json(own.settings.logs_json)
+  local found
   own.reloader, found = reloader.new(own, flags, folder)
-  if not how.attended and not system.file_kind(own.database) then scripts.require_sound(found) end
+  if not how.attended and not databases.may_exist(own.database) then
+    scripts.require_sound(found)
+  end
   if not how.attended then scripts.require_sound(scripts.load_hooks(own.settings)) end
-  if session.knock(own.database) then exit.usage(IN_USE, own.database) end
+  if not databases.is_shared(own.database) and session.knock(own.database) then
+    exit.usage(IN_USE, own.database)
+  end
   local listener = hosting.listen(how.address)
   local hooks_listener = own.settings.hooks_listen
     and hosting.listen(own.settings.hooks_listen, true)

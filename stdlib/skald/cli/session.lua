@@ -1,6 +1,7 @@
 -- A command's way to the operations: through whichever process owns the database, or through an
 -- engine of its own if none does. If the owner goes away meanwhile, the session finds the next.
 
+local databases = require "skald.cli.databases"
 local exit = require "skald.cli.exit"
 local fetch = require "skald.fetch"
 local hosting = require "skald.cli.hosting"
@@ -32,16 +33,25 @@ local POLL_MS = 10
 local Session = {}
 Session.__index = Session
 
----Asks the owner of a database about itself.
 ---@param database string
----@return Connection? # nil if nobody answers
+---@return Connection?
+local function connect_to_owner(database)
+  if databases.is_shared(database) then return require "skald.cli.line"(database) end
+  return system.file_kind(database .. "-socket")
+    and fetch.open { url = "http://localhost", socket = database .. "-socket" }
+end
+
+---Asks the owner of a database, or one of its servers, about itself.
+---@param database string
+---@return Connection? # nil if there is none
 ---@return table? facts
 function session.knock(database)
-  if not system.file_kind(database .. "-socket") then return nil end
-  local connection = fetch.open { url = "http://localhost", socket = database .. "-socket" }
+  local connection = connect_to_owner(database)
+  if not connection then return nil end
   local status, body = connection:request({ method = "GET", target = "/v1/server" }, 5000)
   if status == 200 then return connection, json.decode(body) end
   connection:close()
+  if databases.is_shared(database) then return session.knock(database) end -- that one is gone
 end
 
 ---Calls `try` until it is true. An owner with no socket is about to have one, or to leave.
@@ -51,7 +61,11 @@ function session.persist(database, try)
   local deadline = text.now() + PATIENCE_MS
   while not try() do
     if system.await_signal(POLL_MS) or text.now() > deadline then
-      exit.with(exit.TROUBLE, "no server answers for %s; what it has stored is safe", database)
+      exit.with(
+        exit.TROUBLE,
+        "no server answers for %s; what it has stored is safe",
+        databases.name(database)
+      )
     end
   end
 end
@@ -168,8 +182,8 @@ function session.open(flags, chosen, script)
     connect_to_server(self)
     return self
   end
-  self.database = settings.database(flags)
-  if not script and not system.file_kind(self.database) then
+  self.database = databases.resolve(flags.db)
+  if not script and not databases.may_exist(self.database) then
     exit.usage("there is no database at %s; name one with --db", self.database)
   end
   attach(self)
@@ -250,6 +264,15 @@ end
 ---@return string json
 function Session:get(path, query)
   return self:request { method = "GET", target = path .. "?" .. url.build_query(query or {}) }
+end
+
+---@return table[] # those of a shared database that are not commands
+function Session:servers()
+  local servers = json.array()
+  for _, node in ipairs(self:get("/v1/nodes").nodes) do
+    servers[#servers + 1] = node.role ~= "command" and node or nil
+  end
+  return servers
 end
 
 ---@param id string a run's

@@ -20,6 +20,7 @@ settings.DEFAULT_LIMITS = {
   child_depth = 10,
 }
 
+local DEFAULT_LEASE_MS = 6000
 local DEFAULT_ALERTS = { window = 10000, slow_run = 60000, compensations_failing = {} }
 local DEFAULT_FAILING = { share = 0.01, window = 300000 }
 
@@ -39,6 +40,7 @@ settings.STAND_IN = "http://unset.invalid"
 ---@field logs_json boolean
 ---@field redact string[]?
 ---@field retention integer?
+---@field lease integer
 ---@field secrets string[]
 ---@field files string[] that skald.conf reads
 
@@ -111,6 +113,7 @@ function settings.combine(flags, conf)
     logs_json = (flags.log or conf.log) == "json",
     redact = conf.redact,
     retention = conf.retention,
+    lease = conf.lease or DEFAULT_LEASE_MS,
     secrets = conf.secrets or {},
     files = conf.files or {},
   }
@@ -157,23 +160,6 @@ function settings.client_token()
     exit.usage "SKALD_CLIENT_TOKEN limits nothing unless SKALD_TOKEN is set too, and differs from it"
   end
   return token
-end
-
----The database's real path, so that every name for the file finds the same lock and socket.
----@param flags Flags
----@return string
-function settings.database(flags)
-  local given = flags.db or "skald.db"
-  if given:find "^%a+://" then exit.usage "--db takes the path of a SQLite file, not a URL" end
-  if system.file_kind(given) == "directory" then
-    exit.usage("--db %s is a folder, not a file", given)
-  end
-  local folder, file = given:match "^(.*/)([^/]*)$"
-  local real_folder, problem = system.real_path(folder or ".")
-  if not real_folder then
-    exit.usage("cannot use the database %s: %s: %s", given, folder, problem)
-  end
-  return system.real_path(given) or real_folder:gsub("/$", "") .. "/" .. (file or given)
 end
 
 return settings

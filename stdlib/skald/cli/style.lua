@@ -135,6 +135,14 @@ function style.draw_line(words)
   io.flush()
 end
 
+---@param share number from 0 to 1
+---@return string
+function style.bar(share)
+  local width = 24
+  local filled = math.floor(math.min(share, 1) * width)
+  return ("█"):rep(filled) .. ("░"):rep(width - filled)
+end
+
 ---Prints rows in aligned columns.
 ---@param rows Cell[][]
 ---@param indent string?

@@ -1,10 +1,10 @@
--- skald backup and skald prune: the commands that look after the database.
+-- skald backup, copy, prune and nodes: the commands that look after the database.
 
+local databases = require "skald.cli.databases"
 local exit = require "skald.cli.exit"
 local host = require "skald.host"
 local json = require "skald.json"
 local session = require "skald.cli.session"
-local settings = require "skald.cli.settings"
 local style = require "skald.cli.style"
 local system = require "skald.system"
 local text = require "skald.text"
@@ -18,8 +18,11 @@ local command = {}
 function command.backup(flags, path)
   local database = flags.session
       and (flags.session.database or flags.session.own and flags.session.own.database)
-    or not flags.session and settings.database(flags)
+    or not flags.session and databases.resolve(flags.db)
     or exit.usage "a backup is made on the server's own machine"
+  if databases.is_shared(database) then
+    exit.usage "PostgreSQL is backed up with its own tools, such as pg_dump"
+  end
   if not system.file_kind(database) then
     exit.usage("there is no database at %s; name one with --db", database)
   end
@@ -41,6 +44,53 @@ function command.backup(flags, path)
   if not made then exit.with(exit.TROUBLE, "no backup was made of %s: %s", database, problem) end
   if flags.json then return style.print_json(json.encode { backup = text.mend(path) }) end
   print(style.plain(("backed up to %s in %s"):format(path, style.duration(text.now() - began))))
+end
+
+---@param flags Flags
+function command.copy(flags)
+  if not (flags.to and databases.is_shared(flags.to)) or databases.is_shared(flags.from or "") then
+    exit.usage "usage: skald copy --from skald.db --to postgres://HOST/DATABASE"
+  end
+  local from, to = databases.resolve(flags.from or "skald.db"), databases.name(flags.to)
+  if not system.file_kind(from) then exit.usage("there is no database at %s", from) end
+  local began = text.now()
+  local runs, problem = host.copy(from, flags.to, function(done, total)
+    if not flags.json then
+      style.draw_line(("%s %d of %d runs"):format(style.bar(done / total), done, total))
+    end
+  end)
+  style.clear_line()
+  if not runs then exit.usage("cannot copy %s to %s: %s", from, to, problem) end
+  if flags.json then return style.print_json(json.encode { runs = runs }) end
+  print(
+    style.plain(
+      ("copied %s to %s in %s"):format(
+        style.count(runs, "run"),
+        to,
+        style.duration(text.now() - began)
+      )
+    )
+  )
+  print "Serve that from now on, and never the file again: each would go on with the same runs."
+end
+
+---@param flags Flags
+---@return integer
+---@return table[]
+function command.nodes(flags)
+  local client <close> = session.open(flags)
+  local servers, rows = client:servers(), { style.heading("ID", "NAME", "ROLE", "LEASE ENDS") }
+  for i, node in ipairs(servers) do
+    rows[i + 1] = { node.id, node.name, node.role, node.lease_ends_at }
+  end
+  if flags.json then
+    style.print_json(json.encode { nodes = servers })
+  elseif servers[1] then
+    style.print_table(rows)
+  else
+    print "no server shares this database"
+  end
+  return 0, servers
 end
 
 ---@param client Session

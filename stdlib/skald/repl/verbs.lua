@@ -23,11 +23,13 @@ local NOT_VERBS = {
   test = true,
   drill = true,
   init = true,
+  copy = true,
   completion = true,
   man = true,
 }
 local ONLY_LOOK = {
   runs = true,
+  nodes = true,
   show = true,
   graph = true,
   services = true,

@@ -51,6 +51,12 @@ local function retention(value, site)
     or options.expected(site, 'a duration with its unit, such as "90d"', value)
 end
 
+---@type Checker
+local function lease(value, site)
+  local milliseconds = options.timeout(value, site)
+  return milliseconds >= 1000 and milliseconds or options.expected(site, "a second or more", value)
+end
+
 local check_alerts = options.record {
   service = options.string,
   window = options.timeout,
@@ -69,6 +75,7 @@ local check_conf = options.record {
   log = options.one_of { text = true, json = true },
   redact = options.list_of(field_name),
   retention = retention,
+  lease = lease,
   services = options.map_of(service_settings.check),
   limits = options.record {
     body = size,

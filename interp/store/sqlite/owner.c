@@ -1,5 +1,5 @@
 // See owner.h.
-#include "store/owner.h"
+#include "store/sqlite/owner.h"
 
 #include <errno.h>
 #include <fcntl.h>

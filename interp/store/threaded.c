@@ -1,19 +1,19 @@
-// See sqlite_store.h.
-#include "store/sqlite_store.h"
+// See threaded.h.
+#include "store/threaded.h"
 
 #include "base/log.h"
 #include "store/database.h"
-#include "store/owner.h"
+#include "store/sqlite/owner.h"
 
 #include <errno.h>
 #include <semaphore.h>
 #include <stdlib.h>
 #include <utlist.h>
 
-typedef struct SqliteStore SqliteStore;
+typedef struct ThreadedStore ThreadedStore;
 
 typedef struct {
-  SqliteStore *store;
+  ThreadedStore *store;
   Database *database;
   pthread_t thread;
   sem_t wake;            // posted with a batch, or without one to end the thread
@@ -21,16 +21,17 @@ typedef struct {
   StoreRequest *waiting; // the next batch
   struct event *hand_over;
   Errand answered;
+  int64_t sent_at;
   double seconds; // that the batch has taken
   bool failing;
 } Worker;
 
-struct SqliteStore {
+struct ThreadedStore {
   Store contract;
   Loop *loop;
-  SqliteStoreOptions options;
+  StoreOptions options;
   Ownership ownership;
-  Worker writer, reader;
+  Worker writer, reader, keeper;
 };
 
 static void *work(void *argument) {
@@ -50,6 +51,8 @@ static void hand_over(evutil_socket_t unused, short what, void *argument) {
   if (worker->batch || !worker->waiting) return;
   worker->batch = worker->waiting;
   worker->waiting = NULL;
+  worker->sent_at = steady_clock_ms();
+  database_act_for(worker->database, worker->store->contract.node);
   sem_post(&worker->wake);
 }
 
@@ -59,14 +62,23 @@ static void report_trouble(Worker *worker) {
   if (!append || worker->failing == (append->result == STORE_UNKNOWN)) return;
   worker->failing = !worker->failing;
   if (worker->failing)
-    log_line("ERROR", "cannot write to %s: %s", worker->store->options.path, append->error.data);
+    log_line("ERROR", "cannot write to %s: %s", worker->store->options.name, append->error.data);
   else
-    log_line("INFO", "writes to %s work again", worker->store->options.path);
+    log_line("INFO", "writes to %s work again", worker->store->options.name);
+}
+
+// The store's time was read at some moment since the pulse was sent.
+static void take_pulse(ThreadedStore *store, const StorePulse *pulse, int64_t sent_at) {
+  enum { TOLERANCE_MS = 100 };
+  store->contract.node = pulse->membership;
+  int64_t now = wall_clock_ms(), skew = store->loop->skew_ms;
+  int64_t ahead = pulse->now - now - skew, took = steady_clock_ms() - sent_at;
+  if (ahead > TOLERANCE_MS || ahead < -took - TOLERANCE_MS) store->loop->skew_ms += ahead;
 }
 
 static void deliver_answers(Errand *errand) {
   Worker *worker = CONTAINER_OF(errand, Worker, answered);
-  SqliteStoreOptions *options = &worker->store->options;
+  StoreOptions *options = &worker->store->options;
   const char *fatal = database_fatal_error(worker->database);
   if (fatal && options->on_fatal) {
     options->on_fatal(options->context, fatal);
@@ -80,26 +92,33 @@ static void deliver_answers(Errand *errand) {
   if (worker->waiting) event_active(worker->hand_over, 0, 0);
   DL_FOREACH_SAFE (answered, request, next) {
     contract->unanswered--;
+    if (request->kind == STORE_PULSE && request->result == STORE_OK)
+      take_pulse(worker->store, request->pulse, worker->sent_at);
     request->done(request);
   }
 }
 
 static void submit(Store *contract, StoreRequest *request) {
-  SqliteStore *store = CONTAINER_OF(contract, SqliteStore, contract);
-  Worker *worker = request->kind >= STORE_LIST ? &store->reader : &store->writer;
+  ThreadedStore *store = CONTAINER_OF(contract, ThreadedStore, contract);
+  Worker *worker = request->kind >= STORE_PULSE  ? &store->keeper
+                   : request->kind >= STORE_LIST ? &store->reader
+                                                 : &store->writer;
   if (!worker->waiting && !worker->batch) event_active(worker->hand_over, 0, 0);
   DL_APPEND(worker->waiting, request);
   contract->unanswered++;
 }
 
-static bool worker_open(SqliteStore *store, Worker *worker, DatabaseMode mode, Buffer *error) {
-  worker->database = database_open(store->options.path, mode, error);
+static bool worker_open(ThreadedStore *store, Worker *worker, DatabaseMode mode, Buffer *error) {
+  worker->database = database_open(store->options.where, mode, error);
   if (!worker->database) return false;
   worker->store = store;
   worker->answered.run = deliver_answers;
   worker->hand_over = must(event_new(store->loop->base, -1, 0, hand_over, worker));
   sem_init(&worker->wake, 0, 0);
-  worker->thread = thread_start(mode == DATABASE_READ_ONLY ? "reader" : "writer", work, worker);
+  worker->thread = thread_start(mode == DATABASE_PULSES      ? "keeper"
+                                : mode == DATABASE_READ_ONLY ? "reader"
+                                                             : "writer",
+                                work, worker);
   return true;
 }
 
@@ -112,22 +131,41 @@ static void worker_close(Worker *worker) {
   database_close(worker->database);
 }
 
-Store *sqlite_store_open(Loop *loop, SqliteStoreOptions options, bool *busy, Buffer *error) {
-  SqliteStore *store = NEW(SqliteStore);
-  *store = (SqliteStore){.contract = {submit}, .loop = loop, .options = options};
-  int problem = ownership_take(&store->ownership, options.path);
+static bool own_file(ThreadedStore *store, bool *busy, Buffer *error) {
+  int problem = ownership_take(&store->ownership, store->options.where);
   *busy = problem == EWOULDBLOCK;
   if (problem) buffer_add_text(error, strerror(problem));
+  return !problem;
+}
+
+static bool join(ThreadedStore *store, Buffer *error) {
+  if (!worker_open(store, &store->keeper, DATABASE_PULSES, error)) return false;
+  StorePulse pulse = {store->options.lease_ms, peer_of_this_process(), .renews = true};
+  int64_t sent_at = steady_clock_ms();
+  if (!database_pulse(store->keeper.database, &pulse, error).epoch) return false;
+  take_pulse(store, &pulse, sent_at);
+  return true;
+}
+
+Store *threaded_store_open(Loop *loop, StoreOptions options, bool *busy, Buffer *error) {
+  ThreadedStore *store = NEW(ThreadedStore);
+  *store = (ThreadedStore){.contract = {submit}, .loop = loop, .options = options};
+  bool is_shared = database_is_shared(options.where);
   DatabaseMode mode = options.may_create ? DATABASE_CREATE : DATABASE_EXISTING;
-  if (!problem && worker_open(store, &store->writer, mode, error) &&
-      worker_open(store, &store->reader, DATABASE_READ_ONLY, error))
+  if ((is_shared || own_file(store, busy, error)) &&
+      worker_open(store, &store->writer, mode, error) &&
+      worker_open(store, &store->reader, DATABASE_READ_ONLY, error) &&
+      (!is_shared || join(store, error)))
     return &store->contract;
-  sqlite_store_close(&store->contract);
+  threaded_store_close(&store->contract);
   return NULL;
 }
 
-void sqlite_store_close(Store *contract) {
-  SqliteStore *store = CONTAINER_OF(contract, SqliteStore, contract);
+void threaded_store_close(Store *contract) {
+  ThreadedStore *store = CONTAINER_OF(contract, ThreadedStore, contract);
+  if (store_is_shared(contract))
+    database_pulse(store->keeper.database, &(StorePulse){.leaves = true}, NULL);
+  worker_close(&store->keeper);
   worker_close(&store->reader);
   worker_close(&store->writer); // last, so that it is the one to checkpoint and remove the WAL
   ownership_release(&store->ownership);

@@ -1,6 +1,6 @@
 // See schema.h. The format version is the number of migrations applied. A released migration is
 // never edited: a change to the tables, or to what an event may hold, is a new entry.
-#include "store/schema.h"
+#include "store/sqlite/schema.h"
 
 #define APPLICATION_ID 0x534b4c44 // "SKLD"
 
