@@ -109,6 +109,7 @@ bench:
 	@bash bench/providers.sh $(BUILD)/skald
 	@bash bench/seata.sh $(BUILD)/skald
 	@bash bench/million.sh $(BUILD)/skald
+	@bash bench/postgres.sh $(BUILD)/skald
 
 lint:
 	@$(PACKAGES) install build libpq lint

@@ -15,6 +15,7 @@ finish() {
 trap finish EXIT
 
 die() { echo "bench: $*" >&2; exit 1; }
+now_ms() { date +%s%3N; }
 get() { curl -fsS --noproxy '*' "$@"; }
 
 await() {
@@ -34,7 +35,7 @@ start_shop() {
 # start_server FOLDER: sets $server and $url.
 start_server() {
   : >"$work/log"
-  "${skald:?}" serve "$1" --db "$work/skald.db" --listen 127.0.0.1:0 \
+  "${skald:?}" serve "$1" --db "${database:-$work/skald.db}" --listen 127.0.0.1:0 \
     --service "shop=http://127.0.0.1:$shop_port" 2>"$work/log" &
   server=$!
   await grep 'listening on' "$work/log"

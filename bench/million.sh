@@ -10,7 +10,6 @@ source "$(dirname "$0")/common.sh"
 
 stored() { get "$url/v1/overview" | jq '[.runs[].count] | add // 0'; }
 file_mb() { du -m "$work/skald.db" | cut -f 1; }
-now_ms() { date +%s%3N; }
 load_in_background() { exec wrk -t1 -c16 -d10m -s "$bench/load.lua" "$1" -- "$(now_ms)" false '' >/dev/null; }
 
 # The slowest of five, in milliseconds.

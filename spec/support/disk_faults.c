@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/syscall.h>
+#include <time.h>
 #include <unistd.h>
 
 static bool fails(const char *operation, int error) {
@@ -22,4 +23,11 @@ ssize_t pwrite64(int fd, const void *buf, size_t n, off64_t offset) {
 
 int fdatasync(int fildes) {
   return fails("sync", EIO) ? -1 : (int)syscall(SYS_fdatasync, fildes);
+}
+
+int clock_gettime(clockid_t clock, struct timespec *time) {
+  long result = syscall(SYS_clock_gettime, clock, time);
+  const char *ahead = getenv("CLOCK_AHEAD");
+  if (ahead && clock == CLOCK_REALTIME) time->tv_sec += strtol(ahead, NULL, 10);
+  return (int)result;
 }

@@ -37,7 +37,7 @@ function postgres.cluster()
   local self =
     setmetatable({ folder = process.folder().path, port = tostring(http.free_port()) }, Cluster)
   self.url = ("postgres://skald@127.0.0.1:%s/postgres"):format(self.port)
-  process.defer(function() self:crash() end)
+  self.cleanups = process.defer(function() self:crash() end)
   self:start()
   return self
 end

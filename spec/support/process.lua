@@ -16,11 +16,15 @@ process.ROOT = uv.cwd()
 
 local cleanups = {}
 
-function process.defer(cleanup) cleanups[#cleanups + 1] = cleanup end
+-- Returns how many there are.
+function process.defer(cleanup)
+  cleanups[#cleanups + 1] = cleanup
+  return #cleanups
+end
 
--- For after_each.
-function process.clean_up()
-  while cleanups[1] do
+-- For after_each. It may keep the first few, which belong to a setup.
+function process.clean_up(kept)
+  while cleanups[(math.tointeger(kept) or 0) + 1] do
     table.remove(cleanups)()
   end
   uv.run "nowait"

@@ -59,6 +59,10 @@ function Project:start(...) return http.finish(self:send_start(...)) end
 
 function Project:get(target) return http.get(self.server.port, target).json end
 
+function Project:post(path, body)
+  return http.request(self.server.port, "POST", "/v1/" .. path, body)
+end
+
 function Project:settle(id) return self:get("/v1/runs/" .. id .. "?wait=60s") end
 
 return project

@@ -207,7 +207,7 @@ describe("the API", function()
       held.release()
       assert.equal("completed", http.finish(waiting).json.status)
       assert.same(
-        { 0, "a b", "sagas skald.db" },
+        { 0, "a b", p.folder.database and "sagas" or "sagas skald.db" },
         { server:wait().status, p.mock:trail(), p.folder:list() }
       )
     end)

@@ -123,7 +123,7 @@ describe("a flow", function()
     assert.same({ "completed", "a a z" }, { p:run({ "--key", "K" }).status, p.mock:trail() })
   end)
 
-  it("goes on with no server from just behind its child's first commit", function()
+  it("goes on with no server from just behind its child's first commit #sqlite", function()
     local p = with_child(KID, 'saga.child "g" { saga = "grandchild" }')
     p.folder:write(
       "sagas/grandchild.lua",

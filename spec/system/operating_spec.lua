@@ -275,7 +275,7 @@ describe("the operator's commands", function()
     )
   end
 
-  it("draw a replay's progress on a terminal, where Ctrl-C stops it", function()
+  it("draw a replay's progress on a terminal, where Ctrl-C stops it #sqlite", function()
     p:serve()
     for _ = 1, 4 do
       p:start({}, "?wait=60s")

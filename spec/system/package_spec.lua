@@ -45,11 +45,18 @@ end
 describe("Skald", function()
   after_each(process.clean_up)
 
-  it("installs from a clone, as an ordinary user", function()
+  it("installs from a clone, as an ordinary user, and without libpq", function()
     local home = process.folder().path
     must("git", { "clone", "--quiet", "file://" .. process.ROOT, home .. "/skald" })
-    as_user(home, [[make -sj2 -C skald install CFLAGS=-O0 PREFIX="$HOME/local"; rm -rf skald]], "")
+    as_user(
+      home,
+      [[make -sj2 -C skald install CFLAGS=-O0 POSTGRES= PREFIX="$HOME/local"; rm -rf skald]],
+      ""
+    )
     assert_new_project_works(home, home .. "/local")
+    local refused =
+      process.run(home .. "/local/bin/skald", { "runs", "--db=postgres://127.0.0.1/x" })
+    assert.matches("built without libpq", refused.err)
   end)
 
   it("makes a package, with a manual, completions and a unit", function()

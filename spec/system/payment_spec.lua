@@ -1,27 +1,10 @@
 -- The payment example, with its real participants.
 
 local http = require "spec.support.http"
+local payments = require "spec.support.payments"
 local process = require "spec.support.process"
 
-local SAGAS = process.ROOT .. "/sagas"
-local OPENING_CENTS = 100000000 + 500 + 100000
-
-local function books(folder)
-  local function sum(name, query)
-    return tonumber(folder:sql("skald.db-participants/" .. name .. ".db", query))
-  end
-  return {
-    ordered = sum("orders", "select total(amount) from orders where status = 'placed'"),
-    frozen = sum("risk", "select sum(frozen) from customer"),
-    charged = OPENING_CENTS - sum("channel", "select sum(balance) from account"),
-    credited = sum("ledger", "select sum(balance) from merchant"),
-    notices = sum("merchants", "select count(*) from notice"),
-  }
-end
-
-local function balanced(cents, payments)
-  return { ordered = cents, frozen = cents, charged = cents, credited = cents, notices = payments }
-end
+local SAGAS, books, balanced = payments.SAGAS, payments.books, payments.balanced
 
 describe("the payment example", function()
   after_each(process.clean_up)
@@ -48,64 +31,28 @@ describe("the payment example", function()
     assert.same(balanced(1999, 1), books(folder))
   end)
 
-  -- Each caller repeats its request, with its key, until it is acknowledged.
-  local function keep_paying(load, port, new_orders)
-    for caller = 1, 24 do
-      local payment = load.callers[caller]
-      if payment and payment.reply.done and payment.reply.status then
-        assert(payment.reply.status < 300, payment.reply.body)
-        payment.id, payment = payment.reply.json.id, nil
-      end
-      if not payment and new_orders then
-        local number = #load.payments + 1
-        payment = {
-          order_id = "o" .. number,
-          customer = number % 3 == 0 and "bob" or "alice",
-          amount = math.random(501, 9999),
-        }
-        load.payments[number] = payment
-      end
-      if payment and (not payment.reply or payment.reply.done) then
-        local input = {
-          order_id = payment.order_id,
-          customer = payment.customer,
-          merchant = "bookshop",
-          amount = payment.amount,
-        }
-        local target = "/v1/sagas/payment/runs" .. (caller % 8 == 0 and "?wait=1ms" or "?wait=60s")
-        payment.reply =
-          http.send(port, "POST", target, input, { ["Idempotency-Key"] = payment.order_id })
-      end
-      load.callers[caller] = payment
-    end
-    return next(load.callers) == nil
-  end
-
   for seed, apart in ipairs { false, true } do
     it(
       "balances to the cent through SIGKILLs under load, with participants "
         .. (apart and "apart" or "inside"),
       function()
         math.randomseed(seed)
-        local folder, load, flags = process.folder(), { payments = {}, callers = {} }, {}
-        if apart then
-          local hosted = folder:listen { "participants", SAGAS .. "/participants" }
-          for _, name in ipairs { "orders", "risk", "channel", "ledger", "merchants" } do
-            flags[#flags + 1] = ("--service=%s=%s/%s"):format(name, hosted.url, name)
-          end
-        end
+        local folder, load = process.folder(), { payments = {}, callers = {} }
+        local flags = apart and payments.host_participants(folder) or {}
         local function serve() return folder:listen { "serve", SAGAS, table.unpack(flags) } end
 
         for _ = 1, 12 do
           local server, kill_at = serve(), #load.payments + math.random(10, 70)
           process.await(
-            function() return keep_paying(load, server.port, true) or #load.payments >= kill_at end
+            function()
+              return payments.keep_paying(load, { server.port }, true) or #load.payments >= kill_at
+            end
           )
           process.sleep(math.random(0, 8))
           server:stop "sigkill"
         end
         local server = serve()
-        process.await(function() return keep_paying(load, server.port, false) end)
+        process.await(function() return payments.keep_paying(load, { server.port }, false) end)
         -- Lists do not drive runs, so this shows that recovery alone finishes them.
         process.await(
           function()

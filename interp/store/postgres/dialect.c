@@ -9,14 +9,15 @@ const Dialect POSTGRES_DIALECT = {
     .read_wakes = "select wake_at, id from runs where wake_at is not null and owner = 0"
                   " and (wake_at, id) > (?1, ?2) and " IS_OF_SHARE(
                       "?5", "?6") " order by wake_at, id limit ?3",
-    .count_causes = "select run, saga, cause, phase, kind, code, message, oldest, 0, count from ("
-                    " select saga, coalesce(pattern, step) as cause, phase, kind, code,"
-                    " min(parked_at) as oldest, count(*)" MATCHING_LETTERS
-                    " group by 1, 2, 3, 4, 5 order by count desc limit ?8) c, lateral ("
-                    " select run, message from letters where parked_at = oldest"
-                    " and (saga, coalesce(pattern, step), phase, kind, code)"
-                    " is not distinct from (c.saga, cause, c.phase, c.kind, c.code) limit 1) first"
-                    " order by count desc",
+    .count_causes =
+        "select run, saga, cause, phase, kind, code, message, oldest, 0, count from ("
+        " select saga, coalesce(pattern, step) as cause, phase, kind, code,"
+        " min(parked_at) as oldest, count(*)" MATCHING_LETTERS
+        " group by 1, 2, 3, 4, 5 order by count desc, 1, 2, 3, 4, 5 limit ?8) c, lateral ("
+        " select run, message from letters where parked_at = oldest"
+        " and (saga, coalesce(pattern, step), phase, kind, code)"
+        " is not distinct from (c.saga, cause, c.phase, c.kind, c.code) limit 1) first"
+        " order by count desc, 2, 3, 4, 5, 6",
     .read_mail =
         "with claimed as (update outbox set owner = ?4 where key = any(array(select key from outbox"
         "  where kind = ?1 and due_at <= ?3 and (owner = ?4 or " IS_UNOWNED ")"

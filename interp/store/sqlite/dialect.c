@@ -14,7 +14,7 @@ const Dialect SQLITE_DIALECT = {
     .count_causes =
         "select run, saga, coalesce(pattern, step) as cause, phase, kind, code, message,"
         " min(parked_at), 0, count(*) as count" MATCHING_LETTERS
-        " group by saga, cause, phase, kind, code order by count desc limit ?8",
+        " group by saga, cause, phase, kind, code order by count desc, 2, 3, 4, 5, 6 limit ?8",
     .read_mail = "select " MAIL_COLUMNS " from outbox where kind = ?1 order by due_at limit ?2",
     .post = POST("(key)"),
     .drop_mail = DROP_MAIL,
