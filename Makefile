@@ -41,7 +41,7 @@ SUBMAKE := $(MAKE) --no-print-directory -j$(shell nproc)
 
 all: $(BUILD)/skald
 
-programs: $(BUILD)/skald $(BUILD)/disk-faults.so
+programs: $(BUILD)/skald $(BUILD)/system_faults.so $(BUILD)/fragile_vfs.so
 
 check-packages:
 	@$(PACKAGES) check build
@@ -50,9 +50,9 @@ $(BUILD)/skald: $(call objects,$(SOURCES)) $(BUILD)/objects/embedded-files.o
 	@echo "link $@"
 	@$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LINK_FLAGS)
 
-$(BUILD)/disk-faults.so: spec/support/disk_faults.c | check-packages
+$(BUILD)/%.so: spec/support/%.c | check-packages
 	@mkdir -p $(@D)
-	@$(CC) $(COMPILE_FLAGS) -O2 -shared -fPIC -o $@ $<
+	@$(CC) $(COMPILE_FLAGS) -O2 -shared -fPIC -o $@ $< -Wl,--as-needed -lsqlite3
 
 $(BUILD)/objects/%.o: %.c Makefile | check-packages
 	@echo "cc $<"

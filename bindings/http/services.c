@@ -24,7 +24,8 @@ struct Service {
   Slot *idle; // a stack, which keeps the fewest connections warm
   size_t slot_count, in_flight;
   Lane *newest_lane;
-  HttpCall *queue;
+  HttpCall *queue,
+      *urgent; // the second, of compensators and confirms, goes first and is never full
   size_t queued;
   Service *next;
 };
@@ -56,21 +57,26 @@ static void launch(Slot *slot, HttpCall *call) {
   lane_add(slot->lane, slot->transfer.handle);
 }
 
+static HttpCall **queue_for(Service *service, const HttpCall *call) {
+  bool is_urgent = call->origin.phase == PHASE_COMPENSATE || call->origin.phase == PHASE_CONFIRM;
+  return is_urgent ? &service->urgent : &service->queue;
+}
+
 // A call that is waiting has no `carrier` but its service, and its timer is running.
 static void stop_waiting(HttpCall *call) {
   Service *service = call->carrier;
   Clock *clock = &service->services->loop->clock;
   clock->stop(clock, &call->timer);
   if (!call->prev) return;
-  DL_DELETE(service->queue, call);
+  DL_DELETE(*queue_for(service, call), call);
   service->queued--;
 }
 
 static Slot *take_slot(Service *service);
 
-static void launch_queued(Service *service) {
+static void launch_from(Service *service, HttpCall *queue) {
   HttpCall *call, *next;
-  DL_FOREACH_SAFE (service->queue, call, next) {
+  DL_FOREACH_SAFE (queue, call, next) {
     // One whose time is up is left to its timer: sending it now would only make it unknown.
     if (call->deadline <= steady_clock_ms()) continue;
     Slot *slot = take_slot(service);
@@ -78,6 +84,11 @@ static void launch_queued(Service *service) {
     stop_waiting(call);
     launch(slot, call);
   }
+}
+
+static void launch_queued(Service *service) {
+  launch_from(service, service->urgent);
+  launch_from(service, service->queue);
 }
 
 static void release_slot(Slot *slot) {
@@ -133,9 +144,10 @@ static void send_call(Transport *transport, HttpCall *call) {
     launch(slot, call);
     return;
   }
-  bool has_room = service->queued < service->settings->queue_limit;
+  HttpCall **queue = queue_for(service, call);
+  bool has_room = queue == &service->urgent || service->queued < service->settings->queue_limit;
   if (has_room) {
-    DL_APPEND(service->queue, call);
+    DL_APPEND(*queue, call);
     service->queued++;
   }
   Clock *clock = &service->services->loop->clock;

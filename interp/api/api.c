@@ -46,6 +46,7 @@ static void start(Api *api) {
                                            .runner = &api->library->runner,
                                            .drives_all = settings->serves,
                                            .max_active_runs = settings->limits.active_runs,
+                                           .max_active_bytes = settings->limits.active_bytes,
                                            .max_steps = settings->limits.steps,
                                            .max_depth = settings->limits.child_depth,
                                            .messenger = &api->messenger,

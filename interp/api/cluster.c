@@ -21,7 +21,7 @@ typedef struct Cluster {
   Api *api;
   Epoch epoch;
   Peer self; // as it is stored
-  bool is_open;
+  bool is_open, has_lapsed;
   Buffer peers, trouble;
   Timer pulse_timer, lease_timer;
   StorePulse pulse;
@@ -83,8 +83,11 @@ static void take_peers(Cluster *cluster, Buffer *peers) {
 
 static void on_lease_over(Timer *timer) {
   Cluster *cluster = CONTAINER_OF(timer, Cluster, lease_timer);
-  log_line("WARN", "this node's lease has run out, so its open attempts are dropped");
+  if (!cluster->has_lapsed)
+    log_line("WARN", "this node's lease has run out, so its open attempts are dropped");
+  cluster->has_lapsed = true;
   cluster->reaps_from = NEVER;
+  relays_fail(cluster->api, "this node's lease has run out");
   engine_lose_lease(cluster->api->engine);
 }
 
@@ -92,11 +95,11 @@ static void on_lease_over(Timer *timer) {
 static void take_lease(Cluster *cluster) {
   Clock *clock = cluster->api->clock;
   const StorePulse *pulse = &cluster->pulse;
-  if (pulse->membership.epoch != cluster->epoch && cluster->lease_timer.handle)
-    on_lease_over(&cluster->lease_timer);
+  if (pulse->membership.epoch != cluster->epoch) on_lease_over(&cluster->lease_timer);
   if (cluster->reaps_from == NEVER) cluster->reaps_from = steady_now(cluster) + pulse->lease_ms / 2;
   cluster->epoch = pulse->membership.epoch;
   cluster->self = pulse->self;
+  cluster->has_lapsed = false;
   cluster->renews_at = cluster->sent_at + pulse->lease_ms / RENEWALS_PER_LEASE;
   clock->start(clock, &cluster->lease_timer,
                cluster->sent_at + pulse->lease_ms - steady_now(cluster));
@@ -137,6 +140,8 @@ static void take_failure(Cluster *cluster, const char *why) {
   buffer_truncate(&cluster->trouble, 0);
   buffer_add_text(&cluster->trouble, why);
   cluster->renews_at = 0;
+  DL_CONCAT(cluster->awaiting_this, cluster->awaiting);
+  cluster->awaiting = NULL;
   cluster->reaps_from = NEVER;
   relays_fail(cluster->api, why);
 }
@@ -163,10 +168,10 @@ static void on_pulse(StoreRequest *request) {
   Api *api = cluster->api;
   int64_t now = steady_now(cluster), took = now - cluster->sent_at;
   if (api->mode == ENGINE_DEAD) return;
-  if (request->result == STORE_OK)
-    take_news(cluster);
-  else
+  if (request->result != STORE_OK)
     take_failure(cluster, request->error.data);
+  else if (request->kind == STORE_PULSE)
+    take_news(cluster);
   resume_all(&cluster->awaiting_this);
   store_request_clear(request);
   store_pulse_free(&cluster->pulse);
@@ -183,6 +188,12 @@ static NodeRole role_of(const Cluster *cluster) {
   return cluster->is_open ? ROLE_SERVING : ROLE_STARTING;
 }
 
+// A node that cannot commit lets its lease run out, so that others take its work.
+static void try_the_writer(Cluster *cluster) {
+  cluster->request = (StoreRequest){STORE_RECORDS, .record = {PAUSE_RECORD}, .done = on_pulse};
+  cluster->api->store->submit(cluster->api->store, &cluster->request);
+}
+
 static void send_pulse(Timer *timer) {
   Cluster *cluster = CONTAINER_OF(timer, Cluster, pulse_timer);
   Api *api = cluster->api;
@@ -191,6 +202,10 @@ static void send_pulse(Timer *timer) {
   self.role = role_of(cluster);
   self.seen = cluster->caught_up;
   int64_t now = cluster->sent_at = steady_now(cluster);
+  if (api->store->is_cut_off) {
+    try_the_writer(cluster);
+    return;
+  }
   bool has_news = self.role != cluster->self.role || self.seen != cluster->self.seen;
   cluster->pulse =
       (StorePulse){api->settings.lease_ms, self, .renews = has_news || now >= cluster->renews_at,

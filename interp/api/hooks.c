@@ -150,7 +150,7 @@ static bool run_hook(const Hook *hook, Webhook *webhook) {
   const Api *api = webhook->operation->api;
   const ApiRequest *request = webhook->operation->request;
   Buffer now = {0};
-  buffer_add_integer(&now, api->clock->now(api->clock));
+  buffer_add_integer(&now, api->clock->wall(api->clock));
   Slice arguments[] = {slice_of(request->target), request->head, request->body, buffer_slice(&now),
                        buffer_slice(&api->library->profiles)};
   bool ran =

@@ -1,42 +1,23 @@
 // See server.h.
 #include "api/server.h"
 
-#include "api/farewell.h"
+#include "api/connections.h"
 #include "api/problem.h"
 
-#include "base/log.h"
-
 #include <arpa/inet.h>
-#include <errno.h>
 #include <event2/buffer.h>
-#include <event2/bufferevent.h>
-#include <event2/event.h>
 #include <event2/http_struct.h>
 #include <event2/keyvalq_struct.h>
-#include <event2/listener.h>
 #include <openssl/crypto.h>
-#include <poll.h>
 #include <stdlib.h>
 #include <strings.h>
 #include <sys/queue.h>
-#include <uthash.h>
 
 enum { MAX_HEADER_BYTES = 64 << 10, IDLE_SECONDS = 120 };
 
-typedef struct {
-  struct evhttp_connection *handle;
-  Server *server;
-  struct evhttp_request *waiting; // for its reply
-  bool waits_long;                // it was waiting at the last round too
-  UT_hash_handle hh;
-} Connection;
-
 struct Server {
   ServerOptions options;
-  struct evhttp *http;
-  struct evhttp_bound_socket *listening;
-  Connection *connections; // those that have made a request
-  struct event *round;
+  Connections *connections;
 };
 
 const char *request_method(const struct evhttp_request *request) {
@@ -88,22 +69,15 @@ void request_set_reply_type(struct evhttp_request *request, const char *type) {
   request_add_reply_header(request, "Content-Type", type);
 }
 
-static Connection *find_connection(const Server *server, struct evhttp_request *request) {
-  struct evhttp_connection *handle = evhttp_request_get_connection(request);
-  Connection *connection;
-  HASH_FIND_PTR(server->connections, &handle, connection);
-  return connection;
-}
-
 void server_reply(Server *server, struct evhttp_request *request, int status, Slice body) {
-  Connection *connection = find_connection(server, request);
-  if (connection) connection->waiting = NULL;
+  connections_note_reply(server->connections, request, body.size);
   struct evkeyvalq *headers = evhttp_request_get_output_headers(request);
   if (status >= 400 && !evhttp_find_header(headers, "Content-Type"))
     request_set_reply_type(request, "application/problem+json");
   if (status == 401) evhttp_add_header(headers, "WWW-Authenticate", "Bearer");
   if (status == 429 || status == 503) evhttp_add_header(headers, "Retry-After", "1");
-  if (!server->listening) evhttp_add_header(headers, "Connection", "close");
+  if (!connections_are_listening(server->connections))
+    evhttp_add_header(headers, "Connection", "close");
   if (evhttp_request_get_command(request) != EVHTTP_REQ_HEAD)
     evbuffer_add(evhttp_request_get_output_buffer(request), body.data, body.size);
   evhttp_send_reply(request, status, status_title(status), NULL);
@@ -137,28 +111,10 @@ bool request_has_token(struct evhttp_request *request, const char *token) {
   return strlen(given + 7) == strlen(token) && !CRYPTO_memcmp(given + 7, token, strlen(token));
 }
 
-static void on_connection_closed(struct evhttp_connection *handle, void *argument) {
-  Connection *connection = argument;
-  HASH_DEL(connection->server->connections, connection);
-  free(connection);
-}
-
-static void note_request(Server *server, struct evhttp_request *request) {
-  Connection *connection = find_connection(server, request);
-  if (!connection) {
-    connection = NEW(Connection);
-    *connection = (Connection){evhttp_request_get_connection(request), server};
-    HASH_ADD_PTR(server->connections, handle, connection);
-    evhttp_connection_set_closecb(connection->handle, on_connection_closed, connection);
-  }
-  connection->waiting = request;
-  connection->waits_long = false;
-}
-
 static void on_request(struct evhttp_request *request, void *argument) {
   Server *server = argument;
   const char *token = server->options.token, *target = evhttp_request_get_uri(request);
-  note_request(server, request);
+  connections_note_request(server->connections, request);
   bool is_open = server->options.is_open && server->options.is_open(target);
   if (!is_open && token && strcmp(target, "/healthz") != 0 && !request_has_token(request, token) &&
       !request_has_token(request, server->options.client_token))
@@ -172,45 +128,10 @@ static void on_request(struct evhttp_request *request, void *argument) {
     server->options.handle(server->options.context, server, request);
 }
 
-// libevent does not read while a reply is owed, so it would keep a departed caller's socket.
-static void drop_if_departed(Connection *connection) {
-  struct bufferevent *stream = evhttp_connection_get_bufferevent(connection->handle);
-  struct pollfd socket = {bufferevent_getfd(stream), POLLRDHUP};
-  if (poll(&socket, 1, 0) <= 0) return;
-  struct evhttp_request *request = connection->waiting;
-  evhttp_request_own(request);
-  evhttp_connection_free(connection->handle);
-  request->evcon = NULL; // so that its reply only frees it
-}
-
-static void make_round(evutil_socket_t unused, short what, void *argument) {
-  Server *server = argument;
-  if (server->listening) evconnlistener_enable(evhttp_bound_socket_get_listener(server->listening));
-  Connection *connection, *next;
-  HASH_ITER (hh, server->connections, connection, next) {
-    if (connection->waiting && connection->waits_long)
-      drop_if_departed(connection);
-    else
-      connection->waits_long = true;
-  }
-}
-
-// Out of descriptors, the listener would stay ready and the loop would spin.
-static void pause_listener(struct evconnlistener *listener, void *unused) {
-  log_line("WARN", "cannot accept a connection: %s", strerror(errno));
-  evconnlistener_disable(listener); // until the next round
-}
-
-static struct bufferevent *new_stream(struct event_base *base, void *unused) {
-  struct bufferevent *stream = must(bufferevent_socket_new(base, -1, 0));
-  farewells_watch(stream);
-  return stream;
-}
-
 Server *server_new(struct event_base *base, ServerOptions options) {
   Server *server = NEW(Server);
   struct evhttp *http = must(evhttp_new(base));
-  *server = (Server){options, http};
+  *server = (Server){options, connections_new(base, http, options.socket, options.max_body_bytes)};
   evhttp_set_allowed_methods(http, EVHTTP_REQ_GET | EVHTTP_REQ_HEAD | EVHTTP_REQ_POST |
                                        EVHTTP_REQ_PUT | EVHTTP_REQ_PATCH | EVHTTP_REQ_DELETE |
                                        EVHTTP_REQ_OPTIONS);
@@ -218,27 +139,19 @@ Server *server_new(struct event_base *base, ServerOptions options) {
   evhttp_set_max_headers_size(http, MAX_HEADER_BYTES);
   evhttp_set_max_body_size(http, (ev_ssize_t)options.max_body_bytes);
   evhttp_set_timeout(http, IDLE_SECONDS);
-  evhttp_set_bevcb(http, new_stream, server);
   evhttp_set_gencb(http, on_request, server);
-  server->listening = must(evhttp_accept_socket_with_handle(http, options.socket));
-  evconnlistener_set_error_cb(evhttp_bound_socket_get_listener(server->listening), pause_listener);
-  server->round = must(event_new(base, -1, EV_PERSIST, make_round, server));
-  event_add(server->round, &(struct timeval){1, 0});
   return server;
 }
 
 void server_stop_listening(Server *server) {
-  if (server->listening) evhttp_del_accept_socket(server->http, server->listening);
-  server->listening = NULL;
+  connections_stop_listening(server->connections);
 }
 
 bool server_has_connections(const Server *server) {
-  return server->connections != NULL;
+  return connections_have_callers(server->connections);
 }
 
 void server_free(Server *server) {
-  if (!server) return;
-  event_free(server->round);
-  evhttp_free(server->http);
+  if (server) connections_free(server->connections);
   free(server);
 }

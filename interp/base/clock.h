@@ -14,7 +14,8 @@ typedef struct Timer {
 
 typedef struct Clock Clock;
 struct Clock {
-  int64_t (*now)(Clock *);    // the wall clock, for whatever is stored
+  int64_t (*now)(Clock *);    // for whatever is stored: the wall clock, but it does not go back
+  int64_t (*wall)(Clock *);   // as it is, for signatures
   int64_t (*steady)(Clock *); // never jumps, for timeouts
   uint64_t (*random)(Clock *);
   void (*start)(Clock *, Timer *, int64_t delay_ms); // restarts a running timer

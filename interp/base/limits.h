@@ -1,4 +1,4 @@
-// The limits that `limits` in skald.conf can change. docs/settings.md explains each.
+// The limits that `limits` in skald.conf can change. docs/limits.md explains each.
 #pragma once
 
 #include <stddef.h>
@@ -12,4 +12,5 @@ typedef struct {
   size_t active_runs;  // runs held in memory
   size_t steps;        // of one run
   int64_t child_depth; // levels of children under a root run
+  size_t active_bytes; // of the journals of the runs held in memory
 } Limits;

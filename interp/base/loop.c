@@ -7,8 +7,20 @@
 #include <unistd.h>
 #include <utlist.h>
 
-static int64_t real_now(Clock *clock) {
+static int64_t real_wall(Clock *clock) {
   return wall_clock_ms() + CONTAINER_OF(clock, Loop, clock)->skew_ms;
+}
+
+// After the wall clock is set back, this one runs at half speed until they meet. Else every backoff
+// would last as long as the jump. One of more than a day is taken to put a wrong date right.
+static int64_t real_now(Clock *clock) {
+  enum { LONGEST_LEAD_MS = 24 * 3600 * 1000 };
+  Loop *loop = CONTAINER_OF(clock, Loop, clock);
+  int64_t wall = real_wall(clock), steady = steady_clock_ms();
+  int64_t slowed = loop->last_right.wall + (steady - loop->last_right.steady) / 2;
+  if (wall < slowed && slowed - wall < LONGEST_LEAD_MS) return slowed;
+  loop->last_right.steady = steady;
+  return loop->last_right.wall = wall;
 }
 
 static int64_t real_steady(Clock *clock) {
@@ -61,7 +73,7 @@ Loop *loop_new(void) {
   event_config_set_flag(config, EVENT_BASE_FLAG_NOLOCK | EVENT_BASE_FLAG_PRECISE_TIMER);
   loop->base = must(event_base_new_with_config(config));
   event_config_free(config);
-  loop->clock = (Clock){real_now, real_steady, real_random, real_start, real_stop};
+  loop->clock = (Clock){real_now, real_wall, real_steady, real_random, real_start, real_stop};
   pthread_mutex_init(&loop->mutex, NULL);
   int doorbell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
   loop->doorbell = must(event_new(loop->base, doorbell, EV_READ | EV_PERSIST, run_errands, loop));

@@ -17,6 +17,9 @@ typedef struct {
   struct event_base *base;
   Clock clock;
   int64_t skew_ms; // added to the machine's time
+  struct {
+    int64_t wall, steady;
+  } last_right; // when `now` last was the wall clock
   pthread_t thread;
   pthread_mutex_t mutex; // guards errands
   Errand *errands;

@@ -78,7 +78,8 @@ Limits check_limits(lua_State *L, int index) {
                   (size_t)integer_field(L, index, "memory"),
                   (size_t)integer_field(L, index, "active_runs"),
                   (size_t)integer_field(L, index, "steps"),
-                  integer_field(L, index, "child_depth")};
+                  integer_field(L, index, "child_depth"),
+                  (size_t)integer_field(L, index, "active_bytes")};
 }
 
 void api_lists_free(ApiLists *lists) {

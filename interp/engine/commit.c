@@ -9,7 +9,7 @@
 
 static void submit(Run *run, RunStage stage) {
   run->stage = stage;
-  if (run->request.kind != STORE_LOCK) run->is_doubted = false; // the answer will tell
+  if (run->request.kind != STORE_LOCK) run_stop_doubting(run);
   run->engine->options.store->submit(run->engine->options.store, &run->request);
 }
 
@@ -39,6 +39,7 @@ static void restore(Run *run, const StoreLoad *load) {
   state_free(&run->state);
   state_init(&run->state, load->id);
   run->state_number = ++run->engine->states_made;
+  run_weigh(run, load->run.events.size);
   if (!state_replay(&run->state, buffer_slice(&load->run.events))) {
     leave_in_store(run, "its journal is damaged");
     return;
@@ -228,6 +229,7 @@ void run_commit(Run *run, int64_t from_seq) {
   RunState *state = &run->state;
   Reporter *reporter = run->engine->options.reporter;
   Slice events = buffer_slice(&run->decision.events);
+  run_weigh(run, run->bytes + events.size);
   if (state->holds_seq > from_seq) list_holds(run);
   list_changed_letters(run, from_seq);
   if (run->decision.reports) reporter->compose(reporter, state, events, &run->mail);

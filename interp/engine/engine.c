@@ -37,7 +37,8 @@ static void begin_run(Run *run, Program *program, Event start, Watch *watch) {
 
 void engine_start(Engine *engine, Program *program, Start start, Watch *watch) {
   bool draining = engine->mode != ENGINE_RUNNING;
-  if (draining || HASH_COUNT(engine->runs) >= engine->options.max_active_runs) {
+  if (draining || HASH_COUNT(engine->runs) >= engine->options.max_active_runs ||
+      engine->bytes >= engine->options.max_active_bytes) {
     engine->options.runner->release(engine->options.runner, program);
     watch->done(watch, draining ? WATCH_DRAINING : WATCH_FULL, NULL, NULL);
     return;

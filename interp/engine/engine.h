@@ -45,7 +45,7 @@ typedef struct {
   Store *store;
   Runner *runner;
   bool drives_all; // else only the runs that it starts or is asked to wait for
-  size_t max_active_runs, max_steps;
+  size_t max_active_runs, max_active_bytes, max_steps;
   int64_t max_depth; // of children
   Messenger *messenger;
   Reporter *reporter;
@@ -80,6 +80,7 @@ typedef struct Watch {
   Timer timer;
   Buffer expected_input;
   bool message_is_stored;
+  bool is_newer; // than what is known of its run, which another node may have changed
   struct Watch *prev, *next;
 } Watch;
 

@@ -33,6 +33,12 @@ void run_doubt(Run *run) {
   run->is_doubted = store_is_shared(run->engine->options.store);
 }
 
+void run_stop_doubting(Run *run) {
+  if (!run->is_doubted) return;
+  run->is_doubted = false;
+  for (Watch *watch = run->watches; watch; watch = watch->next) watch->is_newer = false;
+}
+
 void engine_list_followed(const Engine *engine, Buffer *sightings) {
   for (const Run *run = engine->runs; run; run = run->hh.next) {
     if (run->stage != RUN_READY || !run->watches || run_is_kept(run)) continue;

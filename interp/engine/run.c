@@ -40,6 +40,12 @@ void run_wake(Engine *engine, Uuid id) {
   run_pump(run);
 }
 
+void run_weigh(Run *run, size_t bytes) {
+  run->engine->bytes += bytes - run->bytes;
+  if (run->waker) run->waker->bytes += bytes - run->bytes;
+  run->bytes = bytes;
+}
+
 static void run_free(Run *run) {
   const EngineOptions *options = &run->engine->options;
   HASH_DEL(run->engine->runs, run);
@@ -48,6 +54,7 @@ static void run_free(Run *run) {
   attempts_free(&run->finished);
   if (run->program) options->runner->release(options->runner, run->program);
   store_request_clear(&run->request);
+  run_weigh(run, 0);
   if (run->waker) run->waker->resident--;
   Buffer *owned[] = {&run->decision.events,
                      &run->decision.attempts,
@@ -210,10 +217,6 @@ static void wake_children(Run *run) {
 static void pump_ready(Run *run, bool may_retry) {
   Engine *engine = run->engine;
   run_start_tasks(run, &run->decision.attempts);
-  if (run->is_doubted && !run_is_kept(run)) {
-    run_compare_with_store(run);
-    return;
-  }
   if (!run->start) watches_review(run);
   if (run_is_foreign(run)) watches_forward(run);
   if (!may_retry || !run->driven || run_is_foreign(run)) return;
@@ -252,6 +255,8 @@ void run_pump(Run *run) {
   bool may_retry = time_to_retry(run) <= 0;
   if (run->stage == RUN_READY) {
     pump_ready(run, may_retry);
+    if (run->stage == RUN_READY && run->is_doubted && !run_is_kept(run))
+      run_compare_with_store(run);
   } else {
     pump_stale(run, may_retry);
   }

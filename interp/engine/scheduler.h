@@ -33,6 +33,7 @@ typedef struct Run {
   bool drives_children; // an engine that does not drive all has woken them
   bool is_doubted;      // another node may have changed it
   bool is_forfeit;      // its lease has run out, so it is stale
+  size_t bytes;         // of its journal
   Epoch owner;          // as it was last read or written
   int64_t state_number; // see Attempt
   int64_t leaves_at;    // a large run stays in memory until then, on the steady clock
@@ -59,7 +60,8 @@ typedef struct Waker {
   int64_t next_at; // no parked run wakes earlier, leaving aside those that a sweep has yet to reach
   bool sweeping;
   bool whole, next_is_whole;      // else a sweep wakes one run, for a breaker's trial
-  size_t resident, most_resident; // runs that it has loaded, which leaves room for new ones
+  size_t resident, most_resident; // runs that it has loaded. New ones cannot take this room
+  size_t bytes;                   // of their journals
   StoreRequest request;
   StoreWakes page;
 } Waker;
@@ -73,7 +75,8 @@ struct Engine {
   EngineOptions options;
   EngineMode mode;
   bool hands_over;
-  Run *runs; // by id
+  Run *runs;    // by id
+  size_t bytes; // of their journals
   Uuid last_id;
   int64_t states_made;
   Waker waker;
@@ -95,14 +98,17 @@ void run_wake(Engine *engine, Uuid id);
 
 void run_abandon(Run *run);
 
+void run_weigh(Run *run, size_t bytes); // of its journal now
+
 // ownership.c
 
 bool run_is_kept(const Run *run);    // by this node
 bool run_is_foreign(const Run *run); // another node owns it, so this one only looks
 bool run_is_worth_keeping(const Run *run);
 
-// Unless it is kept, it is compared with the store before it answers or decides anything.
+// Unless it is kept, it is compared with the store before it answers the watches that come now.
 void run_doubt(Run *run);
+void run_stop_doubting(Run *run); // as a load or commit is sent, whose answer will tell
 
 bool engine_is_halting(const Engine *engine);
 

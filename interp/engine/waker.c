@@ -5,7 +5,7 @@
 
 #include "base/log.h"
 
-enum { FULL_RETRY_MS = 10 };
+enum { FULL_RETRY_MS = 10, ALWAYS_ROOM_FOR = 16 }; // so that one huge run holds up no others
 
 static void start_timer(Waker *waker, int64_t delay_ms) {
   Clock *clock = waker->engine->options.clock;
@@ -48,9 +48,9 @@ static void end_sweep(Waker *waker, int64_t next_at) {
 }
 
 static bool is_full(const Waker *waker) {
-  const Engine *engine = waker->engine;
   return waker->resident >= waker->most_resident ||
-         HASH_COUNT(engine->runs) >= engine->options.max_active_runs;
+         (waker->resident > ALWAYS_ROOM_FOR &&
+          waker->bytes >= waker->engine->options.max_active_bytes / 4);
 }
 
 static void wake(Waker *waker, Uuid id) {
@@ -58,6 +58,7 @@ static void wake(Waker *waker, Uuid id) {
   if (!run->driven && !run->waker) {
     run->waker = waker;
     waker->resident++;
+    waker->bytes += run->bytes;
   }
   run_wake(waker->engine, id);
 }

@@ -12,6 +12,7 @@ static void on_wait_over(Timer *timer) {
 void watch_attach(Watch *watch, Run *run) {
   Clock *clock = run->engine->options.clock;
   watch->run = run;
+  watch->is_newer = run->is_doubted;
   watch->message_is_stored = watch->message && watch->message->fate != MESSAGE_PENDING;
   watch->timer.fire = on_wait_over;
   if (watch->wait_ms) clock->start(clock, &watch->timer, watch->wait_ms);
@@ -22,6 +23,7 @@ void watches_redirect(Run *from, Run *to) {
   Watch *watch;
   DL_FOREACH (from->watches, watch) {
     watch->run = to;
+    watch->is_newer = to->is_doubted;
     buffer_add_slice(&watch->expected_input, from->state.input);
   }
   DL_CONCAT(to->watches, from->watches);
@@ -47,6 +49,10 @@ void watches_fail(Run *run, WatchResult result, const char *error) {
 
 static bool has_message(const Watch *watch, bool pending) {
   return watch->message && (watch->message->fate == MESSAGE_PENDING) == pending;
+}
+
+static bool must_wait(const Watch *watch) {
+  return watch->is_newer && !run_is_kept(watch->run);
 }
 
 void watches_fail_delivered(Run *run, const char *error) {
@@ -80,7 +86,7 @@ Message *watches_collect_messages(Run *run) {
   Message *messages = NULL;
   Watch *watch;
   DL_FOREACH (run->watches, watch)
-    if (has_message(watch, true)) LL_APPEND(messages, watch->message);
+    if (has_message(watch, true) && !must_wait(watch)) LL_APPEND(messages, watch->message);
   return messages;
 }
 
@@ -119,5 +125,6 @@ static void review(Run *run, Watch *watch) {
 
 void watches_review(Run *run) {
   Watch *watch, *next;
-  DL_FOREACH_SAFE (run->watches, watch, next) review(run, watch);
+  DL_FOREACH_SAFE (run->watches, watch, next)
+    if (!must_wait(watch)) review(run, watch);
 }

@@ -59,7 +59,7 @@ static int attempt_fact(lua_State *L) {
   case ATTEMPT: lua_pushinteger(L, attempt->phase ? attempt->ledger.track->attempts : 1); break;
   case PARENT: lua_pushstring(L, state->parent ? state->parent->run.text : NULL); break;
   case EVENT: push_slice(L, attempt->event); break;
-  case NOW: lua_pushinteger(L, library->clock->now(library->clock)); break;
+  case NOW: lua_pushinteger(L, library->clock->wall(library->clock)); break;
   case NEWS: push_slice(L, pending ? pending->news : ABSENT); break;
   case ADDRESS: push_slice(L, attempt->callback_address); break;
   case PATH: push_slice(L, attempt->place.path); break;

@@ -43,7 +43,7 @@ static void virtual_start(Clock *contract, Timer *timer, int64_t delay_ms) {
 
 void virtual_clock_init(VirtualClock *clock, int64_t now, uint64_t seed) {
   *clock = (VirtualClock){
-      {virtual_now, virtual_steady, virtual_random, virtual_start, virtual_stop}, now};
+      {virtual_now, virtual_now, virtual_steady, virtual_random, virtual_start, virtual_stop}, now};
   memcpy(clock->random_state, &seed, sizeof clock->random_state);
 }
 

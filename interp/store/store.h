@@ -281,6 +281,7 @@ typedef struct Store {
   void (*submit)(struct Store *, StoreRequest *);
   Histogram commits; // how long each has taken
   size_t unanswered; // requests
+  bool is_cut_off;   // all that was last asked of its writer has failed
   Membership node;   // as of the latest pulse
 } Store;
 

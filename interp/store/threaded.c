@@ -76,6 +76,11 @@ static void take_pulse(ThreadedStore *store, const StorePulse *pulse, int64_t se
   if (ahead > TOLERANCE_MS || ahead < -took - TOLERANCE_MS) store->loop->skew_ms += ahead;
 }
 
+static bool have_all_failed(const StoreRequest *requests) {
+  while (requests && requests->result == STORE_UNKNOWN) requests = requests->next;
+  return !requests;
+}
+
 static void deliver_answers(Errand *errand) {
   Worker *worker = CONTAINER_OF(errand, Worker, answered);
   StoreOptions *options = &worker->store->options;
@@ -88,6 +93,7 @@ static void deliver_answers(Errand *errand) {
   StoreRequest *answered = worker->batch, *request, *next;
   Store *contract = &worker->store->contract;
   if (store_first_write(answered)) histogram_add(&contract->commits, worker->seconds);
+  if (worker == &worker->store->writer) contract->is_cut_off = have_all_failed(answered);
   worker->batch = NULL;
   if (worker->waiting) event_active(worker->hand_over, 0, 0);
   DL_FOREACH_SAFE (answered, request, next) {

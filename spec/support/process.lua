@@ -13,6 +13,7 @@ local process = {}
 process.BUILD = os.getenv "SKALD_BUILD" or uv.cwd() .. "/build"
 process.SKALD = process.BUILD .. "/skald"
 process.ROOT = uv.cwd()
+process.IS_SANITIZED = process.BUILD:find "sanitize" ~= nil
 
 local cleanups = {}
 
@@ -123,6 +124,13 @@ function process.spawn_on_terminal(command, cwd, env)
   )
 end
 
+-- The environment of a process that has spec/support/NAME.c in it.
+function process.preloading(name, env)
+  env.LD_PRELOAD, env.ASAN_OPTIONS =
+    ("%s/%s.so"):format(process.BUILD, name), "verify_asan_link_order=0"
+  return env
+end
+
 function process.run(program, words) return process.spawn(program, words):wait() end
 
 -- A temporary folder, where commands run.
@@ -160,10 +168,15 @@ function Folder:list()
   return (process.run("ls", { "-A", self.path }).out:gsub("\n$", ""):gsub("\n", " "))
 end
 
+-- `under` is a command to run it under, such as { "prlimit", "--nofile=200" }.
 function Folder:spawn(words)
   words.cwd, words.env = self.path, words.env or {}
   words.env.SKALD_DB = words.env.SKALD_DB or self.database
-  return process.spawn(process.SKALD, words)
+  local line = { table.unpack(words.under or {}) }
+  table.move({ process.SKALD, table.unpack(words) }, 1, #words + 1, #line + 1, line)
+  line.cwd, line.env, line.stdin, line.keep_stdin =
+    words.cwd, words.env, words.stdin, words.keep_stdin
+  return process.spawn(table.remove(line, 1), line)
 end
 
 function Folder:skald(words) return self:spawn(words):wait() end

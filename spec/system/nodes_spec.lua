@@ -46,6 +46,22 @@ describe("two nodes", function()
     assert.equal(100, #mock.requests)
   end)
 
+  it("do not deadlock over starts that are repeated on the other while their runs go on", function()
+    serve 'simple "a", simple "b", simple "c", simple "d", simple "e", simple "f"'
+    for round = 1, 30 do
+      for _, order in ipairs { { a, b }, { b, a } } do
+        local sent = {}
+        for i = 1, 16 do
+          sent[i] = order[i % 2 + 1]:send_start({}, "", { ["Idempotency-Key"] = round .. "-" .. i })
+        end
+        for _, each in ipairs(sent) do
+          assert.is_true(http.finish(each).status < 300)
+        end
+      end
+    end
+    assert.not_matches("deadlock", process.run("cat", { cluster.folder .. "/log" }).out)
+  end)
+
   it("pass a signal to the run's owner, and tell a caller on either of its end", function()
     serve 'simple "a", saga.wait "w" { input = "integer" }, output = function(ctx) return ctx.results.w end'
     local id, call = begin()

@@ -11,13 +11,17 @@ local uv = require "luv"
 local TWO = [[return saga "test" { defaults = { timeout = "80s" }, simple "a", simple "b",
   output = function(ctx) return ctx.results.a end }]]
 
--- Passes bytes both ways, until it is told how to lose the next commit of a run.
+-- Passes bytes both ways, until it is told how to lose the next commit of a run. After that it
+-- cuts the connection that sends the text `cuts`.
 local function lossy_proxy(port)
   local proxy, listener, sockets = {}, uv.new_tcp(), {}
   local function close(socket) return socket:is_closing() or socket:close() end
   local function carry(client, server)
     local has_run, loses_answer
     client:read_start(function(_, bytes)
+      if proxy.cuts and bytes and bytes:find(proxy.cuts, 1, true) and not proxy.loses then
+        bytes, proxy.cuts = nil, proxy.keeps_cutting and proxy.cuts
+      end
       local is_commit = has_run and proxy.loses
       has_run = bytes and bytes:find("running", 1, true) and not is_commit
       if is_commit then
@@ -115,11 +119,8 @@ describe("on PostgreSQL", function()
     )
     local a = all:add()
     local id = a:start().json.id
-    local env = {
-      LD_PRELOAD = process.BUILD .. "/disk-faults.so",
-      CLOCK_AHEAD = "86400",
-      ASAN_OPTIONS = "verify_asan_link_order=0",
-    }
+    local env =
+      process.preloading("system_faults", { FAULTS = process.folder({ clock = "86400" }).path })
     local ahead = all:add(nil, { env = env })
     assert.equal("waiting", ahead:get("/v1/runs/" .. id .. "?wait=300ms").status)
     assert.near(text.now(), text.time(ahead:start().json.created_at), 3600000)
@@ -147,12 +148,17 @@ describe("on PostgreSQL", function()
     process.await(function() return http.get(b.server.port, "/healthz").status == 200 end)
   end)
 
+  local function behind_proxy(all)
+    local proxy = lossy_proxy(tonumber(cluster.port))
+    return all:add(nil, { "--db", (all.url:gsub(cluster.port, proxy.port, 1)) }), proxy
+  end
+
   for _, lost in ipairs { "answer", "commit" } do
     it(
       ("a start whose %s is lost with the connection is stored once, and acknowledged"):format(lost),
       function()
-        local all, proxy = nodes.new(cluster.url, TWO), lossy_proxy(tonumber(cluster.port))
-        local a = all:add(nil, { "--db", (all.url:gsub(cluster.port, proxy.port, 1)) })
+        local all = nodes.new(cluster.url, TWO)
+        local a, proxy = behind_proxy(all)
         proxy.loses = lost
         assert.equal("completed", a:start({}, "?wait=60s").json.status)
         assert.same(
@@ -162,6 +168,34 @@ describe("on PostgreSQL", function()
       end
     )
   end
+
+  it("a commit that cannot even be read back is a 503, and is not written again", function()
+    local all = nodes.new(cluster.url, TWO)
+    local a, proxy = behind_proxy(all)
+    proxy.loses, proxy.cuts = "answer", "select batch from writers"
+    assert.equal(503, a:start({}, "", { ["Idempotency-Key"] = "k" }).status)
+    assert.equal("completed", a:start({}, "?wait=60s", { ["Idempotency-Key"] = "k" }).json.status)
+    assert.same({ "1", "a b" }, { all:sql "select count(*) from runs", all.mock:trail() })
+  end)
+
+  it("a node that can do all but commit says so, and leaves its work to the others", function()
+    local all = nodes.new(
+      cluster.url,
+      'return saga "test" { saga.sleep "s" { duration = "1100ms" } }',
+      'lease = "1s"'
+    )
+    local a, proxy = behind_proxy(all)
+    local b = all:add()
+    proxy.cuts, proxy.keeps_cutting = "select batch from writers", true
+    all:sql "select pg_terminate_backend(pid) from pg_stat_activity where application_name ~ '^skald [0-9]'"
+    for _ = 1, 20 do
+      b:start()
+    end
+    all:await "select count(finished_at) = 20 from runs"
+    assert.equal(503, http.get(a.server.port, "/healthz").status)
+    proxy.cuts = nil
+    process.await(function() return a:start().status == 202 end)
+  end)
 
   it("a commit is synced, whatever the database's default", function()
     local all = nodes.new(cluster.url, TWO)

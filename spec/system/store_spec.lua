@@ -122,11 +122,7 @@ describe("the database", function()
 
   describe("on a disk that", function()
     local function serve_on_faulty_disk()
-      local env = {
-        LD_PRELOAD = process.BUILD .. "/disk-faults.so",
-        DISK_FAULTS = p.folder.path,
-        ASAN_OPTIONS = "verify_asan_link_order=0",
-      }
+      local env = process.preloading("system_faults", { FAULTS = p.folder.path })
       p.mock:on("/a", "hold", 200)
       p:serve { env = env }
       return p:start().json.id, p.mock:await_call "/a"

@@ -7,6 +7,7 @@
 ---@field cpu integer milliseconds
 ---@field memory integer bytes
 ---@field active_runs integer
+---@field active_bytes integer
 ---@field steps integer
 ---@field child_depth integer
 

@@ -153,8 +153,8 @@ static bool try_to_commit(Database *database, StoreRequest *requests) {
       sql_query(database, FENCE,
                 VALUES(INTEGER(database->node.epoch), INTEGER(++postgres_of(database)->batch)));
   take_turns(database, requests);
+  Group created = send_group(database, requests, true); // first: it may wait for a key's holder
   Group changed = send_group(database, requests, false);
-  Group created = send_group(database, requests, true);
   if (!sql_step(fence)) {
     sql_fail(database, FAILED_LEASE, "this node's lease has run out, and it is taking a new one");
     postgres_disconnect(database);
@@ -180,18 +180,16 @@ void postgres_settle_last_batch(Database *database) {
       sql_number(database, "select batch from writers where epoch = ? for update", epoch);
 }
 
-static bool has_committed(Database *database) {
-  database->failure = 0;
-  return postgres_connect(database) &&
-         postgres_of(database)->stored_batch == postgres_of(database)->batch;
-}
-
+// It is tried again only if it is known not to be stored.
 bool postgres_commit(Database *database, StoreRequest *requests) {
+  const Postgres *postgres = postgres_of(database);
   for (int tries = 1;; tries++) {
     bool has_asked = try_to_commit(database, requests);
     int failure = database->failure;
-    if (!failure || (has_asked && has_committed(database))) return true;
-    if (tries == 2 || failure != FAILED_STATEMENT) return false;
+    if (!failure) return true;
     database->failure = 0;
+    if (has_asked && !postgres_connect(database)) return false;
+    if (has_asked && postgres->stored_batch == postgres->batch) return true;
+    if (tries == 2 || failure != FAILED_STATEMENT) return false;
   }
 }

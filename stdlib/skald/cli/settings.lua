@@ -16,6 +16,7 @@ settings.DEFAULT_LIMITS = {
   cpu = 1000,
   memory = 256 << 20,
   active_runs = 20000,
+  active_bytes = 512 << 20,
   steps = 100000,
   child_depth = 10,
 }

@@ -83,6 +83,7 @@ local check_conf = options.record {
     cpu = options.timeout,
     memory = size,
     active_runs = options.integer(1, 10000000),
+    active_bytes = size,
     steps = options.integer(1, 10000000),
     child_depth = options.integer(1, 1000),
   },
