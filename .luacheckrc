@@ -8,5 +8,5 @@ files["interp/starter/spec"] = { std = "+busted" }
 files["stdlib/types"] = { unused = false, unused_args = false, ignore = { "241" } }
 files["bench/load.lua"] = {
   std = "luajit",
-  globals = { "wrk", "init", "request", "response", "done", "setup", "wrong" },
+  globals = { "wrk", "init", "request", "response", "done", "setup", "delay", "wrong" },
 }

@@ -3,7 +3,7 @@
 # make demo    three payments, one of them through a crash
 # make test    the specs; SPEC=spec/x_spec.lua runs one file
 # make bench   see docs/performance.md
-# make lint, make sanitize, make format
+# make lint, make sanitize, make tsan, make fuzz, make soak, make format
 #
 # All but the first two install the Debian packages that they lack.
 
@@ -36,7 +36,7 @@ objects = $(patsubst %.c,$(BUILD)/objects/%.o,$(1))
 PACKAGES := sh interp/packages.sh
 SUBMAKE := $(MAKE) --no-print-directory -j$(shell nproc)
 
-.PHONY: all programs install deb demo test sanitize bench lint format clean check-packages
+.PHONY: all programs install deb demo test sanitize tsan fuzz soak bench lint format clean check-packages
 .DELETE_ON_ERROR:
 
 all: $(BUILD)/skald
@@ -65,10 +65,10 @@ $(BUILD)/with-%:
 	@mkdir -p $(@D) && rm -f $(BUILD)/with-* && touch $@
 
 # The folders too, so that removing a module rebuilds it.
-$(BUILD)/objects/embedded-files.o: interp/base/embed.sh $(EMBEDDED) $(sort $(dir $(EMBEDDED))) | check-packages
+$(BUILD)/objects/embedded-files.o: interp/base/embed.lua $(EMBEDDED) $(sort $(dir $(EMBEDDED))) | check-packages
 	@echo embed
-	@mkdir -p $(@D)
-	@sh interp/base/embed.sh $(EMBEDDED) >$(@:.o=.c)
+	@mkdir -p $(@D)/bytecode
+	@lua5.4 interp/base/embed.lua $(@D)/bytecode $(EMBEDDED) >$(@:.o=.c)
 	@$(CC) $(COMPILE_FLAGS) -c -o $@ $(@:.o=.c)
 
 install: all
@@ -99,10 +99,34 @@ sanitize:
 	@$(MAKE) --no-print-directory test BUILD=$(BUILD)/sanitize ALLOCATOR= \
 	  CFLAGS='-O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all'
 
+tsan: export TSAN_OPTIONS = halt_on_error=1
+tsan: SPEC = $(addprefix spec/system/,api_spec.lua nodes_spec.lua operating_spec.lua payment_spec.lua reload_spec.lua)
+tsan:
+	@$(MAKE) --no-print-directory test BUILD=$(BUILD)/sanitize-threads ALLOCATOR= SPEC='$(SPEC)' \
+	  CFLAGS='-O1 -g -fsanitize=thread'
+
+$(BUILD)/fuzzer: $(call objects,spec/fuzz/main.c $(filter-out interp/cli/main.c,$(SOURCES))) \
+  $(BUILD)/objects/embedded-files.o
+	@$(CC) $(CFLAGS) -fsanitize=fuzzer -o $@ $^ $(LINK_FLAGS)
+
+fuzz: FUZZ_SECONDS ?= 60
+fuzz:
+	@$(PACKAGES) install build fuzz
+	@$(SUBMAKE) -s all
+	@$(SUBMAKE) -s $(BUILD)/fuzz/fuzzer BUILD=$(BUILD)/fuzz CC=clang ALLOCATOR= \
+	  CFLAGS='-O1 -g -w -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize=pointer-overflow -fno-sanitize-recover=all'
+	@sh spec/fuzz/run.sh $(BUILD)/skald $(BUILD)/fuzz/fuzzer $(FUZZ_SECONDS)
+
+soak:
+	@$(PACKAGES) install build libpq postgres demo bench
+	@$(SUBMAKE) -s all
+	@bash bench/soak.sh $(BUILD)/skald
+
 bench:
 	@$(PACKAGES) install build libpq postgres demo bench
 	@$(SUBMAKE) -s all
 	@bash bench/run.sh $(BUILD)/skald
+	@bash bench/wide.sh $(BUILD)/skald
 	@bash bench/dead_letters.sh $(BUILD)/skald
 	@bash bench/reloads.sh $(BUILD)/skald
 	@bash bench/flows.sh $(BUILD)/skald

@@ -10,11 +10,13 @@ work=$(mktemp -d "${BENCH_DIR:-/var/tmp}/skald-bench.XXXXXX") # a real disk, whe
 finish() {
   jobs -p | xargs -r kill 2>/dev/null || true
   wait
+  [[ ! -d $work/postgres ]] || control_postgres crash
   rm -rf "$work"
 }
 trap finish EXIT
 
 die() { echo "bench: $*" >&2; exit 1; }
+now_us() { echo "${EPOCHREALTIME/./}"; }
 now_ms() { date +%s%3N; }
 get() { curl -fsS --noproxy '*' "$@"; }
 
@@ -27,21 +29,35 @@ await() {
 }
 
 start_shop() {
-  sed "s|@PORT@|$shop_port|" "$bench/nginx.conf" >"$work/nginx.conf"
+  sed "s|@PORT@|$shop_port|" "${shop_conf:-$bench/nginx.conf}" >"$work/nginx.conf"
   PATH=$PATH:/usr/sbin nginx -e stderr -p "$work" -c nginx.conf &
+  export shop=$!
   await get "http://127.0.0.1:$shop_port/"
 }
 
-# start_server FOLDER: sets $server and $url.
+control_postgres() { sh "$bench/../spec/support/postgres.sh" "$work/postgres" "$@"; }
+
+# With default settings. It sets $database, which start_server then uses.
+start_postgres() {
+  chmod 755 "$work"
+  mkdir -p "$work/postgres"
+  control_postgres start $((shop_port + 1))
+  database=postgres://skald@127.0.0.1:$((shop_port + 1))/postgres
+}
+
+# start_server FOLDER: sets $server and $url. It runs under the command in $under, if any.
+under=()
 start_server() {
   : >"$work/log"
-  "${skald:?}" serve "$1" --db "${database:-$work/skald.db}" --listen 127.0.0.1:0 \
-    --service "shop=http://127.0.0.1:$shop_port" 2>"$work/log" &
+  "${under[@]}" "${skald:?}" serve "$1" --db "${database:-$work/skald.db}" --listen 127.0.0.1:0 \
+    --service "shop=${shop_url:-http://127.0.0.1:$shop_port}" 2>"$work/log" &
   server=$!
   await grep 'listening on' "$work/log"
   url=$(grep -om1 'http://.*' "$work/log")
   export url
 }
+
+kill_server() { { kill -KILL "$server" && wait "$server"; } 2>/dev/null || true; }
 
 stop_server() {
   kill "$server"

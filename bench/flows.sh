@@ -7,8 +7,6 @@ skald=$(realpath "$1")
 # shellcheck source=bench/common.sh
 source "$(dirname "$0")/common.sh"
 
-now_us() { echo $(($(date +%s%N) / 1000)); }
-
 # time_lines COUNT OPTIONS STATUS: prints the median of five runs, in microseconds for each item.
 time_lines() {
   local began
@@ -46,7 +44,7 @@ done
 echo "$(waiting) runs wait: $(resident_mb) MB, peak $(peak_mb); the last started at $rate a second"
 
 id=$(get "$url/v1/runs?limit=1" | jq -r '.runs[0].id')
-{ kill -KILL "$server" && wait "$server"; } 2>/dev/null || true
+kill_server
 began=$(now_us)
 start_server "$bench/flows"
 status=$(get "$url/v1/runs/$id/signals/approved" -d '{}' | jq -r .status)

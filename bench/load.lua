@@ -1,4 +1,5 @@
 -- For wrk: posts a payment with a fresh business key, and counts wrong answers.
+-- PAUSE_MS slows each connection down, and RANDOM_KEYS makes the keys UUIDs.
 -- Arguments: a prefix for keys, "true" to ask for a failure, and text that every answer must have.
 
 local BODY = '{"id":"%s","fail":%s,"customer":"c-20417","amount":4250,"currency":"EUR",'
@@ -8,18 +9,27 @@ local worker, prefix, fail, expected
 local sent = 0
 wrong = 0
 
+local PAUSE_MS, RANDOM_KEYS = tonumber(os.getenv "PAUSE_MS"), os.getenv "RANDOM_KEYS"
+delay = PAUSE_MS and function() return PAUSE_MS end
+
+---@return string
+local function random_uuid()
+  return (("xx-x-x-x-xxx"):gsub("x", function() return ("%04x"):format(math.random(0, 0xffff)) end))
+end
+
 ---@param thread userdata
 function setup(thread) worker = thread end
 
 ---@param arguments string[]
 function init(arguments)
   prefix, fail, expected = arguments[1], arguments[2], arguments[3]
+  math.randomseed(tonumber(prefix:sub(-9)) or 1)
 end
 
 ---@return string
 function request()
   sent = sent + 1
-  local key = ("%s-%09d"):format(prefix, sent)
+  local key = RANDOM_KEYS and random_uuid() or ("%s-%09d"):format(prefix, sent)
   local headers = { ["Content-Type"] = "application/json", ["Idempotency-Key"] = key }
   return wrk.format("POST", nil, headers, BODY:format(key, fail))
 end

@@ -8,14 +8,8 @@ skald=$(realpath "$1")
 # shellcheck source=bench/common.sh
 source "$(dirname "$0")/common.sh"
 
-port=${POSTGRES_PORT:-21901}
-control() { sh "$bench/../spec/support/postgres.sh" "$work/postgres" "$@"; }
+start_postgres
 sql() { psql -XqtA -c "$1" "$database"; }
-chmod 755 "$work"
-mkdir "$work/postgres"
-trap 'control crash; finish' EXIT
-control start "$port"
-database=postgres://skald@127.0.0.1:$port/postgres
 postmaster=$(head -1 "$work/postgres/data/postmaster.pid")
 
 # With their children that have ended, in microseconds.
@@ -62,7 +56,7 @@ measure 64
 
 wrk -t1 -c64 -d1s -s "$bench/load.lua" "$url/v1/sagas/checkout/runs?wait=30s" -- last false '' >/dev/null &
 sleep 0.5
-{ kill -KILL "$server" && wait "$server"; } 2>/dev/null || true
+kill_server
 began=$(now_ms)
 all_have_ended() { [[ $(get "${urls[0]}/v1/runs?status=running" | jq '.runs | length') == 0 ]]; }
 await all_have_ended

@@ -40,16 +40,22 @@ static int text_digest(lua_State *L) {
   return 1;
 }
 
+// For a parser that would stop at a NUL, and take what came before it.
+static const char *check_whole_text(lua_State *L) {
+  Slice text = check_slice(L, 1);
+  return strlen(text.data) == text.size ? text.data : "";
+}
+
 static int text_duration(lua_State *L) {
   int64_t milliseconds;
-  if (!duration_parse(luaL_checkstring(L, 1), &milliseconds)) return 0;
+  if (!duration_parse(check_whole_text(L), &milliseconds)) return 0;
   lua_pushinteger(L, milliseconds);
   return 1;
 }
 
 static int text_time(lua_State *L) {
   int64_t unix_ms;
-  if (!time_parse(luaL_checkstring(L, 1), &unix_ms)) return 0;
+  if (!time_parse(check_whole_text(L), &unix_ms)) return 0;
   lua_pushinteger(L, unix_ms);
   return 1;
 }

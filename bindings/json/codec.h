@@ -13,6 +13,7 @@
 
 // json-c clamps a long integer but keeps the text of a decimal, so the scan appends this to one.
 #define LONG_INTEGER_MARK "E-00"
+bool is_long_integer(const char *digits); // past 64 bits
 
 // Each step of a run decodes the same input and results again, so short texts keep their trees.
 enum { KEPT_TREES = 256, KEPT_TEXT_BYTES = 1024 };

@@ -31,7 +31,7 @@ static bool float_is_exact(double value, const char *text) {
 static void push_decimal(lua_State *L, json_object *number) {
   const char *text = json_object_get_userdata(number);
   size_t size = strlen(text), integer_size = strspn(text, "-0123456789");
-  if (strcmp(text + integer_size, LONG_INTEGER_MARK) == 0) {
+  if (strcmp(text + integer_size, LONG_INTEGER_MARK) == 0 && is_long_integer(text)) {
     size = integer_size;
   } else if (float_is_exact(json_object_get_double(number), text)) {
     lua_pushnumber(L, json_object_get_double(number));

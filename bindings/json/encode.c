@@ -163,6 +163,11 @@ static void write_value(lua_State *L, Codec *codec, const Place *place) {
 int json_encode(lua_State *L) {
   Codec *codec = lua_touserdata(L, lua_upvalueindex(1));
   lua_settop(L, 1);
+  if (luaL_getmetafield(L, 1, "__unread")) { // see stdlib/saga/lazy.lua
+    lua_pushboolean(L, false);
+    lua_rawget(L, 1);
+    return 1;
+  }
   buffer_truncate(&codec->out, 0);
   buffer_truncate(&codec->keys, 0);
   write_value(L, codec, &(Place){0});

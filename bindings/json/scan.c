@@ -79,6 +79,12 @@ static bool take_one_of(Scan *scan, char a, char b) {
   return true;
 }
 
+bool is_long_integer(const char *digits) {
+  errno = 0;
+  (void)strtoll(digits, NULL, 10);
+  return errno == ERANGE;
+}
+
 static const char *scan_number(Scan *scan) {
   const char *start = scan->at;
   take_one_of(scan, '-', '-');
@@ -90,11 +96,8 @@ static const char *scan_number(Scan *scan) {
     valid &= take_digits(scan);
   }
   if (!valid || (*scan->at && strchr(DIGITS ".eE+-", *scan->at))) return "a malformed number";
-  if (scan->at == integer_end && scan->at - start > 18) {
-    errno = 0;
-    (void)strtoll(start, NULL, 10);
-    if (errno == ERANGE) mend(scan, scan->at, SLICE(LONG_INTEGER_MARK));
-  }
+  if (scan->at == integer_end && scan->at - start > 18 && is_long_integer(start))
+    mend(scan, scan->at, SLICE(LONG_INTEGER_MARK));
   return NULL;
 }
 

@@ -232,8 +232,11 @@ void cluster_await_pulse(Operation *operation) {
 }
 
 const char *cluster_trouble(const Api *api) {
-  if (api->cluster && api->mode == ENGINE_DEAD) return "the engine has stopped";
-  return api->cluster ? api->cluster->trouble.data : NULL;
+  const Cluster *cluster = api->cluster;
+  if (!cluster) return NULL;
+  if (api->mode == ENGINE_DEAD) return "the engine has stopped";
+  if (cluster->trouble.data) return cluster->trouble.data;
+  return cluster->has_lapsed ? "this node's lease has run out" : NULL;
 }
 
 int64_t cluster_generation(const Api *api) {

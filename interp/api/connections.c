@@ -202,7 +202,7 @@ Connections *connections_new(struct event_base *base, struct evhttp *http, int l
                              size_t max_body_bytes) {
   struct rlimit descriptors;
   getrlimit(RLIMIT_NOFILE, &descriptors);
-  size_t share = descriptors.rlim_cur / 4, bytes = BODIES_IN_TRANSIT * max_body_bytes;
+  size_t share = descriptors.rlim_cur / 3, bytes = BODIES_IN_TRANSIT * max_body_bytes;
   Connections *all = NEW(Connections);
   *all =
       (Connections){http,

@@ -1,6 +1,6 @@
 // A server's connections, from the moment they are accepted.
 //
-// Callers get a quarter of the process's descriptors and a bounded amount of memory, so that they
+// Callers get a third of the process's descriptors and a bounded amount of memory, so that they
 // cannot take those from runs. At either bound the ones that have been silent longest are dropped,
 // but never one that is waiting for its reply.
 #pragma once

@@ -1,5 +1,6 @@
 // GET /metrics, in Prometheus's text format. Counters come from the meter, and start again with the
 // process. What is stored is asked of the store. docs/watching.md lists them all.
+#include "api/cluster.h"
 #include "api/operation.h"
 #include "base/text.h"
 #include "base/version.h"
@@ -151,6 +152,17 @@ static void add_process(Page *page, const Api *api) {
   add_count(page, TAGS({"version", SLICE(SKALD_VERSION)}), 1);
 }
 
+static void finish_page(Operation *operation) {
+  Api *api = operation->api;
+  Page page = {&operation->out};
+  add_runs(&page, api->meter);
+  add_steps(&page, api->meter);
+  add_services(&page, api);
+  add_process(&page, api);
+  operation->request->reply_type = "text/plain; version=0.0.4; charset=utf-8";
+  operation_reply(operation, 200);
+}
+
 static void on_causes_read(StoreRequest *request) {
   Operation *operation = operation_answered(request);
   if (!operation) return;
@@ -165,12 +177,7 @@ static void on_causes_read(StoreRequest *request) {
   add_count(&page, NULL, count);
   begin(&page, "oldest_dead_letter_age_seconds", "gauge", "0 if there is none.");
   add_sample(&page, "", NULL, NULL, (double)(now - oldest) / 1000);
-  add_runs(&page, api->meter);
-  add_steps(&page, api->meter);
-  add_services(&page, api);
-  add_process(&page, api);
-  operation->request->reply_type = "text/plain; version=0.0.4; charset=utf-8";
-  operation_reply(operation, 200);
+  finish_page(operation);
 }
 
 // Every status of each saga, so that a series falls to 0 and does not vanish.
@@ -198,7 +205,11 @@ static void on_tallies_read(StoreRequest *request) {
                    (StoreRequest){STORE_LETTERS, .letters = causes, .done = on_causes_read});
 }
 
+// While the store is away, the process's own figures are needed most.
 void look_at_metrics(Operation *operation) {
-  if (operation_has_server(operation))
+  if (!operation_has_server(operation)) return;
+  if (cluster_trouble(operation->api))
+    finish_page(operation);
+  else
     operation_submit(operation, (StoreRequest){STORE_TALLIES, .done = on_tallies_read});
 }

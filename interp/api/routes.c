@@ -130,6 +130,11 @@ static void follow(Operation *operation, const Route *route, const Slice *argume
   bool operates = route->deploys || !(route->is_for_clients || strcmp(route->method, "GET") == 0);
   if (operates && !operation_may_operate(operation)) return;
   if (route->deploys && !operation_may_deploy(operation)) return;
+  const char *target = operation->request->target;
+  if (memmem(target, strcspn(target, "?"), "%00", 3)) { // it would cut an argument short
+    operation_refuse(operation, 404, "unknown_route", "no path has %%00 in it");
+    return;
+  }
   decode_argument(&operation->argument, arguments[0]);
   for (size_t i = 1; i < MAX_ARGUMENTS && arguments[i].data; i++)
     decode_argument(&operation->further[i - 1], arguments[i]);

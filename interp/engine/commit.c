@@ -260,6 +260,7 @@ void run_commit(Run *run, int64_t from_seq) {
       .mail = buffer_slice(&run->mail),
       .labels = buffer_slice(&run->decision.labels),
       .lock = lock_matters ? lock_of(state) : (StoreLock){ABSENT},
+      .is_alone = HASH_COUNT(run->engine->runs) == 1,
       .owner = run->owner,
       .keeps = run_is_worth_keeping(run),
   };

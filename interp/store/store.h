@@ -82,6 +82,7 @@ typedef struct {
   Slice mail;         // Mails to post
   Slice labels;       // Labels to add
   StoreLock lock;     // if it has a value
+  bool is_alone;      // no other run is busy, so nothing would be held up by waiting for it
   Epoch owner;        // as it was last read or written
   bool keeps;         // this node is to own it now; else none is
   Epoch kept_by;      // the answer

@@ -34,16 +34,28 @@ struct ThreadedStore {
   Worker writer, reader, keeper;
 };
 
+static void answer_batch(Worker *worker) {
+  double began = steady_clock_seconds();
+  database_answer(worker->database, worker->batch);
+  worker->seconds = steady_clock_seconds() - began;
+}
+
 static void *work(void *argument) {
   Worker *worker = argument;
   for (;;) {
     if (sem_wait(&worker->wake) != 0) continue;
     if (!worker->batch) return NULL;
-    double began = steady_clock_seconds();
-    database_answer(worker->database, worker->batch);
-    worker->seconds = steady_clock_seconds() - began;
+    answer_batch(worker);
     loop_post(worker->store->loop, &worker->answered);
   }
+}
+
+// On a quick disk, waking the thread and being woken by it take as long as the commit.
+static bool is_quicker_on_the_loop(const Worker *worker) {
+  static const double QUICK_SECONDS = 0.001;
+  const StoreRequest *only = worker->batch->next ? NULL : worker->batch;
+  return only && only->kind == STORE_APPEND && only->append.is_alone &&
+         worker->seconds < QUICK_SECONDS && !store_is_shared(&worker->store->contract);
 }
 
 static void hand_over(evutil_socket_t unused, short what, void *argument) {
@@ -53,7 +65,12 @@ static void hand_over(evutil_socket_t unused, short what, void *argument) {
   worker->waiting = NULL;
   worker->sent_at = steady_clock_ms();
   database_act_for(worker->database, worker->store->contract.node);
-  sem_post(&worker->wake);
+  if (is_quicker_on_the_loop(worker)) {
+    answer_batch(worker);
+    loop_post(worker->store->loop, &worker->answered); // so that others get their turn
+  } else {
+    sem_post(&worker->wake);
+  }
 }
 
 // One line when commits start to fail and one when they stop, however many runs are affected.

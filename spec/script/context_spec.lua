@@ -95,3 +95,23 @@ describe("ctx", function()
     )
   end)
 end)
+
+describe("a large input", function()
+  for use, wanted in pairs {
+    ["return input"] = "whole",
+    ["return { input }"] = "listed",
+    ["input.n = 2; return input.n + #input.pad"] = 3002,
+    ["input.pad = nil; return input"] = { n = 1 },
+    ["local n = 0; for _ in pairs(input) do n = n + 1 end; return n"] = 2,
+    ["return type((next(input))) .. #input"] = "string0",
+    ["return setmetatable(input, { __index = { m = 5 } }).m + rawget(input, 'n')"] = 6,
+    ["api:get('/a', { query = input }); return 1"] = 1,
+  } do
+    it("is an ordinary table to: " .. use, function()
+      local input = { n = 1, pad = ("x"):rep(3000) }
+      local w = world.new(([[return saga "test" { output = function(ctx) return ctx.results.s end,
+        step "s" { action = function(ctx) local input = ctx.input; %s end } }]]):format(use))
+      assert.same(({ whole = input, listed = { input } })[wanted] or wanted, w:run(input).output)
+    end)
+  end
+end)

@@ -29,7 +29,7 @@ static sqlite3_vfs *real_vfs, fragile_vfs;
 static sqlite3_io_methods real, real_journal, fragile,
     fragile_journal; // they differ in their locks
 static sqlite3_mem_methods real_memory;
-static Undo *unsynced; // only the writer's thread has any
+static Undo *unsynced; // one thread writes at a time
 
 static bool is_fault(const char *kind) {
   return strncmp(fault, kind, strlen(kind)) == 0;

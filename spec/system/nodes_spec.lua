@@ -222,13 +222,22 @@ describe("two nodes", function()
       a:post "reload"
       b.server:stop()
       b:serve():await_output "has been deployed before"
-      b:post "reload"
+      assert.matches("skald rollback test", b:post("reload").json.notes[1])
       assert.same({ 2, 2, 202 }, { output(a), output(b), b:post("sagas/new/runs", {}).status })
       b:edit(version(3))
       b:post "reload"
       a.folder:remove "sagas/new.lua"
       a:post "reload"
       assert.same({ 3, 3, 404 }, { output(a), output(b), b:post("sagas/new/runs", {}).status })
+    end)
+
+    it("which a file that is saved anew changes, though that version was rolled back", function()
+      assert.equal(0, a.folder:skald({ "rollback", "test" }).status)
+      b.server:stop()
+      b:serve()
+      b:edit(version(2))
+      b:post "reload"
+      assert.equal(2, output(a))
     end)
 
     it("to which either can move a run that the other is driving", function()

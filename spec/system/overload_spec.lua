@@ -107,7 +107,7 @@ describe("a server", function()
         i % 2 == 0 and "" or "POST /v1/sagas/test/runs HTTP/1.1\r\nContent-Length: 9\r\n\r\n{"
       )
     end
-    process.await(function() return count(dawdlers, "is_dropped") >= 350 end)
+    process.await(function() return count(dawdlers, "is_dropped") >= 330 end)
     assert_works()
     held.release()
     assert.equal("completed", http.finish(waiting).json.status)

@@ -140,6 +140,7 @@ describe("on PostgreSQL", function()
     } do
       assert.equal(503, reply.status)
     end
+    assert.equal(200, http.get(b.server.port, "/metrics").status)
     a.server:await_output "cannot write"
     assert.equal("a", all.mock:trail())
     cluster:start()
@@ -211,6 +212,8 @@ describe("on PostgreSQL", function()
     local all, p = nodes.new(cluster.url, TWO), project.new(TWO)
     for _, row in ipairs {
       { all.url:gsub("skald@", "skald:hunter2@") .. "", 2, "no tables of Skald's" },
+      { "host=127.0.0.1 password=hunter2", 2, "or a URL such as" },
+      { "postgres:/u:hunter2@127.0.0.1/x", 2, "or a URL such as" },
       { all.url .. "?password=hunter2&sslmod=x", 2, "does not take this URL" },
       { ("postgres://u:hunter2@127.0.0.1:%d/x"):format(http.free_port()), 4, "Connection refused" },
     } do

@@ -3,6 +3,7 @@
 
 local attempt = require "skald.attempt"
 local json = require "skald.json"
+local lazy = require "saga.lazy"
 local log_line = require "saga.log_line"
 local names = require "skald.names"
 local results = require "saga.results"
@@ -36,6 +37,18 @@ local context = {}
 ---@field uuid fun(ctx: saga.Context, label: string): string
 ---@field label fun(ctx: saga.Context, name: string, value: string|integer) to find the run by
 ---@field log fun(ctx: saga.Context, ...: any)
+
+local LARGE_BYTES = 2048
+
+---@return any
+local function input()
+  local stored = attempt.fact "input"
+  if stored ~= true and #stored >= LARGE_BYTES and stored:byte() == 123 then -- "{"
+    local _, phase = attempt.position()
+    if phase == "action" or phase == "compensate" then return lazy.record(stored) end
+  end
+  return results.decode(stored, "")
+end
 
 ---@param of_each boolean
 ---@return any
@@ -114,7 +127,7 @@ function context.maker(plan)
     attempt = attempt.fact,
     started_at = attempt.fact,
     parent = attempt.fact,
-    input = function() return results.decode(attempt.fact "input", "") end,
+    input = input,
     results = by_name(results.of),
     failures = by_name(results.failure_of),
     signals = by_name(results.signal_of),

@@ -57,6 +57,40 @@ function lazy.list(length, fetch)
   }
 end
 
+-- A record that is still the JSON at its key `false`. Passed on whole, it is never decoded.
+local Unread = { __unread = true }
+
+---@param self table
+function Unread.__fill(self)
+  local stored = rawget(self, false)
+  setmetatable(self, nil)[false] = nil
+  for key, value in next, (json.decode(stored)) do
+    self[key] = value
+  end
+end
+
+---@param self table
+---@param key any
+---@return any
+function Unread.__index(self, key)
+  Unread.__fill(self)
+  return self[key]
+end
+
+---@param self table
+---@param key any
+---@param value any
+function Unread.__newindex(self, key, value)
+  Unread.__fill(self)
+  self[key] = value
+end
+
+Unread.__materialize = Unread.__fill
+
+---@param stored string an object, as `json.encode` writes it
+---@return table
+function lazy.record(stored) return setmetatable({ [false] = stored }, Unread) end
+
 ---A copy that its reader may change.
 ---@param shared any
 ---@return any

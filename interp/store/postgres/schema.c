@@ -65,6 +65,9 @@ static int64_t read_format(Database *database) {
   bool exists = sql_number(
       database,
       "select count(*) from pg_tables where schemaname = 'skald' and tablename = 'cluster'", NULL);
+  if (exists && !sql_number(database, "select has_schema_privilege('skald', 'usage')", NULL))
+    sql_fail(database, FAILED_STATEMENT,
+             "its schema 'skald' belongs to another role; use that one");
   return exists ? sql_number(database, "select format from cluster", NULL) : 0;
 }
 

@@ -73,9 +73,9 @@ commands.flags = {
   latest = { about = "first move the run to its saga's newest version" },
   to = {
     value = "WHERE",
-    about = "the version or file to migrate to (default: the newest); the URL to copy to",
+    about = "migrate: a version or file (default: the newest); copy: a URL",
   },
-  from = { value = "WHERE", about = "migrate only runs on this version; the file to copy" },
+  from = { value = "WHERE", about = "migrate: only runs on this version; copy: a SQLite file" },
   ["dry-run"] = { about = "only say what could move" },
   diff = {
     about = "show what changed from OLD (default: the one before) to NEW (default: the current)",
@@ -417,7 +417,7 @@ commands.all = {
     module = "upkeep",
     about = "copy a SQLite database into PostgreSQL, with its runs in flight",
     flags = "from to json",
-    notes = "Stop the server first. It copies all or nothing, and leaves the file as it is.",
+    notes = "Stop the server first. It copies all or nothing, and removes nothing.",
     examples = { "skald copy --from skald.db --to postgres://db.internal/skald" },
   },
   {

@@ -32,8 +32,8 @@ function databases.resolve(given)
   given = given or os.getenv "SKALD_DB" or ""
   if given == "" then given = "skald.db" end
   if databases.is_shared(given) then return given end
-  if given:find "^[%w+]+://" then
-    exit.usage "--db takes the path of a SQLite file, or a postgres:// URL"
+  if given:find "^[%w+]+:/" or given:find "^postgres%a*:" or given:find "^%a+=" then
+    exit.usage "--db takes the path of a SQLite file, or a URL such as postgres://USER@HOST/DATABASE"
   end
   if system.file_kind(given) == "directory" then
     exit.usage("--db %s is a folder, not a file", given)

@@ -23,6 +23,7 @@ local url = require "skald.url"
 local reloader = {}
 
 reloader.TICK_MS = 25
+local REST_PER_LOOK, LONGEST_REST_MS = 50, 250 -- a large folder is looked at less often
 local SETTLE_MS = 40
 local SETTLE_AFTER_REMOVAL_MS = 150 -- a save or a checkout may be about to bring the file back
 
@@ -37,7 +38,10 @@ local SETTLE_AFTER_REMOVAL_MS = 150 -- a save or a checkout may be about to brin
 ---@field applied string? the folder's signature at the last reload
 ---@field seen string? and at the last tick
 ---@field seen_at integer
+---@field looked_at integer
+---@field rest integer milliseconds until the next look
 ---@field held table<string, string>? for such a node, by saga: the version that its file last held
+---@field held_back table<string, string> likewise, where that was left undeployed at its start
 ---@field has_started boolean?
 ---@field reported table<string, boolean> problems that have been logged
 local Reloader = {}
@@ -133,17 +137,8 @@ local function is_old_news(self, record, version)
     ipairs(self.client:get(("/v1/sagas/%s/versions"):format(url.escape(record.name))).versions)
   do
     if each.version == version and each.deployed_at ~= json.null then
-      if not each.current then
-        text.log(
-          "WARN",
-          ("saga '%s' stays as it is, since its file here has been deployed before; to go back to that: skald rollback %s %s"):format(
-            record.name,
-            record.name,
-            version
-          )
-        )
-      end
-      return true
+      self.held_back[record.name] = not each.current and version or nil
+      return not each.current
     end
   end
   return false
@@ -272,6 +267,28 @@ local function reload_now(self)
   return reload
 end
 
+---@param self Reloader
+---@return string[]
+local function describe_held_back(self)
+  local lines = json.array()
+  local is_read, page = pcall(self.client.get, self.client, "/v1/sagas", { retired = "true" })
+  for _, saga in ipairs(is_read and page.sagas or {}) do
+    local version = self.held_back[saga.name]
+    if
+      version
+      and version == self.held[saga.name]
+      and (saga.retired or version ~= saga.version)
+    then
+      lines[#lines + 1] = ("saga '%s' stays as it is, since its file here has been deployed before; to go back to that: skald rollback %s %s"):format(
+        saga.name,
+        saga.name,
+        version
+      )
+    end
+  end
+  return lines
+end
+
 ---Reads every file again, and answers as POST /v1/reload does.
 ---@return integer status
 ---@return string body
@@ -281,6 +298,7 @@ function Reloader:reload_all()
   end
   local reload = self.folder and reload_now(self) or new_reload()
   local answer = { deployed = reload.deployed, retired = reload.retired }
+  answer.notes = not reload.problems[1] and next(self.held_back) and describe_held_back(self) or nil
   if not reload.problems[1] then return 200, json.encode(answer) end
   answer.status, answer.title, answer.code = 422, "Unprocessable Content", "bad_script"
   answer.refused = {}
@@ -294,7 +312,11 @@ end
 ---@param self Reloader
 ---@return boolean
 local function has_settled(self)
+  local began = text.now()
+  if math.abs(began - self.looked_at) < self.rest then return false end
   local listed, snapshot = pcall(take_snapshot, self.folder, self.own.settings.files)
+  self.looked_at, self.rest =
+    began, math.min(math.max(text.now() - began - 1, 0) * REST_PER_LOOK, LONGEST_REST_MS)
   if not listed or snapshot.whole == self.applied then return false end -- a folder that is being swapped
   if snapshot.whole ~= self.seen then
     self.seen, self.seen_at = snapshot.whole, text.now()
@@ -324,6 +346,9 @@ function Reloader:start()
     or new_reload()
   self.client:request { method = "POST", target = "/v1/catch-up" }
   self.has_started = true
+  for _, line in ipairs(describe_held_back(self)) do
+    text.log("WARN", line)
+  end
   report(self, reload.problems)
   return self.client:get("/v1/sagas").sagas
 end
@@ -335,8 +360,16 @@ end
 ---@return Reloader
 ---@return Script[]
 function reloader.new(own, flags, folder)
-  local self =
-    { own = own, client = session.of(own, flags), loaded = {}, reported = {}, seen_at = 0 }
+  local self = {
+    own = own,
+    client = session.of(own, flags),
+    loaded = {},
+    reported = {},
+    held_back = {},
+    seen_at = 0,
+    looked_at = 0,
+    rest = 0,
+  }
   setmetatable(self, Reloader).hooks = hook_loader.new(own)
   self.held = databases.is_shared(own.database) and {} or nil
   if not folder then return self, {} end

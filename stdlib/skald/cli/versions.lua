@@ -44,6 +44,7 @@ function command.reload(flags)
   for _, name in ipairs(answer.retired) do
     lines[#lines + 1] = ("saga '%s' takes no new runs"):format(name)
   end
+  table.move(answer.notes or {}, 1, #(answer.notes or {}), #lines + 1, lines)
   return report(flags, answer, lines[1] and lines or { "everything is up to date" })
 end
 
