@@ -160,10 +160,11 @@ case_recovery() {
   done
 }
 
+cold_run() { command_line run "$work/sagas/checkout.lua" --service "shop=$plain_shop"; }
+first_run() { rm -f "$work"/skald.db* && cold_run; }
+
 case_cold_run() {
   begin
-  cold_run() { command_line run "$work/sagas/checkout.lua" --service "shop=$plain_shop"; }
-  first_run() { rm -f "$work"/skald.db* && cold_run; }
   echo "a cold run, in ms: $(time_of first_run) with a new database, $(time_of cold_run) with one that exists;" \
     "--version $(time_of "$skald" --version)"
 }

@@ -36,7 +36,7 @@ static void copy_row(Statement *row, Database *to, const Table *table) {
     Slice bytes = column_bytes(row, at);
     values[at] = table->types[at] == 'b'
                      ? BLOB(bytes)
-                     : (Value){VALUE_INTEGER, column_integer(row, at), .is_null = !bytes.data};
+                     : (Value){VALUE_INTEGER, !bytes.data, column_integer(row, at)};
   }
   sql_run(to, table->write, values);
 }

@@ -31,15 +31,15 @@ typedef struct Statement {
 // A value for a "?" or "?N". The arrays are PostgreSQL's.
 typedef struct {
   enum { VALUE_END, VALUE_INTEGER, VALUE_TEXT, VALUE_BLOB, VALUE_INTEGERS, VALUE_BLOBS } type;
-  int64_t integer;
-  Slice bytes;  // absent is NULL
   bool is_null; // for an integer
+  int64_t integer;
+  Slice bytes; // absent is NULL
 } Value;
 
-#define INTEGER(number) ((Value){VALUE_INTEGER, (int64_t)(number)})
-#define TEXT(slice) ((Value){VALUE_TEXT, 0, slice})
-#define BLOB(slice) ((Value){VALUE_BLOB, 0, slice})
-#define TIME_OR_NULL(time, none) ((Value){VALUE_INTEGER, time, .is_null = (time) == (none)})
+#define INTEGER(number) ((Value){VALUE_INTEGER, .integer = (int64_t)(number)})
+#define TEXT(slice) ((Value){VALUE_TEXT, .bytes = (slice)})
+#define BLOB(slice) ((Value){VALUE_BLOB, .bytes = (slice)})
+#define TIME_OR_NULL(time, none) ((Value){VALUE_INTEGER, (time) == (none), time})
 #define ID(uuid) BLOB(uuid_slice(&(uuid)))
 #define VALUES(...) ((const Value[]){__VA_ARGS__, {0}})
 

@@ -65,6 +65,11 @@ describe("a Seata file", function()
     end
   )
 
+  it("may have its extension in capitals", function()
+    local folder = process.folder { ["A.JSON"] = file_of("a", { A = { Type = "Succeed" } }) }
+    assert.matches("ok +./A.JSON", folder:skald({ "check", "." }).out)
+  end)
+
   it("from the older designer runs, with the Catch that overlaps its task", function()
     local mock = http.mock()
     local drawing = {

@@ -155,7 +155,8 @@ describe("two nodes", function()
   it("fire each timer and redrive once, and send each alert once", function()
     serve(
       'saga.sleep "s" { duration = "1100ms" }, simple("a", { compensation = { retries = 0, redrive = "1500ms" } }), simple "z"',
-      'services.pager = URL .. "/alerts"; services.api = { url = URL, breaker = false }; alerts = { service = "pager", window = "100ms", compensations_failing = false }'
+      'services.pager = URL .. "/alerts"; services.api = { url = URL, breaker = false };'
+        .. 'alerts = { service = "pager", window = "100ms", compensations_failing = false }'
     )
     mock:on("/z", 400)
     mock:on("/undo-a", function(call) return call.headers["saga-attempt"] == "1" and 500 or 200 end)

@@ -105,7 +105,7 @@ function source.find_key(place, key)
   if not place or type(key) ~= "string" then return place end
   local pattern = (key:find "^[%w_]" and "%f[%w_]" or "")
     .. key:gsub("%p", "%%%0")
-    .. (place.file:find "%.json$" and '"%s*:' or "[\"'%] ]*=[^=]")
+    .. (place.file:lower():find "%.json$" and '"%s*:' or "[\"'%] ]*=[^=]")
   local number = 0
   for line in (source.files[place.file] or ""):gmatch "[^\n]*\n?" do
     number = number + 1

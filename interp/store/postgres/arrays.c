@@ -37,8 +37,8 @@ void columns_add_row(Columns *columns, const Value *row) {
     if (!array->size) buffer_add(array, &heading, sizeof heading);
     memcpy(array->data, &heading, sizeof heading);
     add_element(array, &row[at]);
-    columns->values[at] = (Value){row[at].type == VALUE_INTEGER ? VALUE_INTEGERS : VALUE_BLOBS, 0,
-                                  buffer_slice(array)};
+    columns->values[at] = (Value){row[at].type == VALUE_INTEGER ? VALUE_INTEGERS : VALUE_BLOBS,
+                                  .bytes = buffer_slice(array)};
   }
 }
 

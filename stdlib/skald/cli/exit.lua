@@ -12,4 +12,11 @@ function exit.with(status, format, ...) error { status = status, message = forma
 ---@param ... any
 function exit.usage(format, ...) exit.with(exit.USAGE, format, ...) end
 
+---Of what `exit.with` has raised. Any other error goes on.
+---@param problem any
+---@return string
+function exit.message_of(problem)
+  return type(problem) == "table" and problem.message or error(problem, 0)
+end
+
 return exit

@@ -88,7 +88,7 @@ end
 local function list_machines(folder)
   local files = json.array()
   for _, path in ipairs(system.list(folder) and scripts.list(folder, "saga") or {}) do
-    files[#files + 1] = utf8.len(path) and path:match "[^/]*%.json$" or nil
+    files[#files + 1] = utf8.len(path) and path:match "[^/]*%.[Jj][Ss][Oo][Nn]$" or nil
   end
   return json.encode(files)
 end
@@ -112,7 +112,7 @@ end
 function scripts.load_into(box, path, kind)
   local folder, file = scripts.root_of(path, kind)
   local loaded, bundle, name, services, children, settings =
-    box:call("gather", folder, file, file:find "%.json$" and list_machines(folder))
+    box:call("gather", folder, file, file:lower():find "%.json$" and list_machines(folder))
   if not loaded then return { path = path, problem = with_folder(bundle, folder) } end
   return {
     path = path,
@@ -186,7 +186,8 @@ function scripts.list(folder, kind)
   for _, file in ipairs(files) do
     local path, extension = folder:gsub("/+$", "") .. "/" .. file, file:match "^[^.#].*%.(%a+)$"
     paths[#paths + 1] = (
-      extension == "lua" or extension == "json" and kind == "saga" and is_machine(path)
+      extension == "lua"
+      or (extension or ""):lower() == "json" and kind == "saga" and is_machine(path)
     )
         and path
       or nil

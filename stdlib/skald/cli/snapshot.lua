@@ -46,7 +46,7 @@ return function(folder, read_by_conf)
   for _, path in ipairs(snapshot.paths) do
     snapshot.signatures[path] = system.signature(path) or ""
     parts[#parts + 1] = path .. snapshot.signatures[path]
-    machines[#machines + 1] = path:find "%.json$" and parts[#parts] or nil
+    machines[#machines + 1] = path:lower():find "%.json$" and parts[#parts] or nil
   end
   snapshot.whole, snapshot.machines = table.concat(parts), table.concat(machines)
   return snapshot

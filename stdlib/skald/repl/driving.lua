@@ -88,7 +88,7 @@ function driving.verbs(client, globals, saga)
     if type(what) ~= "string" then
       exit.usage("expected a saga's name, a script's path or a saga, not %s", options.show(what))
     end
-    if not (what:find "%.lua$" or what:find "%.json$") then return { name = what } end
+    if not (what:find "%.lua$" or what:lower():find "%.json$") then return { name = what } end
     return family.require_saga(what, client.settings.limits)
   end
 
