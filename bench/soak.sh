@@ -41,6 +41,7 @@ kill_node() { kill_server && start_server "$work/sagas"; }
 kill_postgres() { control_postgres crash && start_postgres; }
 
 look_around() {
+  local target
   for target in "${urls[@]}"; do
     for path in metrics v1/overview v1/runs v1/changes; do get "$target/$path" || true; done
     get "$target/v1/dead-letters/replay" -d '{}' || true

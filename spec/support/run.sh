@@ -22,7 +22,7 @@ port=$((20000 + $$ % 10000)) # below those that the system hands out
   printf 'sqlite %s\n' $files
   [ -z "$for_both" ] || printf 'postgres %s\n' $for_both
 } | sort -srk 2 | xargs -P $(($(nproc) + 2)) -n 2 sh -c '
-  log=$(mktemp "$1/XXXXXX") began=$(date +%s) name=$4 unwanted=none
+  log=$(mktemp "$1/XXXXXX") began=$(date +%s) name=$4 unwanted=${UNWANTED_TAG:-none}
   if [ "$3" = postgres ]; then
     export SPEC_POSTGRES="$2" SEEDS="${SEEDS:-30}"
     name="$4 on PostgreSQL" unwanted=sqlite

@@ -112,7 +112,7 @@ describe("a server", function()
   for name, case in pairs {
     broken = { "\nreturn saga 'test' {{", "sagas/test.lua:2: " },
     ["half written"] = { edition(2):sub(1, 90), "sagas/test.lua:2: " },
-    endless = { "\nwhile true do end", "sagas/test.lua:2: the script went past its CPU limit" },
+    ["#endless"] = { "\nwhile true do end", "sagas/test.lua:2: the script went past its CPU limit" },
     ["using an unknown service"] = { 'saga.service "apj"; ' .. edition(2), "unknown service 'apj'" },
   } do
     it(
