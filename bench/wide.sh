@@ -56,7 +56,7 @@ case_slow_participant() {
     begin 'services = { shop = { concurrency = 5000 } }'
     shop_url=$plain_shop/slow
     start_server "$work/sagas"
-    seconds=$((2 * seconds)) report "a participant that takes 50 ms, $runs runs in flight" "$runs"
+    seconds=$((6 * seconds)) report "a participant that takes 50 ms, $runs runs in flight" "$runs"
     kill_server
   done
 }
