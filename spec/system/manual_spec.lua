@@ -1,15 +1,7 @@
--- The manual's own examples.
+-- The manual's whole examples. fragments_spec.lua has the rest.
 
+local blocks = require("spec.support.manual").blocks
 local process = require "spec.support.process"
-
-local function blocks(page, language)
-  local file <close> = assert(io.open(process.ROOT .. "/" .. page))
-  local found = {}
-  for block in file:read("a"):gmatch("```" .. language .. "\n(.-)```") do
-    found[#found + 1] = block
-  end
-  return found
-end
 
 describe("the manual's", function()
   after_each(process.clean_up)

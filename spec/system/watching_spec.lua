@@ -65,8 +65,7 @@ describe("a server", function()
 
   it("lists every metric in its manual", function()
     p:serve()
-    local file <close> = assert(io.open(process.ROOT .. "/docs/watching.md"))
-    local manual = file:read "a"
+    local manual = require("spec.support.manual").read "docs/watching.md"
     for name in http.get(p.server.port, "/metrics").body:gmatch "# TYPE skald_(%S+)" do
       assert.truthy(manual:find("`" .. name .. "`", 1, true), name)
     end
