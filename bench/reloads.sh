@@ -27,14 +27,14 @@ echo "from a save to serving it, at most: $slowest ms"
 read -r rate _ slow < <(load "$runs" 64 false '"status":"completed","input"')
 echo "with no reloads: $rate runs a second, p99 $slow ms, $(resident_mb) MB"
 
-seconds=25 load "$runs" 64 false '"status":"completed","input"' >"$work/load" &
+while [[ ! -e $work/reloaded ]]; do load "$runs" 64 false '"status":"completed","input"'; done >"$work/load" &
 loading=$!
 for edition in {1..1000}; do
   save "$edition"
   get -X POST "$url/v1/reload" >/dev/null
   ((edition % 250)) || echo "after $edition reloads: $(resident_mb) MB"
 done
-kill -0 "$loading" || die "the load ended before the reloads did"
+touch "$work/reloaded"
 wait "$loading"
 read -r rate _ slow <"$work/load"
 echo "through the reloads: $rate runs a second, p99 $slow ms, none failed"

@@ -188,7 +188,7 @@ static NodeRole role_of(const Cluster *cluster) {
   return cluster->is_open ? ROLE_SERVING : ROLE_STARTING;
 }
 
-// A node that cannot commit lets its lease run out, so that others take its work.
+// A node whose writer cannot reach the store lets its lease run out, so that others take its work.
 static void try_the_writer(Cluster *cluster) {
   cluster->request = (StoreRequest){STORE_RECORDS, .record = {PAUSE_RECORD}, .done = on_pulse};
   cluster->api->store->submit(cluster->api->store, &cluster->request);

@@ -2,7 +2,7 @@
 #include "api/connections.h"
 
 #include "api/farewell.h"
-#include "base/bytes.h"
+#include "base/clock.h"
 #include "base/log.h"
 
 #include <errno.h>
@@ -17,13 +17,15 @@
 #include <utlist.h>
 
 enum { MOST_CONNECTIONS = 65536, BODIES_IN_TRANSIT = 64, LEAST_BYTES_IN_TRANSIT = 256 << 20 };
-enum { RELIEF_US = 20 * 1000 };
+enum { RELIEF_US = 20 * 1000, STALLED_AFTER_MS = 1000, SMALL_REQUEST_BYTES = 16 << 10 };
 
 typedef struct Connection {
   struct evhttp_connection *handle;
   Connections *all;
   struct evbuffer_cb_entry *counter;
-  size_t received;                // of a request that is not whole yet
+  size_t received; // of its latest request
+  size_t unsent;   // of its reply, when that was last seen to move
+  int64_t moved_at;
   struct evhttp_request *waiting; // for its reply
   bool waits_long;                // it was waiting at the last round too
   bool has_called;
@@ -36,7 +38,7 @@ struct Connections {
   struct evhttp_bound_socket *listening;
   Connection *by_handle, *idle; // the longest silent first
   struct bufferevent *newest;   // which libevent has yet to make a connection of
-  size_t most, most_bytes, bytes_since_round;
+  size_t most, most_bytes, bytes_since_round, bytes_waiting;
   struct event *round, *relief, *adoption;
 };
 
@@ -52,6 +54,9 @@ static void count_bytes(Connections *all, size_t size) {
 static void on_input(struct evbuffer *input, const struct evbuffer_cb_info *change,
                      void *argument) {
   Connection *connection = argument;
+  if (connection->waiting || !change->n_added) return;
+  DL_DELETE(connection->all->idle, connection);
+  DL_APPEND(connection->all->idle, connection);
   connection->received += change->n_added;
   count_bytes(connection->all, change->n_added);
 }
@@ -60,7 +65,10 @@ static void on_closed(struct evhttp_connection *handle, void *argument) {
   Connection *connection = argument;
   Connections *all = connection->all;
   evbuffer_remove_cb_entry(bufferevent_get_input(stream_of(connection)), connection->counter);
-  if (!connection->waiting) DL_DELETE(all->idle, connection);
+  if (connection->waiting)
+    all->bytes_waiting -= connection->received;
+  else
+    DL_DELETE(all->idle, connection);
   HASH_DEL(all->by_handle, connection);
   free(connection);
 }
@@ -126,6 +134,13 @@ static size_t bytes_in_transit(const Connection *connection) {
   return connection->received + evbuffer_get_length(bufferevent_get_output(stream_of(connection)));
 }
 
+static bool is_taking_its_reply(Connection *connection) {
+  size_t unsent = bytes_in_transit(connection) - connection->received;
+  if (unsent != connection->unsent) connection->moved_at = steady_clock_ms();
+  connection->unsent = unsent;
+  return unsent && steady_clock_ms() - connection->moved_at < STALLED_AFTER_MS;
+}
+
 // It frees a quarter of the places, for those who are waiting to get in.
 static void shed(Connections *all) {
   size_t bytes = 0, count = HASH_COUNT(all->by_handle);
@@ -134,7 +149,8 @@ static void shed(Connections *all) {
   DL_FOREACH (all->idle, connection) bytes += bytes_in_transit(connection);
   DL_FOREACH_SAFE (all->idle, connection, next) {
     size_t own = bytes_in_transit(connection);
-    if (count <= kept && (bytes <= all->most_bytes || !own)) continue;
+    if (is_taking_its_reply(connection) || (count <= kept && (bytes <= all->most_bytes || !own)))
+      continue;
     bytes -= own;
     count--;
     evhttp_connection_free(connection->handle);
@@ -165,20 +181,23 @@ static Connection *find_connection(const Connections *all, struct evhttp_request
   return connection;
 }
 
-void connections_note_request(Connections *all, struct evhttp_request *request) {
+bool connections_note_request(Connections *all, struct evhttp_request *request) {
   adopt_newest(-1, 0, all);
   Connection *connection = find_connection(all, request);
   DL_DELETE(all->idle, connection);
   connection->waiting = request;
   connection->waits_long = false;
   connection->has_called = true;
-  connection->received = 0;
+  all->bytes_waiting += connection->received;
+  return all->bytes_waiting <= all->most_bytes || connection->received < SMALL_REQUEST_BYTES;
 }
 
 void connections_note_reply(Connections *all, struct evhttp_request *request, size_t size) {
   Connection *connection = find_connection(all, request);
   if (!connection) return; // its caller has left
+  all->bytes_waiting -= connection->received;
   connection->waiting = NULL;
+  connection->received = connection->unsent = 0;
   DL_APPEND(all->idle, connection);
   count_bytes(all, size);
 }

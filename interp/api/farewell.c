@@ -13,12 +13,20 @@
 static const char LIBEVENT_413[] = "HTTP/1.x 413 Request Entity Too Large\r\n";
 enum { VERSION_SIZE = sizeof "HTTP/1.x" - 1, LINE_SIZE = sizeof LIBEVENT_413 - 1 };
 
+enum { LONGEST_S = 5 }; // that a client may go on sending
+
 static void discard_input(evutil_socket_t socket, short what, void *base) {
   char bytes[1 << 16];
   if (what & EV_TIMEOUT || recv(socket, bytes, sizeof bytes, 0) <= 0)
     close(socket);
   else
     event_base_once(base, socket, EV_READ, discard_input, base, &(struct timeval){1, 0});
+}
+
+// It has a descriptor of its own, since the other may have been closed by now.
+static void stop_listening(evutil_socket_t unused, short what, void *socket) {
+  shutdown((int)(intptr_t)socket, SHUT_RD);
+  close((int)(intptr_t)socket);
 }
 
 static void say_farewell(struct bufferevent *stream) {
@@ -35,6 +43,10 @@ static void say_farewell(struct bufferevent *stream) {
   shutdown(socket, SHUT_WR); // libevent's own write now fails, and it drops the connection
   struct event_base *base = bufferevent_get_base(stream);
   event_base_once(base, socket, EV_READ, discard_input, base, &(struct timeval){1, 0});
+  intptr_t twin = fcntl(socket, F_DUPFD_CLOEXEC, 0);
+  // NOLINTNEXTLINE(performance-no-int-to-ptr)
+  event_base_once(base, -1, EV_TIMEOUT, stop_listening, (void *)twin,
+                  &(struct timeval){LONGEST_S, 0});
   buffer_free(&problem);
   buffer_free(&reply);
 }

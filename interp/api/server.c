@@ -114,7 +114,7 @@ bool request_has_token(struct evhttp_request *request, const char *token) {
 static void on_request(struct evhttp_request *request, void *argument) {
   Server *server = argument;
   const char *token = server->options.token, *target = evhttp_request_get_uri(request);
-  connections_note_request(server->connections, request);
+  bool has_room = connections_note_request(server->connections, request);
   bool is_open = server->options.is_open && server->options.is_open(target);
   if (!is_open && token && strcmp(target, "/healthz") != 0 && !request_has_token(request, token) &&
       !request_has_token(request, server->options.client_token))
@@ -124,6 +124,9 @@ static void on_request(struct evhttp_request *request, void *argument) {
     refuse(server, request, 403, "foreign_origin",
            "the Host or Origin header is not this machine's; to be reached under another name,"
            " the server needs SKALD_TOKEN");
+  else if (!has_room)
+    refuse(server, request, 429, "too_many_runs",
+           "too many large requests are waiting for their replies");
   else
     server->options.handle(server->options.context, server, request);
 }

@@ -8,7 +8,8 @@
 #include <utlist.h>
 
 static int64_t real_wall(Clock *clock) {
-  return wall_clock_ms() + CONTAINER_OF(clock, Loop, clock)->skew_ms;
+  int64_t origin = CONTAINER_OF(clock, Loop, clock)->origin_ms;
+  return origin ? origin + steady_clock_ms() : wall_clock_ms();
 }
 
 // After the wall clock is set back, this one runs at half speed until they meet. Else every backoff

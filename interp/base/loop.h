@@ -16,7 +16,7 @@ typedef struct Errand {
 typedef struct {
   struct event_base *base;
   Clock clock;
-  int64_t skew_ms; // added to the machine's time
+  int64_t origin_ms; // unless 0, the time is this plus the steady clock, whatever the machine says
   struct {
     int64_t wall, steady;
   } last_right; // when `now` last was the wall clock

@@ -5,7 +5,8 @@
 
 #include "base/log.h"
 
-enum { FULL_RETRY_MS = 10, ALWAYS_ROOM_FOR = 16 }; // so that one huge run holds up no others
+enum { FULL_RETRY_MS = 10, LOADED_AT_ONCE = 64 };
+enum { ALWAYS_ROOM_FOR = 16 }; // so that one huge run holds up no others
 
 static void start_timer(Waker *waker, int64_t delay_ms) {
   Clock *clock = waker->engine->options.clock;
@@ -65,6 +66,7 @@ static void wake(Waker *waker, Uuid id) {
 
 static void on_page(StoreRequest *request) {
   Waker *waker = CONTAINER_OF(request, Waker, request);
+  size_t before = waker->resident;
   if (waker->engine->mode != ENGINE_RUNNING) return;
   if (request->result != STORE_OK) {
     log_line("ERROR", "cannot read which runs are due: %s", request->error.data);
@@ -78,6 +80,10 @@ static void on_page(StoreRequest *request) {
     }
     if (is_full(waker)) {
       start_timer(waker, FULL_RETRY_MS);
+      return;
+    }
+    if (waker->resident >= before + LOADED_AT_ONCE) { // by the next page it knows what they weigh
+      read_page(waker);
       return;
     }
     if (!waker->page.only_newest) waker->page.after = *each;

@@ -107,6 +107,7 @@ static void review(Run *run, Watch *watch) {
     finish(watch, WATCH_KEY_REUSED, &run->state, NULL);
     return;
   }
+  if (restarts) buffer_free(&watch->expected_input);
   run->on_trial |= !run->driven && watch->message && !run->engine->options.drives_all;
   run->driven |= restarts || watch->wait_ms > 0 || watch->message;
   if (has_message(watch, true)) return;

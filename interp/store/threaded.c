@@ -10,6 +10,8 @@
 #include <stdlib.h>
 #include <utlist.h>
 
+#define QUICK_COMMIT_SECONDS 0.001
+
 typedef struct ThreadedStore ThreadedStore;
 
 typedef struct {
@@ -22,8 +24,8 @@ typedef struct {
   struct event *hand_over;
   Errand answered;
   int64_t sent_at;
-  double seconds; // that the batch has taken
-  bool failing;
+  double seconds;        // that the batch has taken
+  bool failing, is_slow; // as its last commit was
 } Worker;
 
 struct ThreadedStore {
@@ -52,10 +54,9 @@ static void *work(void *argument) {
 
 // On a quick disk, waking the thread and being woken by it take as long as the commit.
 static bool is_quicker_on_the_loop(const Worker *worker) {
-  static const double QUICK_SECONDS = 0.001;
   const StoreRequest *only = worker->batch->next ? NULL : worker->batch;
-  return only && only->kind == STORE_APPEND && only->append.is_alone &&
-         worker->seconds < QUICK_SECONDS && !store_is_shared(&worker->store->contract);
+  return only && only->kind == STORE_APPEND && only->append.is_alone && !worker->is_slow &&
+         !worker->failing && !store_is_shared(&worker->store->contract);
 }
 
 static void hand_over(evutil_socket_t unused, short what, void *argument) {
@@ -88,9 +89,8 @@ static void report_trouble(Worker *worker) {
 static void take_pulse(ThreadedStore *store, const StorePulse *pulse, int64_t sent_at) {
   enum { TOLERANCE_MS = 100 };
   store->contract.node = pulse->membership;
-  int64_t now = wall_clock_ms(), skew = store->loop->skew_ms;
-  int64_t ahead = pulse->now - now - skew, took = steady_clock_ms() - sent_at;
-  if (ahead > TOLERANCE_MS || ahead < -took - TOLERANCE_MS) store->loop->skew_ms += ahead;
+  int64_t now = steady_clock_ms(), ahead = pulse->now - now - store->loop->origin_ms;
+  if (ahead > TOLERANCE_MS || ahead < sent_at - now - TOLERANCE_MS) store->loop->origin_ms += ahead;
 }
 
 static bool have_all_failed(const StoreRequest *requests) {
@@ -109,7 +109,10 @@ static void deliver_answers(Errand *errand) {
   report_trouble(worker);
   StoreRequest *answered = worker->batch, *request, *next;
   Store *contract = &worker->store->contract;
-  if (store_first_write(answered)) histogram_add(&contract->commits, worker->seconds);
+  if (store_first_write(answered)) {
+    histogram_add(&contract->commits, worker->seconds);
+    worker->is_slow = worker->seconds > QUICK_COMMIT_SECONDS;
+  }
   if (worker == &worker->store->writer) contract->is_cut_off = have_all_failed(answered);
   worker->batch = NULL;
   if (worker->waiting) event_active(worker->hand_over, 0, 0);

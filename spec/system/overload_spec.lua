@@ -114,6 +114,21 @@ describe("a server", function()
     assert.not_matches("cannot accept", server.err)
   end)
 
+  it("answers all of many callers who wait at the bound", function()
+    serve(
+      nil,
+      { under = { "prlimit", "--nofile=200" } },
+      'return saga "test" { saga.sleep "s" { duration = "30ms" } }'
+    )
+    local sent = {}
+    for i = 1, 300 do
+      sent[i] = p:send_start({}, "?wait=60s")
+    end
+    for _, each in ipairs(sent) do
+      assert.equal(200, http.finish(each).status)
+    end
+  end)
+
   it("drops uploads that never end before they fill its memory", function()
     local server, dawdlers = serve(), {}
     local most = "POST /v1/sagas/test/runs HTTP/1.1\r\nContent-Length: 4000001\r\n\r\n"

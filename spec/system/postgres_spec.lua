@@ -119,13 +119,15 @@ describe("on PostgreSQL", function()
     )
     local a = all:add()
     local id = a:start().json.id
-    local env =
-      process.preloading("system_faults", { FAULTS = process.folder({ clock = "86400" }).path })
+    local faults = process.folder { clock = "86400" }
+    local env = process.preloading("system_faults", { FAULTS = faults.path })
     local ahead = all:add(nil, { env = env })
     assert.equal("waiting", ahead:get("/v1/runs/" .. id .. "?wait=300ms").status)
     assert.near(text.now(), text.time(ahead:start().json.created_at), 3600000)
     assert.not_matches("is gone", ahead.server.err)
     assert.are_not.equal(os.date "!%F", ahead.server.err:sub(1, 10))
+    faults:write("clock", "93600")
+    assert.near(text.now(), text.time(ahead:start().json.created_at), 3600000)
   end)
 
   it("nodes answer 503 while it is away, and go on by themselves", function()
