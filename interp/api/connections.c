@@ -85,6 +85,7 @@ static void adopt_newest(evutil_socket_t unused, short what, void *argument) {
     Connection *connection = NEW(Connection);
     *connection = (Connection){
         handle, all, evbuffer_add_cb(bufferevent_get_input(all->newest), on_input, connection)};
+    connection->moved_at = steady_clock_ms();
     HASH_ADD_PTR(all->by_handle, handle, connection);
     DL_APPEND(all->idle, connection);
     evhttp_connection_set_closecb(handle, on_closed, connection);
@@ -93,7 +94,7 @@ static void adopt_newest(evutil_socket_t unused, short what, void *argument) {
   all->newest = NULL;
 }
 
-// A round soon makes room, once those who have just come have had their chance to speak.
+// Rounds then come quickly, until one has made room.
 static void stop_at_the_bound(Connections *all) {
   if (HASH_COUNT(all->by_handle) + 1 < all->most || !all->listening) return;
   evconnlistener_disable(evhttp_bound_socket_get_listener(all->listening));
@@ -134,11 +135,13 @@ static size_t bytes_in_transit(const Connection *connection) {
   return connection->received + evbuffer_get_length(bufferevent_get_output(stream_of(connection)));
 }
 
-static bool is_taking_its_reply(Connection *connection) {
+// It is reading its reply, or has only just come and has yet to send much.
+static bool is_spared(Connection *connection) {
   size_t unsent = bytes_in_transit(connection) - connection->received;
   if (unsent != connection->unsent) connection->moved_at = steady_clock_ms();
   connection->unsent = unsent;
-  return unsent && steady_clock_ms() - connection->moved_at < STALLED_AFTER_MS;
+  bool is_new = !connection->has_called && connection->received < SMALL_REQUEST_BYTES;
+  return (unsent || is_new) && steady_clock_ms() - connection->moved_at < STALLED_AFTER_MS;
 }
 
 // It frees a quarter of the places, for those who are waiting to get in.
@@ -149,8 +152,7 @@ static void shed(Connections *all) {
   DL_FOREACH (all->idle, connection) bytes += bytes_in_transit(connection);
   DL_FOREACH_SAFE (all->idle, connection, next) {
     size_t own = bytes_in_transit(connection);
-    if (is_taking_its_reply(connection) || (count <= kept && (bytes <= all->most_bytes || !own)))
-      continue;
+    if (is_spared(connection) || (count <= kept && (bytes <= all->most_bytes || !own))) continue;
     bytes -= own;
     count--;
     evhttp_connection_free(connection->handle);
@@ -170,6 +172,8 @@ static void make_round(evutil_socket_t unused, short what, void *argument) {
   shed(all);
   if (all->listening && HASH_COUNT(all->by_handle) < all->most)
     evconnlistener_enable(evhttp_bound_socket_get_listener(all->listening));
+  else
+    stop_at_the_bound(all);
 }
 
 // Requests

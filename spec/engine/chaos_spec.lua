@@ -146,12 +146,12 @@ end
 
 describe("random sagas with every step option", function()
   it("end with the books all done or all undone", function()
-    local ends = { completed = 0, compensated = 0 }
-    for seed = 1, tonumber(os.getenv "SEEDS") or 300 do
+    local ends, seeds = { completed = 0, compensated = 0 }, tonumber(os.getenv "SEEDS") or 300
+    for seed = 1, seeds do
       local passed, problem = pcall(play, seed, ends)
       assert(passed, ("seed %d: %s"):format(seed, problem))
       collectgarbage()
     end
-    assert.is_true(ends.completed > 150 and ends.compensated > 150)
+    assert.is_true(ends.completed > seeds / 2 and ends.compensated > seeds / 2)
   end)
 end)

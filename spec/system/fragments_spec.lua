@@ -98,9 +98,10 @@ local function project_with(fragment, place)
   mock:on("*", { 200, REPLY })
   local conf = ("local secrets = { mchid = 'm', serial_no = 's', private_key = %q }; services = {}\n"):format(
     key
-  ) .. ('for name in ("channel bank audit warehouse shop acme wechat stripe rates"):gmatch "%%S+" do services[name] = { url = %q, secrets = secrets } end'):format(
-    mock.url
-  )
+  ) .. (
+    'for name in ("channel bank audit warehouse shop acme wechat stripe rates"):gmatch "%%S+" do '
+    .. "services[name] = { url = %q, secrets = secrets } end"
+  ):format(mock.url)
   local script = place.file and "" or place[1]:gsub("@", function() return fragment end)
   local folder = process.folder {
     ["skald.conf"] = conf,

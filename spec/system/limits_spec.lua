@@ -22,6 +22,7 @@ describe("past the limit on", function()
       "memory",
       action 'local t = {}; for i = 1, 1e6 do t[i] = ("x"):rep(1 << 20) .. i end',
       "memory limit",
+      'cpu = "60s"',
     },
     {
       "steps",
