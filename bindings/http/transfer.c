@@ -17,7 +17,8 @@ static int before_send(void *argument, char *ip, char *local_ip, int port, int l
 
 static size_t collect(HttpCall *call, Buffer *into, Slice bytes, size_t limit) {
   if (into->size + bytes.size > limit) {
-    buffer_printf(&call->error, "the reply is past the size limit of %zu bytes", limit);
+    buffer_printf(&call->error, "the reply%s past the size limit of %zu bytes",
+                  into == &call->reply_headers ? "'s headers are" : " is", limit);
     return 0;
   }
   buffer_add_slice(into, bytes);

@@ -32,7 +32,8 @@ typedef struct {
   Parsed large;            // freed as soon as it is used
   Buffer mended;           // the text for json-c, where it differs from the input
   Buffer out;
-  Buffer keys; // Slices: those of each object being written, outermost first
+  size_t containers; // written so far
+  Buffer keys;       // Slices: those of each object being written, outermost first
 } Codec;
 
 typedef struct {

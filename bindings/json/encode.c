@@ -111,6 +111,9 @@ static bool consult_metatable(lua_State *L) {
 static void write_table(lua_State *L, Codec *codec, const Place *place) {
   if (place->depth >= codec->max_depth)
     refuse(L, NULL, lua_pushfstring(L, "a cycle, or %s of %d", TOO_DEEP, codec->max_depth));
+  int most = (int)(codec->max_bytes / BYTES_PER_CONTAINER); // or it could not be read back
+  if (++codec->containers > (size_t)most)
+    refuse(L, NULL, lua_pushfstring(L, "%s of %d", TOO_MANY, most));
   luaL_checkstack(L, 8, NULL);
   bool is_array = consult_metatable(L);
   size_t keys_from = codec->keys.size;
@@ -170,6 +173,7 @@ int json_encode(lua_State *L) {
   }
   buffer_truncate(&codec->out, 0);
   buffer_truncate(&codec->keys, 0);
+  codec->containers = 0;
   write_value(L, codec, &(Place){0});
   push_slice(L, buffer_slice(&codec->out));
   if (codec->out.capacity > KEPT_BUFFER_BYTES) buffer_free(&codec->out);

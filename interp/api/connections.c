@@ -23,9 +23,9 @@ typedef struct Connection {
   struct evhttp_connection *handle;
   Connections *all;
   struct evbuffer_cb_entry *counter;
-  size_t received; // of its latest request
-  size_t unsent;   // of its reply, when that was last seen to move
-  int64_t moved_at;
+  size_t received;                // of its latest request
+  size_t unsent;                  // of its reply, at the last round
+  int64_t moved_at;               // when it was accepted, or that last changed
   struct evhttp_request *waiting; // for its reply
   bool waits_long;                // it was waiting at the last round too
   bool has_called;

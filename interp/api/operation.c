@@ -57,11 +57,6 @@ void operation_refuse_watch(Operation *operation, WatchResult result, const RunS
                      uuid_format(state->id).text);
   else if (result == WATCH_REFUSED)
     operation_refuse(operation, 409, "wrong_state", "%s", error);
-  else if (result == WATCH_FULL)
-    operation_refuse(operation, 429, "too_many_runs",
-                     "the limit of %zu active runs, or of %zu MiB in them, is reached",
-                     operation->api->library->limits.active_runs,
-                     operation->api->library->limits.active_bytes >> 20);
   else if (result == WATCH_DRAINING)
     operation_refuse(operation, 503, "draining", "the server is shutting down");
   else

@@ -102,6 +102,11 @@ static void start(Operation *operation, Version *version, Slice text) {
   } else if (lacks_child(version, &parts[PROBLEM])) {
     refuse_unless_repeated(operation, program->saga, wanted.input, 422, "unknown_saga",
                            parts[PROBLEM].data);
+  } else if (engine_limit_reached(operation->api->engine)) {
+    buffer_printf(&parts[PROBLEM], "the server is at its limit of %s",
+                  engine_limit_reached(operation->api->engine));
+    refuse_unless_repeated(operation, program->saga, wanted.input, 429, "too_many_runs",
+                           parts[PROBLEM].data);
   } else {
     engine_start(operation->api->engine, program, wanted, &operation->watch);
     version = NULL;

@@ -35,12 +35,15 @@ static void begin_run(Run *run, Program *program, Event start, Watch *watch) {
   run_pump(run);
 }
 
+const char *engine_limit_reached(const Engine *engine) {
+  if (HASH_COUNT(engine->runs) >= engine->options.max_active_runs) return "active_runs";
+  return engine->bytes >= engine->options.max_active_bytes ? "active_bytes" : NULL;
+}
+
 void engine_start(Engine *engine, Program *program, Start start, Watch *watch) {
-  bool draining = engine->mode != ENGINE_RUNNING;
-  if (draining || HASH_COUNT(engine->runs) >= engine->options.max_active_runs ||
-      engine->bytes >= engine->options.max_active_bytes) {
+  if (engine->mode != ENGINE_RUNNING) {
     engine->options.runner->release(engine->options.runner, program);
-    watch->done(watch, draining ? WATCH_DRAINING : WATCH_FULL, NULL, NULL);
+    watch->done(watch, WATCH_DRAINING, NULL, NULL);
     return;
   }
   Clock *clock = engine->options.clock;

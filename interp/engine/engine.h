@@ -61,7 +61,6 @@ typedef enum {
   WATCH_NOT_FOUND,
   WATCH_KEY_REUSED, // the business key belongs to a run with another input
   WATCH_REFUSED,    // the run's state forbids the message
-  WATCH_FULL,       // too many active runs; nothing was stored
   WATCH_DRAINING,   // nothing was stored
   WATCH_FAILED,     // the store failed; a start or message may or may not have been stored
 } WatchResult;
@@ -99,6 +98,9 @@ typedef struct {
   bool rehearsal; // see Event
   Trace trace;
 } Start;
+
+// The limit that keeps new runs out now, by its name, or NULL.
+const char *engine_limit_reached(const Engine *engine);
 
 // Starts a run, or finds the one that has this business key and input.
 // Takes over the caller's reference to `program`.

@@ -17,6 +17,11 @@ describe("past the limit on", function()
     { "a result's size", action 'return ("x"):rep(1 << 26)', "size limit" },
     { "a request's size", action 'api:post("/a", { ("x"):rep(1 << 26) })', "size limit" },
     { "depth", action "local t = {}; for _ = 1, 1e5 do t = { t } end; return t", "depth limit" },
+    {
+      "arrays and objects",
+      action "local t = {}; for i = 1, 131100 do t[i] = {} end; return t",
+      "more arrays and objects",
+    },
     { "CPU", action "while true do pcall(function() while true do end end) end", "CPU limit" },
     {
       "memory",

@@ -49,9 +49,13 @@ describe("a server", function()
     it("answers 429 past " .. limit .. ", until there is room", function()
       serve("limits = { " .. limit .. " }")
       p.mock:on("/a", "hold", "hold", "hold", 200)
-      local ids = { p:start(input).json.id, p:start(input).json.id, p:start(input).json.id }
+      local key = { ["Idempotency-Key"] = "k" }
+      local ids =
+        { p:start(input, "", key).json.id, p:start(input).json.id, p:start(input).json.id }
       local refused = p:start(input)
       assert.same({ 429, "1" }, { refused.status, refused.headers["retry-after"] })
+      assert.matches(limit:match "%S+", refused.json.detail)
+      assert.equal(ids[1], p:start(input, "", key).json.id)
       for i = 1, 3 do
         p.mock:await_call("/a", i).release()
       end

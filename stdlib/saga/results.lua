@@ -11,7 +11,13 @@ local results = {}
 ---@param path string "" for the run's input
 ---@return any
 function results.decode(stored, path)
-  if stored ~= true then return (json.decode(stored)) end
+  if stored ~= true then
+    local value, problem = json.decode(stored)
+    if problem then
+      error("what was stored cannot be read under the present limits: " .. problem, 0)
+    end
+    return value
+  end
   return lazy.decode(
     attempt.fact "state" .. " " .. path,
     function() return attempt.payload(path) end

@@ -102,7 +102,7 @@ function options.duration(value, site)
   return written and text.duration(written)
     or options.expected(
       site,
-      'a duration such as "250ms", "30s", "5m", "2h", "7d" or a number of seconds',
+      'a duration such as "250ms", "30s", "5m", "2h", "7d" or a number of seconds, up to 100 years',
       value
     )
 end
