@@ -1,7 +1,6 @@
 -- Private PostgreSQL clusters on loopback, and the choice of store for specs that run on either.
 -- spec/support/run.sh sets SPEC_POSTGRES, to a cluster's URL, for the second round of those.
 
-local http = require "spec.support.http"
 local process = require "spec.support.process"
 local uv = require "luv"
 
@@ -32,10 +31,20 @@ function Cluster:start() self:control("start", self.port) end
 
 function Cluster:crash() self:control "crash" end
 
+-- Below those that the system hands out, so that nothing takes it while PostgreSQL is down.
+local function unused_port()
+  while true do
+    local socket, port = uv.new_tcp(), 10000 + uv.hrtime() // 1000 % 10000
+    local is_free = socket:bind("127.0.0.1", math.tointeger(port)) and socket:listen(1, print)
+    socket:close()
+    if is_free then return math.tointeger(port) end
+  end
+end
+
 -- One that a spec may stop.
 function postgres.cluster()
   local self =
-    setmetatable({ folder = process.folder().path, port = tostring(http.free_port()) }, Cluster)
+    setmetatable({ folder = process.folder().path, port = tostring(unused_port()) }, Cluster)
   self.url = ("postgres://skald@127.0.0.1:%s/postgres"):format(self.port)
   self.cleanups = process.defer(function() self:crash() end)
   self:start()
