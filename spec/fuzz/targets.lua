@@ -14,10 +14,11 @@ local function is_same(a, b)
   if type(a) ~= "table" then
     return a == b or type(a) == "userdata" and tostring(a) == tostring(b)
   end
-  for _, side in ipairs { a, b } do
-    for key in pairs(side) do
-      if not is_same(a[key], b[key]) then return false end
-    end
+  for key in pairs(a) do
+    if not is_same(a[key], b[key]) then return false end
+  end
+  for key in pairs(b) do
+    if a[key] == nil then return false end
   end
   return true
 end
