@@ -99,8 +99,8 @@ sanitize:
 	@$(MAKE) --no-print-directory test BUILD=$(BUILD)/sanitize ALLOCATOR= \
 	  CFLAGS='-O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all'
 
-# TSan holds back the signal that stops an endless script.
-tsan: export UNWANTED_TAG = endless
+# TSan holds back the signal that stops an endless script, and runs out of memory in 1,000 reloads.
+tsan: export UNWANTED_TAG = no_tsan
 tsan: export TSAN_OPTIONS = halt_on_error=1
 tsan: SPEC = $(addprefix spec/system/,api_spec.lua nodes_spec.lua operating_spec.lua payment_spec.lua reload_spec.lua)
 tsan:

@@ -112,7 +112,10 @@ describe("a server", function()
   for name, case in pairs {
     broken = { "\nreturn saga 'test' {{", "sagas/test.lua:2: " },
     ["half written"] = { edition(2):sub(1, 90), "sagas/test.lua:2: " },
-    ["#endless"] = { "\nwhile true do end", "sagas/test.lua:2: the script went past its CPU limit" },
+    ["endless #no_tsan"] = {
+      "\nwhile true do end",
+      "sagas/test.lua:2: the script went past its CPU limit",
+    },
     ["using an unknown service"] = { 'saga.service "apj"; ' .. edition(2), "unknown service 'apj'" },
   } do
     it(
@@ -322,7 +325,7 @@ describe("a server", function()
     )
   end)
 
-  it("loses no request and mixes no versions through 1,000 reloads under load", function()
+  it("loses no request and mixes no versions through 1,000 reloads under load #no_tsan", function()
     local server, flying, editions = p:serve(), {}, {}
     local function keep_loading()
       for caller = 1, 4 do
