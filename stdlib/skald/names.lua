@@ -75,4 +75,9 @@ end
 ---@return string
 function names.entries(list) return table.concat(list, "\0") .. (list[1] and "\0" or "") end
 
+---Whether a file ends in .json, in upper or lower case.
+---@param file string
+---@return boolean
+function names.is_json(file) return file:lower():find "%.json$" ~= nil end
+
 return names

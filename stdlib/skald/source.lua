@@ -1,6 +1,8 @@
 -- Users' source files in this Lua state, and how an error is traced back to a line of one.
 -- Their chunk names start with "@", and the stdlib's do not.
 
+local names = require "skald.names"
+
 local source = {}
 
 ---@type table<string, string> the text of each loaded file, by name
@@ -105,7 +107,7 @@ function source.find_key(place, key)
   if not place or type(key) ~= "string" then return place end
   local pattern = (key:find "^[%w_]" and "%f[%w_]" or "")
     .. key:gsub("%p", "%%%0")
-    .. (place.file:lower():find "%.json$" and '"%s*:' or "[\"'%] ]*=[^=]")
+    .. (names.is_json(place.file) and '"%s*:' or "[\"'%] ]*=[^=]")
   local number = 0
   for line in (source.files[place.file] or ""):gmatch "[^\n]*\n?" do
     number = number + 1

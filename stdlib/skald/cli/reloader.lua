@@ -7,6 +7,7 @@ local deployer = require "skald.cli.deployer"
 local exit = require "skald.cli.exit"
 local hook_loader = require "skald.cli.hook_loader"
 local json = require "skald.json"
+local names = require "skald.names"
 local scripts = require "skald.cli.scripts"
 local session = require "skald.cli.session"
 local settings = require "skald.cli.settings"
@@ -70,7 +71,7 @@ local function load_changed(self, snapshot, spares_broken)
     loaded[path] = stays and before
       or { script = scripts.load("saga", path, self.own.settings.limits), signature = signature }
     found[i] = loaded[path].script
-    local calls_others = path:lower():find "%.json$"
+    local calls_others = names.is_json(path)
       and (found[i].problem or found[i].bundle:find "StateMachineName")
     if calls_others and not stays then loaded[path].machines = snapshot.machines end
   end

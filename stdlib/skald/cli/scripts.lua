@@ -3,6 +3,7 @@
 
 local exit = require "skald.cli.exit"
 local json = require "skald.json"
+local names = require "skald.names"
 local sandbox = require "skald.sandbox"
 local system = require "skald.system"
 local url = require "skald.url"
@@ -88,7 +89,7 @@ end
 local function list_machines(folder)
   local files = json.array()
   for _, path in ipairs(system.list(folder) and scripts.list(folder, "saga") or {}) do
-    files[#files + 1] = utf8.len(path) and path:match "[^/]*%.[Jj][Ss][Oo][Nn]$" or nil
+    files[#files + 1] = utf8.len(path) and names.is_json(path) and path:match "[^/]*$" or nil
   end
   return json.encode(files)
 end
@@ -112,7 +113,7 @@ end
 function scripts.load_into(box, path, kind)
   local folder, file = scripts.root_of(path, kind)
   local loaded, bundle, name, services, children, settings =
-    box:call("gather", folder, file, file:lower():find "%.json$" and list_machines(folder))
+    box:call("gather", folder, file, names.is_json(file) and list_machines(folder) or nil)
   if not loaded then return { path = path, problem = with_folder(bundle, folder) } end
   return {
     path = path,
@@ -187,7 +188,7 @@ function scripts.list(folder, kind)
     local path, extension = folder:gsub("/+$", "") .. "/" .. file, file:match "^[^.#].*%.(%a+)$"
     paths[#paths + 1] = (
       extension == "lua"
-      or (extension or ""):lower() == "json" and kind == "saga" and is_machine(path)
+      or extension and names.is_json(file) and kind == "saga" and is_machine(path)
     )
         and path
       or nil

@@ -1,6 +1,7 @@
 -- What a folder of sagas looks like at one moment, without reading any file: equal signatures mean
 -- that nothing has changed.
 
+local names = require "skald.names"
 local scripts = require "skald.cli.scripts"
 local system = require "skald.system"
 
@@ -46,7 +47,7 @@ return function(folder, read_by_conf)
   for _, path in ipairs(snapshot.paths) do
     snapshot.signatures[path] = system.signature(path) or ""
     parts[#parts + 1] = path .. snapshot.signatures[path]
-    machines[#machines + 1] = path:lower():find "%.json$" and parts[#parts] or nil
+    machines[#machines + 1] = names.is_json(path) and parts[#parts] or nil
   end
   snapshot.whole, snapshot.machines = table.concat(parts), table.concat(machines)
   return snapshot

@@ -4,6 +4,7 @@ local exit = require "skald.cli.exit"
 local family = require "skald.cli.family"
 local follow = require "skald.cli.follow"
 local json = require "skald.json"
+local names = require "skald.names"
 local options = require "skald.options"
 local pretty = require "skald.repl.pretty"
 local runs = require "skald.repl.runs"
@@ -88,7 +89,7 @@ function driving.verbs(client, globals, saga)
     if type(what) ~= "string" then
       exit.usage("expected a saga's name, a script's path or a saga, not %s", options.show(what))
     end
-    if not (what:find "%.lua$" or what:lower():find "%.json$") then return { name = what } end
+    if not (what:find "%.lua$" or names.is_json(what)) then return { name = what } end
     return family.require_saga(what, client.settings.limits)
   end
 

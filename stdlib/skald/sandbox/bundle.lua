@@ -65,7 +65,7 @@ local function run(main, read, print, machines)
     globals = globals,
   }
   if not text then error(problem, 0) end
-  local result = main:lower():find "%.json$" and require("saga.seata").load(folder, text)
+  local result = names.is_json(main) and require("saga.seata").load(folder, text)
     or source.compile(main, text, globals)()
   finished = true
   relax()
@@ -99,7 +99,7 @@ function bundle.run(text, print)
   local function machines()
     local files = {}
     for _, name in ipairs(names.sorted(stored.files)) do
-      files[#files + 1] = name:match "^.*%.[Jj][Ss][Oo][Nn]$"
+      files[#files + 1] = names.is_json(name) and name or nil
     end
     return files
   end

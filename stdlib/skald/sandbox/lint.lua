@@ -165,7 +165,7 @@ return function(plan)
   end
   local known = environment.allowed { require = true, print = true, load = true, _G = true }
   for file, text in pairs(source.files) do
-    if not file:lower():find "%.json$" then
+    if not names.is_json(file) then
       check_globals(
         bytecode.read(source.compile(file, text, {})),
         known,
