@@ -80,9 +80,10 @@ describe("on PostgreSQL", function()
 
   it("a node that was frozen records nothing, and then works again", function()
     local all, a, b, id, call = begin 'lease = "1s"'
-    a.server:signal "sigstop"
-    call.release { 200, { from = "the first" } }
     all.mock:on("/b", "hold", 200)
+    a.server:signal "sigstop"
+    all.mock:await_call("/a", 2) -- the signal takes a moment, in which a reply could be recorded
+    call.release { 200, { from = "the first" } }
     local open = all.mock:await_call "/b"
     a.server:signal "sigcont"
     a.server:await_output "lease has run out"
