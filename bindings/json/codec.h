@@ -6,8 +6,7 @@
 #pragma once
 
 #include "bindings.h"
-
-#include <json-c/json.h>
+#include "json/trees.h"
 
 #define EXACT_NUMBER_CLASS "JSON number"
 
@@ -15,22 +14,14 @@
 #define LONG_INTEGER_MARK "E-00"
 bool is_long_integer(const char *digits); // past 64 bits
 
-// Each step of a run decodes the same input and results again, so short texts keep their trees.
-enum { KEPT_TREES = 256, KEPT_TEXT_BYTES = 1024 };
-
-typedef struct {
-  Buffer text;
-  json_object *tree;
-} Parsed;
-
 // The module's working memory, and the first upvalue of its functions.
 typedef struct {
   int max_depth;
   size_t max_bytes;
   json_tokener *tokener;
-  Parsed kept[KEPT_TREES]; // by the hash of the text
-  Parsed large;            // freed as soon as it is used
-  Buffer mended;           // the text for json-c, where it differs from the input
+  Trees kept;
+  json_object *large; // a tree that is not kept. It is here so that an error cannot leak it
+  Buffer mended;      // the text for json-c, where it differs from the input
   Buffer out;
   size_t containers; // written so far
   Buffer keys;       // Slices: those of each object being written, outermost first
@@ -58,7 +49,6 @@ typedef struct {
 // The fewest digits that read back as `value`.
 FloatText json_format_float(double value);
 
-void parsed_clear(Parsed *parsed);
-
 int json_decode(lua_State *L);
+int json_peek(lua_State *L);
 int json_encode(lua_State *L);

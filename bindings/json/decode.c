@@ -2,7 +2,6 @@
 #include "json/codec.h"
 
 #include <math.h>
-#include <uthash.h>
 
 // The digits of a decimal without its exponent and its leading and trailing zeros. False if there
 // are more than a double can have.
@@ -110,12 +109,6 @@ static int refuse(lua_State *L, const Codec *codec, Slice text, ScanResult resul
   return 2;
 }
 
-void parsed_clear(Parsed *parsed) {
-  json_object_put(parsed->tree);
-  parsed->tree = NULL;
-  buffer_free(&parsed->text);
-}
-
 static ScanResult parse(Codec *codec, Slice text, json_object **tree) {
   ScanResult result =
       json_scan(text, codec->max_depth, codec->max_bytes / BYTES_PER_CONTAINER, &codec->mended);
@@ -133,11 +126,23 @@ static ScanResult parse(Codec *codec, Slice text, json_object **tree) {
   return result;
 }
 
-static Parsed *place_for(Codec *codec, Slice text) {
-  if (text.size > KEPT_TEXT_BYTES) return &codec->large;
-  unsigned hash;
-  HASH_VALUE(text.data, text.size, hash);
-  return &codec->kept[hash % KEPT_TREES];
+static void drop_large_tree(Codec *codec) {
+  json_object_put(codec->large);
+  codec->large = NULL;
+}
+
+// The tree is the codec's.
+static ScanResult obtain_tree(Codec *codec, Slice text, json_object **tree) {
+  bool is_short = text.size <= LONGEST_KEPT_TEXT;
+  if (is_short && trees_find(&codec->kept, text, tree)) return (ScanResult){0};
+  drop_large_tree(codec);
+  ScanResult result = parse(codec, text, tree);
+  if (result.problem) return result;
+  if (is_short)
+    trees_keep(&codec->kept, text, *tree);
+  else
+    codec->large = *tree;
+  return result;
 }
 
 int json_decode(lua_State *L) {
@@ -145,14 +150,25 @@ int json_decode(lua_State *L) {
   Slice text = check_slice(L, 1);
   lua_settop(L, ORDERS);
   if (strncmp(text.data, "\xef\xbb\xbf", 3) == 0) text = (Slice){text.data + 3, text.size - 3};
-  Parsed *parsed = place_for(codec, text);
-  if (!parsed->text.data || !slice_equal(buffer_slice(&parsed->text), text)) {
-    parsed_clear(parsed);
-    ScanResult result = parse(codec, text, &parsed->tree);
-    if (result.problem) return refuse(L, codec, text, result);
-    if (parsed != &codec->large) buffer_add_slice(&parsed->text, text);
-  }
-  push_value(L, parsed->tree);
-  parsed_clear(&codec->large);
+  json_object *tree = NULL;
+  ScanResult result = obtain_tree(codec, text, &tree);
+  if (result.problem) return refuse(L, codec, text, result);
+  push_value(L, tree);
+  drop_large_tree(codec);
   return 1;
+}
+
+int json_peek(lua_State *L) {
+  Codec *codec = lua_touserdata(L, lua_upvalueindex(1));
+  Slice text = check_slice(L, 1);
+  if (text.size > LONGEST_KEPT_TEXT || lua_type(L, 2) != LUA_TSTRING) return 0;
+  Slice key = check_slice(L, 2);
+  json_object *tree = NULL, *member;
+  if (strlen(key.data) != key.size || obtain_tree(codec, text, &tree).problem) return 0;
+  lua_pushboolean(L, true);
+  if (!json_object_object_get_ex(tree, key.data, &member)) return 1;
+  if (json_object_is_type(member, json_type_object) || json_object_is_type(member, json_type_array))
+    return 0;
+  push_value(L, member);
+  return lua_type(L, -1) == LUA_TUSERDATA ? 0 : 2; // an exact number has an identity too
 }

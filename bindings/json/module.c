@@ -4,8 +4,8 @@
 static int free_codec(lua_State *L) {
   Codec *codec = lua_touserdata(L, 1);
   json_tokener_free(codec->tokener);
-  for (size_t i = 0; i < KEPT_TREES; i++) parsed_clear(&codec->kept[i]);
-  parsed_clear(&codec->large);
+  trees_free(&codec->kept);
+  json_object_put(codec->large);
   buffer_free(&codec->out);
   buffer_free(&codec->keys);
   return 0;
@@ -66,11 +66,9 @@ void bind_json(lua_State *L, int max_depth, size_t max_bytes) {
   static const luaL_Reg CODEC[] = {{"__gc", free_codec}, {0}};
   static const luaL_Reg EXACT[] = {
       {"__tostring", exact_number_text}, {"__eq", exact_numbers_equal}, {0}};
-  static const luaL_Reg FUNCTIONS[] = {{"decode", json_decode},
-                                       {"encode", json_encode},
-                                       {"array", mark_array},
-                                       {"type", json_type_name},
-                                       {0}};
+  static const luaL_Reg FUNCTIONS[] = {{"decode", json_decode},  {"peek", json_peek},
+                                       {"encode", json_encode},  {"array", mark_array},
+                                       {"type", json_type_name}, {0}};
   define_class(L, "JSON codec", CODEC);
   define_class(L, EXACT_NUMBER_CLASS, EXACT);
   luaL_newmetatable(L, ARRAY_CLASS);

@@ -96,22 +96,45 @@ describe("ctx", function()
   end)
 end)
 
-describe("a large input", function()
+describe("an input", function()
   for use, wanted in pairs {
     ["return input"] = "whole",
     ["return { input }"] = "listed",
-    ["input.n = 2; return input.n + #input.pad"] = 3002,
-    ["input.pad = nil; return input"] = { n = 1 },
-    ["local n = 0; for _ in pairs(input) do n = n + 1 end; return n"] = 2,
+    ["input.n = 2; return input.n + #input.pad // #input.pad"] = 3,
+    ["local n = input.n; input.pad = nil; return { n, input }"] = { 1, { n = 1, list = { 1 } } },
+    ["input.list[1] = 2; return saga.json.decode(saga.json.encode(input)).list"] = { 2 },
+    ["return { input.n, input.none == nil, input[1] == nil, input['n\\0'] == nil }"] = {
+      1,
+      true,
+      true,
+      true,
+    },
+    ["local n = 0; for _ in pairs(input) do n = n + 1 end; return n"] = 3,
     ["return type((next(input))) .. #input"] = "string0",
     ["return setmetatable(input, { __index = { m = 5 } }).m + rawget(input, 'n')"] = 6,
     ["api:get('/a', { query = input }); return 1"] = 1,
   } do
-    it("is an ordinary table to: " .. use, function()
-      local input = { n = 1, pad = ("x"):rep(3000) }
-      local w = world.new(([[return saga "test" { output = function(ctx) return ctx.results.s end,
-        step "s" { action = function(ctx) local input = ctx.input; %s end } }]]):format(use))
-      assert.same(({ whole = input, listed = { input } })[wanted] or wanted, w:run(input).output)
-    end)
+    for _, size in ipairs { 3, 3000 } do
+      it(("of %d bytes is an ordinary table to: %s"):format(size, use), function()
+        local input = { n = 1, pad = ("x"):rep(size), list = { 1 } }
+        local w = world.new(
+          ([[return saga "test" { output = function(ctx) return ctx.results.s end,
+          step "s" { action = function(ctx) local input = ctx.input; %s end } }]]):format(
+            use
+          )
+        )
+        assert.same(({ whole = input, listed = { input } })[wanted] or wanted, w:run(input).output)
+      end)
+    end
   end
+
+  it("gives its plain members exactly", function()
+    local w = world.new [[return saga "test" { output = function(ctx) return ctx.results.s end,
+      step "s" { action = function(ctx) local input = ctx.input
+        return { input.no, input.null, input.price, input["é"], input.long } end } }]]
+    local id = w:start '{"no":false,"null":null,"price":19.99,"é":"\\u0000","long":1e999}'.id
+    w:settle(id)
+    local _, _, text = w:request("GET", "/v1/runs/" .. id)
+    assert.matches('"output":[false,null,19.99,"\\u0000",1e999]', text, 1, true)
+  end)
 end)

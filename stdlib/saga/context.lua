@@ -38,12 +38,10 @@ local context = {}
 ---@field label fun(ctx: saga.Context, name: string, value: string|integer) to find the run by
 ---@field log fun(ctx: saga.Context, ...: any)
 
-local LARGE_BYTES = 2048
-
 ---@return any
 local function input()
   local stored = attempt.fact "input"
-  if stored ~= true and #stored >= LARGE_BYTES and stored:byte() == 123 then -- "{"
+  if stored ~= true and stored:byte() == 123 then -- "{"
     local _, phase = attempt.position()
     if phase == "action" or phase == "compensate" then return lazy.record(stored) end
   end

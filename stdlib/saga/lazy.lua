@@ -1,5 +1,5 @@
--- Large tables that fill themselves in as they are read. Without them, a loop whose rounds each read
--- one entry of a long list would cost the square of its length.
+-- Tables that fill themselves in as they are read. Without them, a loop whose rounds each read one
+-- entry of a long list would cost the square of its length, and every step would decode its input.
 --
 -- Such a table is empty until something needs all of it: a write, `pairs`, JSON. `__fill` then makes
 -- it an ordinary one.
@@ -57,14 +57,25 @@ function lazy.list(length, fetch)
   }
 end
 
--- A record that is still the JSON at its key `false`. Passed on whole, it is never decoded.
+---@param stored string
+---@return any
+function lazy.decode_now(stored)
+  local value, problem = json.decode(stored)
+  if problem then
+    error("what was stored cannot be read under the present limits: " .. problem, 0)
+  end
+  return value
+end
+
+-- A record that is still the JSON at its key `false`. A step that only reads plain members of it, or
+-- passes it on whole, neither builds it nor encodes it again.
 local Unread = { __unread = true }
 
 ---@param self table
 function Unread.__fill(self)
-  local stored = rawget(self, false)
+  local members = lazy.decode_now(rawget(self, false))
   setmetatable(self, nil)[false] = nil
-  for key, value in next, (json.decode(stored)) do
+  for key, value in next, members do
     self[key] = value
   end
 end
@@ -73,6 +84,8 @@ end
 ---@param key any
 ---@return any
 function Unread.__index(self, key)
+  local succeeded, member = json.peek(rawget(self, false), key)
+  if succeeded then return member end
   Unread.__fill(self)
   return self[key]
 end
@@ -115,17 +128,20 @@ end
 local cache = {}
 local cached_bytes, cached_entries = 0, 0
 
+---For when names start to be used again, as they do in a new engine.
+function lazy.forget_all()
+  cache, cached_bytes, cached_entries = {}, 0, 0
+end
+
 ---Decodes JSON only if it has not lately been decoded under this name.
----@param name string which no other text ever has
+---@param name string which no other text has
 ---@param read fun(): string
 ---@return any
 function lazy.decode(name, read)
   if cache[name] == nil then
     local text = read()
-    if cached_bytes > CACHE_BYTES or cached_entries == CACHE_ENTRIES then
-      cache, cached_bytes, cached_entries = {}, 0, 0
-    end
-    cache[name] = json.decode(text)
+    if cached_bytes > CACHE_BYTES or cached_entries == CACHE_ENTRIES then lazy.forget_all() end
+    cache[name] = lazy.decode_now(text)
     cached_bytes, cached_entries = cached_bytes + #text, cached_entries + 1
   end
   return copy(cache[name])

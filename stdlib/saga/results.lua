@@ -2,7 +2,6 @@
 -- instance of a node a function may see (interp/engine/sight.h); this gives its value a shape.
 
 local attempt = require "skald.attempt"
-local json = require "skald.json"
 local lazy = require "saga.lazy"
 
 local results = {}
@@ -11,13 +10,7 @@ local results = {}
 ---@param path string "" for the run's input
 ---@return any
 function results.decode(stored, path)
-  if stored ~= true then
-    local value, problem = json.decode(stored)
-    if problem then
-      error("what was stored cannot be read under the present limits: " .. problem, 0)
-    end
-    return value
-  end
+  if stored ~= true then return lazy.decode_now(stored) end
   return lazy.decode(
     attempt.fact "state" .. " " .. path,
     function() return attempt.payload(path) end

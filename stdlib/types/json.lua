@@ -12,6 +12,14 @@ json.null = nil
 ---@return string? problem
 function json.decode(text, orders) end
 
+---One member of an object, if that is much cheaper than decoding it all: the text is short, and the
+---member is absent or a plain value.
+---@param text string
+---@param key any
+---@return boolean? succeeded
+---@return any member
+function json.peek(text, key) end
+
 ---Raises an error for what JSON cannot hold. Keys are sorted.
 ---@param value any
 ---@return string

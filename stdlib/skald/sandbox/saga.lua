@@ -41,6 +41,7 @@ local snapshot
 function entry.seed(seed)
   math.randomseed(math.tointeger(seed))
   require("saga.cache").clear_all()
+  require("saga.lazy").forget_all()
   require("saga.steering").forget_all()
   snapshot = snapshot or require("skald.sandbox.residue").take(plan.entries[0].node)
 end
