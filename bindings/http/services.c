@@ -1,7 +1,7 @@
 // See services.h.
 #include "http/services.h"
 
-#include "http/lane.h"
+#include "http/pool.h"
 
 #include <stdlib.h>
 #include <utlist.h>
@@ -9,30 +9,21 @@
 typedef struct Services Services;
 typedef struct Service Service;
 
-// One of a service's `concurrency` places for a call in flight.
-typedef struct Slot {
-  Transfer transfer;
-  Service *service;
-  Lane *lane;
-  bool owns_lane;
-  struct Slot *next; // among the idle
-} Slot;
-
 struct Service {
   const ServiceSettings *settings;
   Services *services;
-  Slot *idle; // a stack, which keeps the fewest connections warm
-  size_t slot_count, in_flight;
-  Lane *newest_lane;
-  HttpCall *queue,
-      *urgent; // the second, of compensators and confirms, goes first and is never full
+  Pool pool;
+  size_t in_flight;
+  HttpCall *queue;
+  HttpCall *urgent; // compensators and confirms, which go first and are never refused
   size_t queued;
+  Timer refill;
   Service *next;
 };
 
 struct Services {
   Transport contract;
-  Loop *loop;
+  Loop *loop, *wire;
   Buffer credentials, other_secrets;
   Service *all;
   Arena settings; // every one that there has been, since a transfer may still point to it
@@ -48,13 +39,15 @@ static void blank_secrets(Buffer *text, Slice secrets) {
   for (Slice secret; text->size && slice_next_entry(&secrets, &secret);) buffer_blank(text, secret);
 }
 
-static void launch(Slot *slot, HttpCall *call) {
-  int64_t timeout = call->deadline - steady_clock_ms(), cap = slot->service->settings->timeout_ms;
-  call->carrier = slot;
-  slot->service->in_flight++;
-  transfer_aim(&slot->transfer, &slot->service->settings->endpoint);
-  transfer_prepare(&slot->transfer, call, cap && cap < timeout ? cap : timeout);
-  lane_add(slot->lane, slot->transfer.handle);
+static bool has_room_in_flight(const Service *service) {
+  return service->in_flight < service->settings->concurrency;
+}
+
+static void launch(Service *service, HttpCall *call) {
+  int64_t timeout = call->deadline - steady_clock_ms(), cap = service->settings->timeout_ms;
+  service->in_flight++;
+  pool_send(&service->pool, call, &service->settings->endpoint,
+            cap && cap < timeout ? cap : timeout);
 }
 
 static HttpCall **queue_for(Service *service, const HttpCall *call) {
@@ -72,17 +65,14 @@ static void stop_waiting(HttpCall *call) {
   service->queued--;
 }
 
-static Slot *take_slot(Service *service);
-
 static void launch_from(Service *service, HttpCall *queue) {
   HttpCall *call, *next;
   DL_FOREACH_SAFE (queue, call, next) {
+    if (!has_room_in_flight(service)) return;
     // One whose time is up is left to its timer: sending it now would only make it unknown.
     if (call->deadline <= steady_clock_ms()) continue;
-    Slot *slot = take_slot(service);
-    if (!slot) return;
     stop_waiting(call);
-    launch(slot, call);
+    launch(service, call);
   }
 }
 
@@ -91,41 +81,21 @@ static void launch_queued(Service *service) {
   launch_from(service, service->queue);
 }
 
-static void release_slot(Slot *slot) {
-  slot->service->in_flight--;
-  LL_PREPEND(slot->service->idle, slot);
-  launch_queued(slot->service);
+static void on_refill(Timer *timer) {
+  launch_queued(CONTAINER_OF(timer, Service, refill));
 }
 
-static void on_transfer_finished(CURL *handle, CURLcode result) {
-  Slot *slot = CONTAINER_OF(transfer_of(handle), Slot, transfer);
-  HttpCall *call = slot->transfer.call;
-  transfer_conclude(&slot->transfer, result);
-  Slice credentials = buffer_slice(&slot->service->services->credentials);
-  Slice others = buffer_slice(&slot->service->services->other_secrets);
+static void on_answered(Pool *pool, HttpCall *call) {
+  Service *service = CONTAINER_OF(pool, Service, pool);
+  Slice credentials = buffer_slice(&service->services->credentials);
+  Slice others = buffer_slice(&service->services->other_secrets);
   blank_secrets(&call->reply_body, credentials);
   blank_secrets(&call->reply_headers, credentials);
   if (call->status / 100 != 2) blank_secrets(&call->reply_body, others);
   blank_secrets(&call->error, others);
-  release_slot(slot);
+  service->in_flight--;
+  launch_queued(service);
   call->done(call);
-}
-
-static Slot *take_slot(Service *service) {
-  if (service->in_flight >= service->settings->concurrency) return NULL;
-  Slot *slot = service->idle;
-  if (slot) {
-    service->idle = slot->next;
-  } else {
-    slot = NEW(Slot);
-    slot->service = service;
-    slot->owns_lane = service->slot_count++ % TRANSFERS_PER_LANE == 0;
-    if (slot->owns_lane)
-      service->newest_lane = lane_new(service->services->loop->base, on_transfer_finished);
-    slot->lane = service->newest_lane;
-    transfer_init(&slot->transfer, lane_new_handle(slot->lane), &service->settings->endpoint);
-  }
-  return slot;
 }
 
 static void on_wait_over(Timer *timer) {
@@ -139,9 +109,8 @@ static void on_wait_over(Timer *timer) {
 static void send_call(Transport *transport, HttpCall *call) {
   Service *service = find_service(transport, call->service);
   call->deadline = steady_clock_ms() + call->timeout_ms;
-  Slot *slot = take_slot(service);
-  if (slot) {
-    launch(slot, call);
+  if (has_room_in_flight(service)) {
+    launch(service, call);
     return;
   }
   HttpCall **queue = queue_for(service, call);
@@ -161,9 +130,11 @@ static void cancel_call(Transport *transport, HttpCall *call) {
     stop_waiting(call);
     return;
   }
-  Slot *slot = call->carrier;
-  lane_remove(slot->lane, slot->transfer.handle);
-  release_slot(slot);
+  Service *service = CONTAINER_OF(pool_cancel(call), Service, pool);
+  Clock *clock = &service->services->loop->clock;
+  service->in_flight--;
+  // Not now: calls are cancelled in bulk, and the wire would send one that is about to be.
+  clock->start(clock, &service->refill, 0);
 }
 
 void services_list_loads(Transport *transport, Buffer *loads) {
@@ -177,9 +148,9 @@ static bool knows_service(Transport *transport, Slice name) {
   return find_service(transport, name) != NULL;
 }
 
-Transport *services_new(Loop *loop) {
+Transport *services_new(Loop *loop, Loop *wire) {
   Services *services = NEW(Services);
-  *services = (Services){{knows_service, send_call, cancel_call}, loop};
+  *services = (Services){{knows_service, send_call, cancel_call}, loop, wire};
   arena_init(&services->settings);
   return &services->contract;
 }
@@ -203,6 +174,8 @@ void services_set(Transport *transport, const ServiceSettings *settings) {
   if (!service) {
     service = NEW(Service);
     service->services = services;
+    service->refill.fire = on_refill;
+    service->pool = (Pool){services->loop, services->wire, on_answered};
     LL_APPEND(services->all, service);
   }
   service->settings = copy_settings(&services->settings, settings);
@@ -220,20 +193,12 @@ void services_add_secrets(Transport *transport, Secrets secrets) {
   add_new_entries(&services->other_secrets, secrets.others);
 }
 
-static void service_free(Service *service) {
-  Slot *slot, *next;
-  LL_FOREACH (service->idle, slot) transfer_free(&slot->transfer);
-  LL_FOREACH_SAFE (service->idle, slot, next) {
-    if (slot->owns_lane) lane_free(slot->lane);
-    free(slot);
-  }
-}
-
 void services_free(Transport *transport) {
   Services *services = CONTAINER_OF(transport, Services, contract);
   Service *service, *next;
   LL_FOREACH_SAFE (services->all, service, next) {
-    service_free(service);
+    services->loop->clock.stop(&services->loop->clock, &service->refill);
+    pool_free(&service->pool);
     free(service);
   }
   arena_free(&services->settings);

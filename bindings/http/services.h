@@ -20,7 +20,8 @@ typedef struct {
   Slice others; // these may be ordinary data too, so only out of replies that are not a success
 } Secrets;
 
-Transport *services_new(Loop *loop);
+// `wire` may be NULL: see pool.h.
+Transport *services_new(Loop *loop, Loop *wire);
 
 // Adds a service, or changes it for the calls that start from now on. The settings are copied.
 void services_set(Transport *transport, const ServiceSettings *settings);
@@ -31,5 +32,5 @@ void services_add_secrets(Transport *transport, Secrets secrets);
 // Adds a ServiceLoad for each.
 void services_list_loads(Transport *transport, Buffer *loads);
 
-// Only once every call is done or cancelled.
+// Only once every call is done or cancelled, and the loops have stopped.
 void services_free(Transport *transport);

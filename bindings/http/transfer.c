@@ -50,7 +50,7 @@ void transfer_init(Transfer *transfer, CURL *handle, const Endpoint *endpoint) {
   curl_easy_setopt(handle, CURLOPT_USERAGENT, "skald/" SKALD_VERSION);
   curl_easy_setopt(handle, CURLOPT_PROTOCOLS_STR, "http,https");
   curl_easy_setopt(handle, CURLOPT_HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1);
-  curl_easy_setopt(handle, CURLOPT_PROXY, ""); // the environment does not redirect money
+  curl_easy_setopt(handle, CURLOPT_NOPROXY, "*"); // the environment does not redirect money
   curl_easy_setopt(handle, CURLOPT_NOSIGNAL, 1L);
   curl_easy_setopt(handle, CURLOPT_QUICK_EXIT, 1L); // never block on a slow name lookup
   curl_easy_setopt(handle, CURLOPT_TCP_KEEPALIVE, 1L);

@@ -107,9 +107,10 @@ void loop_start(Loop *loop, const char *thread_name) {
 
 void loop_post(Loop *loop, Errand *errand) {
   pthread_mutex_lock(&loop->mutex);
+  bool has_been_rung = loop->errands != NULL;
   DL_APPEND(loop->errands, errand);
   pthread_mutex_unlock(&loop->mutex);
-  eventfd_write(event_get_fd(loop->doorbell), 1);
+  if (!has_been_rung) eventfd_write(event_get_fd(loop->doorbell), 1);
 }
 
 void loop_quit(Loop *loop) {

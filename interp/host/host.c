@@ -114,8 +114,10 @@ void host_close(Host *host, Buffer *failure) {
   socket_path_close(&host->socket_path);
   faults_clear(&host->faults);
   oauth_free(&host->oauth);
+  loop_stop(host->wire);
   services_free(host->services);
   services_free(host->issuers);
+  loop_free(host->wire);
   if (host->surroundings.store) threaded_store_close(host->surroundings.store);
   loop_free(host->loop);
   if (failure && host->failure.data) buffer_add_text(failure, host->failure.data);
@@ -217,8 +219,10 @@ Host *host_open(const HostSettings *settings, bool *busy, Buffer *error) {
   *host = (Host){*settings, loop, .guest_listener = -1};
   StoreOptions options = {settings->database,     settings->database_name, settings->may_create,
                           settings->api.lease_ms, on_store_failed,         host};
-  host->services = services_new(loop);
-  host->issuers = services_new(loop);
+  host->wire = loop_new(); // now, since there may be no descriptors left when it is needed
+  loop_start(host->wire, "wire");
+  host->services = services_new(loop, host->wire);
+  host->issuers = services_new(loop, NULL);
   oauth_init(&host->oauth, host->services, host->issuers, &loop->clock);
   faults_init(&host->faults, &host->oauth.contract, &loop->clock);
   host->surroundings =

@@ -154,7 +154,7 @@ void participants_start(Participants *participants, int socket, const char *toke
                            NULL,   on_request, participants};
   participants->server = server_new(participants->loop->base, options);
   Endpoint anywhere = {"", .max_reply_bytes = participants->limits.body_bytes};
-  participants->transport = services_new(participants->loop);
+  participants->transport = services_new(participants->loop, NULL);
   services_set(participants->transport,
                &(ServiceSettings){ANYWHERE, anywhere, .concurrency = 64, .queue_limit = 10000});
   Participant *participant;

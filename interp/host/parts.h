@@ -11,6 +11,7 @@ enum { GUESTS, CLIENTS, OUTSIDERS, DOOR_COUNT };
 struct Host {
   HostSettings settings;
   Loop *loop;
+  Loop *wire;       // for the calls of busy services
   Loop *chore_loop; // started when it is first needed
   Transport *services, *issuers;
   OAuth oauth;

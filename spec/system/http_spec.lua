@@ -144,6 +144,29 @@ describe("over HTTP", function()
     end
   )
 
+  it("each of many calls at once gets its own reply, on `concurrency` connections", function()
+    local p, ids =
+      project.new(
+        [[return saga "test" { output = function(ctx) return ctx.results.a end,
+      step "a" { timeout = "80s", action = function(ctx) return api:post("/a", ctx.input) end } }]],
+        "services = { api = { url = URL, concurrency = 40 } }"
+      ), {}
+    p.mock:on("/a", "hold")
+    p:serve()
+    for n = 1, 50 do
+      ids[n] = p:start({ n = n }).json.id
+    end
+    p.mock:await_call("/a", 40)
+    p.mock:on("/a", function(request) return { 200, request.body } end)
+    for n = 40, 1, -1 do
+      p.mock.requests[n].release { 200, p.mock.requests[n].body }
+    end
+    for n, id in ipairs(ids) do
+      assert.same({ n = n }, p:settle(id).output)
+    end
+    assert.same({ 50, 40 }, { #p.mock.requests, #p.mock.sockets })
+  end)
+
   it("a secret goes to its service and nowhere else, even if the service echoes it", function()
     local p = project.new(
       ONE,

@@ -94,6 +94,32 @@ describe("on PostgreSQL", function()
     assert.equal("completed", a:start({}, "?wait=60s").json.status)
   end)
 
+  it("a node that loses its lease hangs up on its open calls, and sends no queued one", function()
+    local all = nodes.new(
+      cluster.url,
+      'return saga "test" { simple("a", { timeout = "80s" }) }',
+      'lease = "1s"; services.api = { url = URL, concurrency = 40 }'
+    )
+    local a, ids = all:add(), {}
+    all.mock:on("/a", "hold")
+    for n = 1, 60 do
+      ids[n] = a:start().json.id
+    end
+    all.mock:await_call("/a", 40)
+    all.mock:on("/a", 200)
+    a.server:signal "sigstop"
+    process.sleep(1500)
+    a.server:signal "sigcont"
+    a.server:await_output "lease has run out"
+    for _, id in ipairs(ids) do
+      assert.equal("completed", a:settle(id).status)
+    end
+    for n = 1, 40 do
+      assert.is_true(all.mock.sockets[n]:is_closing())
+    end
+    assert.equal(40 + 60, #all.mock.requests)
+  end)
+
   it(
     "a node that gets SIGTERM hands over without waiting for its lease, and answers its caller",
     function()
