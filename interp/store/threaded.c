@@ -115,11 +115,12 @@ static void deliver_answers(Errand *errand) {
   }
   if (worker == &worker->store->writer) contract->is_cut_off = have_all_failed(answered);
   worker->batch = NULL;
-  if (worker->waiting) event_active(worker->hand_over, 0, 0);
+  int64_t sent_at = worker->sent_at;
+  hand_over(-1, 0, worker); // first, so that the thread works while these answers are acted on
   DL_FOREACH_SAFE (answered, request, next) {
     contract->unanswered--;
     if (request->kind == STORE_PULSE && request->result == STORE_OK)
-      take_pulse(worker->store, request->pulse, worker->sent_at);
+      take_pulse(worker->store, request->pulse, sent_at);
     request->done(request);
   }
 }
