@@ -13,6 +13,7 @@ SPEC ?= spec
 PREFIX ?= /usr/local
 # The static Lua is a little faster; LUA=-llua5.4 links the shared one.
 LUA ?= -l:liblua5.4.a
+# Empty only under a sanitizer, which brings its own.
 ALLOCATOR ?= -Wl,--no-as-needed -lmimalloc
 # POSTGRES= builds without it.
 POSTGRES ?= $(shell pkg-config --exists libpq && echo libpq)
@@ -21,7 +22,7 @@ LIBRARIES := lua5.4 sqlite3 libcurl libevent_core libevent_extra json-c libcrypt
 WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes -Wvla \
   -Wno-unused-parameter -Wno-missing-field-initializers
 COMPILE_FLAGS = -std=c11 -D_GNU_SOURCE -iquote interp -iquote bindings $(WARNINGS) \
-  $(if $(POSTGRES),-DSKALD_POSTGRES) \
+  $(if $(POSTGRES),-DSKALD_POSTGRES) $(if $(ALLOCATOR),-DSKALD_MIMALLOC) \
   $(patsubst -I%,-isystem %,$(shell pkg-config --cflags $(LIBRARIES)))
 # The C modules that busted loads find Lua in the program.
 LINK_FLAGS = -pthread '-Wl,--export-dynamic-symbol=lua*' \
@@ -41,7 +42,7 @@ SUBMAKE := $(MAKE) --no-print-directory -j$(shell nproc)
 
 all: $(BUILD)/skald
 
-programs: $(BUILD)/skald $(BUILD)/system_faults.so $(BUILD)/fragile_vfs.so
+programs: $(BUILD)/skald $(BUILD)/system_faults.so $(BUILD)/fragile_vfs.so $(BUILD)/failing_malloc.so
 
 check-packages:
 	@$(PACKAGES) check build

@@ -1,6 +1,8 @@
 // See bytes.h.
 #include "base/bytes.h"
 
+#include <errno.h>
+#include <mimalloc.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -11,6 +13,18 @@ void *must(void *allocated) {
   fputs("skald: out of memory\n", stderr);
   abort();
 }
+
+#ifdef SKALD_MIMALLOC
+static void on_allocator_error(int error, void *unused) {
+  if (error == ENOMEM) must(NULL);
+}
+
+void end_process_when_out_of_memory(void) {
+  mi_register_error(on_allocator_error, NULL);
+}
+#else
+void end_process_when_out_of_memory(void) {} // a sanitizer's allocator does so already
+#endif
 
 void *allocate(size_t size) {
   return must(calloc(1, size));

@@ -13,6 +13,10 @@
 #define CONTAINER_OF(pointer, type, member) ((type *)((char *)(pointer)-offsetof(type, member)))
 #define PRINTF_LIKE(format_at, first_at) __attribute__((format(printf, format_at, first_at)))
 
+// From now on the allocator itself ends the process when it fails. Libraries cannot be left to
+// cope: json-c would leave a member out of what it parses, and report success.
+void end_process_when_out_of_memory(void);
+
 // Ends the process if an allocation, ours or a library's, has failed.
 void *must(void *allocated) __attribute__((returns_nonnull));
 void *allocate(size_t size) __attribute__((returns_nonnull)); // zeroed

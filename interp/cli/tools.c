@@ -13,6 +13,7 @@
 enum { TOOL_JSON_DEPTH = 1100, INTERNAL_ERROR = 4 };
 
 static void prepare_process(void) {
+  end_process_when_out_of_memory();
   signal(SIGPIPE, SIG_IGN);
   signal(SIGXFSZ, SIG_IGN); // a file size limit is then a failed write, like a full disk
   struct rlimit descriptors;

@@ -1,29 +1,36 @@
--- What SIGKILL cannot show: a loss of power, and SQLite's writes, syncs and allocations failing, at one
--- point of a run after another. EVERY_POINT=1 leaves none out.
+-- What SIGKILL cannot show: a loss of power, and writes, syncs and allocations failing, at one point
+-- of a run after another. EVERY_POINT=1 leaves none out.
 
 local process = require "spec.support.process"
 local project = require "spec.support.project"
 
-local SAGA = [[return saga "test" { simple "a", simple "b", simple "z" }]]
+local SAGA = [[return saga "test" {
+  simple("a", { action = function(ctx) return api:post("/a", ctx.input.lines) end }),
+  simple("b", { action = function(ctx) return api:post("/b", ctx.results.a) end }), simple "z" }]]
+local BODIES = { ["/a"] = '[{"price":19.99,"sku":"x"}]', ["/b"] = '{"fees":[1,2],"id":"é"}' }
+local INPUT = ('--input={"lines":%s}'):format(BODIES["/a"])
 local ORDER = { ["/a"] = 1, ["/b"] = 2, ["/z"] = 3, ["/undo-b"] = 4, ["/undo-a"] = 5 }
 local AT_ONCE = 12 -- a failed commit is tried again after a second
 
 local function begin(fault, point)
   local p = project.new(SAGA)
   p.mock:on("/z", 400)
-  local env = process.preloading("fragile_vfs", { FAULT = fault, FAULT_AT = point })
-  p.first, p.point = p:spawn_run { "--key=k", env = env }, ("%s %d"):format(fault, point)
+  p.mock:on("/a", { 200, BODIES["/b"] })
+  local library = fault == "malloc" and "failing_malloc" or "fragile_vfs"
+  local env = process.preloading(library, { FAULT = fault, FAULT_AT = point })
+  p.first, p.point = p:spawn_run { "--key=k", INPUT, env = env }, ("%s %d"):format(fault, point)
   return p
 end
 
 -- A call is an acknowledgement of all that came before it, and so is a line that was printed.
 local function find_loss(p)
-  local calls_before, run = #p.mock.requests, p:run { "--key=k" }
+  local calls_before, run = #p.mock.requests, p:run { "--key=k", INPUT }
   local reached, keys, told = 0, {}, p.first.out:match "^test (%S+)"
   for _, call in ipairs(p.mock.requests) do
     keys[call.path] = keys[call.path] or call.key
     if call.headers["saga-run"] ~= run.id then return "the run was lost" end
     if call.key ~= keys[call.path] then return "a key has changed" end
+    if call.body ~= (BODIES[call.path] or "{}") then return "a body was " .. call.body end
     if call.path ~= "/undo-z" and ORDER[call.path] < reached then
       return "it went back to " .. call.path
     end
@@ -49,11 +56,12 @@ local function try_points(fault, stride)
       batch[i] = begin(fault, (tried + i - 1) * stride + 1)
     end
     for _, p in ipairs(batch) do
-      is_over = is_over or not p.first:wait().err:find "struck"
-      assert.is_true(
-        p.first:wait().status <= 4 or fault:find "^power" ~= nil,
-        p.point .. p.first.err
-      )
+      is_over = not p.first:wait().err:find "struck" or is_over
+      if fault == "malloc" then
+        assert.is_true(is_over or p.first.err:find "skald: out of memory" ~= nil, p.point)
+      elseif not fault:find "^power" then
+        assert.is_true(p.first.status <= 4, p.point .. p.first.err)
+      end
       local loss = not is_over and find_loss(p)
       losses[#losses + 1], tried =
         loss and p.point .. ": " .. loss or nil, tried + (is_over and 0 or 1)
@@ -72,7 +80,8 @@ describe("nothing that was acknowledged is lost", function()
     power_torn = 1,
     sync = 1,
     write = 7,
-    allocation = 127,
+    allocation = 127, -- of SQLite's
+    malloc = not process.IS_SANITIZED and 97 or nil, -- anyone's, which must end the process
   } do
     it("by the fault " .. fault, function()
       local tried, losses = try_points(fault, stride)
