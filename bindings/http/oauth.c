@@ -185,8 +185,9 @@ static void on_answered(HttpCall *call) {
     }
   }
   call->sends += bearer->lost_sends;
-  buffer_blank(&call->reply_headers, buffer_slice(&bearer->token));
-  buffer_blank(&call->reply_body, buffer_slice(&bearer->token));
+  Slice token = {bearer->token.data, bearer->token.size ? bearer->token.size + 1 : 0};
+  buffer_blank(&call->reply_headers, token);
+  buffer_blank(&call->reply_body, token);
   release(bearer)->done(call);
 }
 

@@ -24,7 +24,7 @@ struct Service {
 struct Services {
   Transport contract;
   Loop *loop, *wire;
-  Buffer credentials, other_secrets;
+  Buffer credentials, all_secrets;
   Service *all;
   Arena settings; // every one that there has been, since a transfer may still point to it
 };
@@ -33,10 +33,6 @@ static Service *find_service(Transport *transport, Slice name) {
   Service *service = CONTAINER_OF(transport, Services, contract)->all;
   while (service && !slice_equal(service->settings->name, name)) service = service->next;
   return service;
-}
-
-static void blank_secrets(Buffer *text, Slice secrets) {
-  for (Slice secret; text->size && slice_next_entry(&secrets, &secret);) buffer_blank(text, secret);
 }
 
 static bool has_room_in_flight(const Service *service) {
@@ -88,11 +84,10 @@ static void on_refill(Timer *timer) {
 static void on_answered(Pool *pool, HttpCall *call) {
   Service *service = CONTAINER_OF(pool, Service, pool);
   Slice credentials = buffer_slice(&service->services->credentials);
-  Slice others = buffer_slice(&service->services->other_secrets);
-  blank_secrets(&call->reply_body, credentials);
-  blank_secrets(&call->reply_headers, credentials);
-  if (call->status / 100 != 2) blank_secrets(&call->reply_body, others);
-  blank_secrets(&call->error, others);
+  Slice all_secrets = buffer_slice(&service->services->all_secrets);
+  buffer_blank(&call->reply_headers, credentials);
+  buffer_blank(&call->reply_body, call->status / 100 == 2 ? credentials : all_secrets);
+  buffer_blank(&call->error, all_secrets);
   service->in_flight--;
   launch_queued(service);
   call->done(call);
@@ -190,7 +185,8 @@ static void add_new_entries(Buffer *list, Slice entries) {
 void services_add_secrets(Transport *transport, Secrets secrets) {
   Services *services = CONTAINER_OF(transport, Services, contract);
   add_new_entries(&services->credentials, secrets.credentials);
-  add_new_entries(&services->other_secrets, secrets.others);
+  add_new_entries(&services->all_secrets, secrets.credentials);
+  add_new_entries(&services->all_secrets, secrets.others);
 }
 
 void services_free(Transport *transport) {
@@ -203,6 +199,6 @@ void services_free(Transport *transport) {
   }
   arena_free(&services->settings);
   buffer_free(&services->credentials);
-  buffer_free(&services->other_secrets);
+  buffer_free(&services->all_secrets);
   free(services);
 }

@@ -5,7 +5,6 @@
 
 static void check_next_saga(Operation *operation);
 
-// `path` lists the versions that are still to be loaded, and `after_seq` says how far it has come.
 static void on_compiled(Operation *operation) {
   const StoredVersion *stored = (const StoredVersion *)operation->store_request.rows.data;
   if (operation->version) {
@@ -31,14 +30,12 @@ static void on_source_read(StoreRequest *request) {
 }
 
 static void check_next_saga(Operation *operation) {
-  size_t done = (size_t)operation->after_seq;
-  if (done == operation->path.size || operation->api->mode != ENGINE_RUNNING) {
+  Slice id;
+  if (!slice_next_entry(&operation->versions_left, &id) || operation->api->mode != ENGINE_RUNNING) {
     buffer_add_text(&operation->out, "{}");
     operation_reply(operation, 200);
     return;
   }
-  Slice id = slice_of(operation->path.data + done);
-  operation->after_seq += (int64_t)id.size + 1;
   operation_submit(operation,
                    (StoreRequest){STORE_VERSIONS, .version = {id}, .done = on_source_read});
 }
@@ -51,9 +48,10 @@ static void on_sagas_listed(StoreRequest *request) {
     if (!stored->current) library_retire(library, stored->saga);
     Version *loaded = library_current(library, stored->saga);
     if (stored->current && !(loaded && slice_equal(loaded->program.version, stored->id)))
-      buffer_add(&operation->path, stored->id.data, stored->id.size + 1);
+      buffer_add(&operation->wanted_versions, stored->id.data, stored->id.size + 1);
     if (loaded) version_release(loaded);
   }
+  operation->versions_left = buffer_slice(&operation->wanted_versions);
   check_next_saga(operation);
 }
 

@@ -22,6 +22,7 @@ void operation_reply(Operation *operation, int status) {
   buffer_free(&operation->message.refusal);
   buffer_free(&operation->key);
   buffer_free(&operation->path);
+  buffer_free(&operation->wanted_versions);
   buffer_free(&operation->argument);
   for (size_t i = 0; i < COUNT_OF(operation->further); i++) buffer_free(&operation->further[i]);
   buffer_free(&operation->out);

@@ -35,6 +35,10 @@ typedef struct Operation {
   void (*compiled)(struct Operation *);
   bool takes_broken_script; // `compiled` is then called with no version
 
+  // For catch_up.c:
+  Buffer wanted_versions; // NUL-terminated ids
+  Slice versions_left;    // the end of that
+
   // For nodes.c:
   void (*resume)(struct Operation *);
   int status;

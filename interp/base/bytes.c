@@ -76,12 +76,20 @@ void buffer_add_integer(Buffer *buffer, int64_t value) {
   buffer_add(buffer, at, (size_t)(end - at));
 }
 
-void buffer_blank(Buffer *buffer, Slice secret) {
+// It searches a copy, in which blanking one secret does not hide another that overlaps it.
+void buffer_blank(Buffer *buffer, Slice secrets) {
   enum { SHORTEST_SECRET = 6 }; // anything shorter would also be found in ordinary text
-  if (!buffer->size || secret.size < SHORTEST_SECRET) return;
-  char *at = buffer->data, *end = buffer->data + buffer->size;
-  while ((at = memmem(at, (size_t)(end - at), secret.data, secret.size)))
-    at = (char *)memset(at, '*', secret.size) + secret.size;
+  if (!buffer->size || !secrets.size) return;
+  Buffer original = {0};
+  buffer_add_slice(&original, buffer_slice(buffer));
+  const char *end = original.data + original.size;
+  for (Slice secret; slice_next_entry(&secrets, &secret);) {
+    if (secret.size < SHORTEST_SECRET) continue;
+    for (const char *at = original.data;
+         (at = memmem(at, (size_t)(end - at), secret.data, secret.size)); at += secret.size)
+      memset(buffer->data + (at - original.data), '*', secret.size);
+  }
+  buffer_free(&original);
 }
 
 void buffer_free(Buffer *buffer) {

@@ -54,7 +54,7 @@ void buffer_grow(Buffer *buffer, size_t extra); // makes room
 void buffer_printf(Buffer *buffer, const char *format, ...) PRINTF_LIKE(2, 3);
 void buffer_vprintf(Buffer *buffer, const char *format, va_list arguments) PRINTF_LIKE(2, 0);
 void buffer_add_integer(Buffer *buffer, int64_t value);
-void buffer_blank(Buffer *buffer, Slice secret); // with asterisks, wherever it occurs
+void buffer_blank(Buffer *buffer, Slice secrets); // each NUL-terminated one, with asterisks
 void buffer_free(Buffer *buffer);
 
 static inline void buffer_add(Buffer *buffer, const void *bytes, size_t size) {

@@ -59,7 +59,6 @@ static void push_call(lua_State *L, const HttpCall *call) {
   set_slice(L, "body", call->body);
   set_integer(L, "timeout", call->timeout_ms);
   set_name(L, "fault", FAULT_NAMES, call->fault.kind);
-  if (origin->is_private) set_slice(L, "is_private", SLICE("yes"));
   if (!origin->phase) return;
   if (origin->own_key.data) set_slice(L, "own_key", origin->own_key);
   if (origin->target.data && origin->target.data != call->target.data)
@@ -116,7 +115,6 @@ static void push_event(lua_State *L, const Event *event, Slice run) {
   set_name(L, "kind", FAILURE_KIND_NAMES, event->failure.kind);
   set_slice(L, "code", event->failure.code);
   set_slice(L, "message", event->failure.message);
-  set_slice(L, "scope", event->scope);
 }
 
 static void push_events(lua_State *L, Simulation *simulation, const StoreRequest *writes) {

@@ -125,7 +125,10 @@ static int attempt_look(lua_State *L) {
   if (!instance || instance->passed) return 0;
   if (instance->caught && !path_is_within(attempt->place.path, instance->path)) return 0;
   lua_pushinteger(L, (lua_Integer)instance->children_reached);
-  push_payload(L, attempt, result_of(instance));
+  if (attempt->state->steering) // a visit that is run again has another result at the same path
+    push_slice(L, result_of(instance));
+  else
+    push_payload(L, attempt, result_of(instance));
   push_slice(L, instance->picked);
   return 3;
 }

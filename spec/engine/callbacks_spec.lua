@@ -24,6 +24,14 @@ local function started(w)
 end
 
 describe("a 202", function()
+  it("keeps a refusal's message that is not text, as JSON", function()
+    local w = deferring()
+    local id, call = started(w)
+    w:call_back(call, { ok = false, code = 7, message = { text = "no stock" } })
+    local failure = w:settle(id).failure
+    assert.same({ "7", '{"text":"no stock"}' }, { failure.code, failure.message })
+  end)
+
   it("ends its function, and the callback gives the step's result, also after a restart", function()
     local w = deferring()
     local id, call = started(w)

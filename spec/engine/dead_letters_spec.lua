@@ -276,6 +276,12 @@ describe("many dead letters", function()
     )
   end)
 
+  it("are not all replayed for a filter that is blank", function()
+    for _, body in ipairs { { saga = "" }, { filter = { code = " " } } } do
+      assert.matches("is blank", w:request("POST", "/v1/dead-letters/replay", body).detail)
+    end
+  end)
+
   it("are left alone once a replay is stopped", function()
     local id = w:request("POST", "/v1/dead-letters/replay", { rate = 10 }).id
     w:advance(950)

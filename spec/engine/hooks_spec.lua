@@ -134,6 +134,7 @@ describe("a hook", function()
       { { run = id, signl = "paid" }, 500, "did you mean 'signal'" },
       { { signal = "paid" }, 500, "no run" },
       { { run = id }, 500, "neither a `signal` nor a `start`" },
+      { { step = "pay" }, 500, "neither a `signal` nor a `start`" },
       { { start = "test" }, 500, "`starts` does not list" },
       { { start = "absent" }, 500, "no saga 'absent'" },
       { { run = id, signal = "paid", late = {} }, 500, "no saga to `start`" },

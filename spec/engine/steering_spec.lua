@@ -26,6 +26,25 @@ local ROLLS_BACK = [[
 ]]
 
 describe("a steered run", function()
+  it("gives a compensator the large result of the visit's latest try", function()
+    local w = world.new [[return saga "test" { saga.machine "m" {
+      steer = function(_, news, flow)
+        flow:save("nothing", "there")
+        if news.type == "start" then return flow:visit "a" end
+        if news.phase == "action" then return flow:undo(1) end
+        if flow.memory.again then return flow:fail() end
+        flow.memory.again = true; flow:save "again"; flow:again(1)
+      end,
+      simple("a", { compensate = function(_, result) api:post("/undo-a", { result.n }) end }) } }]]
+    local pad = ("x"):rep(3000)
+    w:on("/a", { 200, { n = 1, pad = pad } }, { 200, { n = 2, pad = pad } })
+    w:run()
+    assert.same(
+      { "a undo-a a undo-a", "[1]", "[2]" },
+      { w:trail(), w.calls[2].body, w.calls[4].body }
+    )
+  end)
+
   it("hears of each visit's end, and compensates nothing by itself", function()
     local w = steered [[
       if news.type == "start" then return flow:visit("a", { n = 1 }) end

@@ -101,6 +101,16 @@ describe("the sandbox", function()
     )
   end
 
+  it("refuses __concat in code, on its line, but not in a comment", function()
+    local comments = "--[==[\n]] __concat\n]==] -- __concat\n---[[\n"
+    assert.equal(
+      "completed",
+      world.new(comments .. 'return saga "test" { simple "a" }'):run().status
+    )
+    local _, problem = pcall(world.new, comments .. "local t = { __concat = print }\n--]]")
+    assert.matches("test.lua:5: __concat is not available", problem)
+  end)
+
   it("gives a traceback of the script's own frames", function()
     local message, detail = misbehave "local function inner() return nil + 1 end\nlocal n = inner()"
     assert.matches("^test.lua:2: attempt to perform arithmetic", message)

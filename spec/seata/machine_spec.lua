@@ -1,53 +1,25 @@
 -- Seata's language, on machines written here.
 
 local json = require "skald.json"
-local options = require "skald.options"
 local seata = require "spec.support.seata"
 
-local task, throws, statuses = seata.task, seata.throws, seata.statuses
-local BACK = { { Exceptions = { "java.lang.Throwable" }, Next = "Back" } }
-
--- A, B and C in a row, each with a compensation and a Catch. `changes` are by state.
-local function abc(changes)
-  local states = {
-    Back = { Type = "CompensationTrigger", Next = "Fail" },
-    Fail = { Type = "Fail", ErrorCode = "E1", Message = "failed" },
-  }
-  for name, next_state in pairs { A = "B", B = "C", C = "" } do
-    states[name] = task(
-      name:lower(),
-      { CompensateState = "Undo" .. name, Catch = BACK, Next = next_state, Input = { "$.[x]" } }
-    )
-    states["Undo" .. name] = task("undo-" .. name:lower(), { Input = { "$.[x]" } })
-  end
-  for name, change in pairs(changes or {}) do
-    states[name] = options.merge(states[name], change)
-  end
-  return states
-end
-
-local function acted(w, run, action, data)
-  assert.equal(200, select(2, w:act(run.id, action, { data = data, reason = "a spec" })))
-  return w:settle(run.id)
-end
+local abc, acted, statuses, task, throws =
+  seata.abc, seata.acted, seata.statuses, seata.task, seata.throws
 
 describe("a Seata machine", function()
   it("posts its arguments, takes any JSON as a result, and ends with its context", function()
     local w = seata.world {
-      A = task(
-        "a",
-        {
-          Input = {
-            "$.[n]",
-            "$.[none]",
-            { kept = "$.[_business_key_]", dropped = "$.[none]" },
-            "[n]",
-            json.array(),
-          },
-          Output = { ok = "$.#root" },
-          Next = "B",
-        }
-      ),
+      A = task("a", {
+        Input = {
+          "$.[n]",
+          "$.[none]",
+          { kept = "$.[_business_key_]", dropped = "$.[none]" },
+          "[n]",
+          json.array(),
+        },
+        Output = { ok = "$.#root" },
+        Next = "B",
+      }),
       B = task("b", { Output = { never = "$.#root" } }),
     }
     w:on("/a", { 200, "false" })
@@ -73,16 +45,13 @@ describe("a Seata machine", function()
         "flow[1].A flow[2].B flow[3].C undo:flow[3].C undo:flow[2].B undo:flow[1].A",
         w:trail_of_steps()
       )
-      assert.same(
-        { "compensated UN/SU", "E1", "E1", "com.x.Boom", "flow[3].C" },
-        {
-          statuses(run),
-          run.details.error_code,
-          run.failure.code,
-          run.details.exception.class,
-          run.failure.step,
-        }
-      )
+      assert.same({ "compensated UN/SU", "E1", "E1", "com.x.Boom", "flow[3].C" }, {
+        statuses(run),
+        run.details.error_code,
+        run.failure.code,
+        run.details.exception.class,
+        run.failure.step,
+      })
     end
   )
 
@@ -123,20 +92,17 @@ describe("a Seata machine", function()
 
   it("retries by the first rule that matches, each with its own count and linear waits", function()
     local w = seata.world {
-      A = task(
-        "a",
-        {
-          Retry = {
-            {
-              Exceptions = { "com.x.Busy" },
-              MaxAttempts = 3,
-              IntervalSeconds = 2,
-              BackoffRate = 1.5,
-            },
-            { MaxAttempts = 1, IntervalSeconds = 60 },
+      A = task("a", {
+        Retry = {
+          {
+            Exceptions = { "com.x.Busy" },
+            MaxAttempts = 3,
+            IntervalSeconds = 2,
+            BackoffRate = 1.5,
           },
-        }
-      ),
+          { MaxAttempts = 1, IntervalSeconds = 60 },
+        },
+      }),
     }
     w:on(
       "/a",
@@ -152,21 +118,19 @@ describe("a Seata machine", function()
   end)
 
   it("takes the articles' Interval and Next in a Retry rule", function()
-    local w = seata.world(
-      abc {
-        B = {
-          Catch = json.null,
-          Retry = {
-            {
-              Exceptions = { "java.lang.Exception" },
-              Interval = { "5s", "20s" },
-              MaxAttempts = 3,
-              Next = "Back",
-            },
+    local w = seata.world(abc {
+      B = {
+        Catch = json.null,
+        Retry = {
+          {
+            Exceptions = { "java.lang.Exception" },
+            Interval = { "5s", "20s" },
+            MaxAttempts = 3,
+            Next = "Back",
           },
         },
-      }
-    )
+      },
+    })
     w:on("/b", 500)
     assert.same({ "compensated UN/SU", 45 }, { statuses(w:run()), w:calls_to("/b")[4].at // 1000 })
   end)
@@ -270,262 +234,21 @@ describe("a Seata machine", function()
   end)
 end)
 
-describe("an operator of a Seata run", function()
-  local function stuck_at_b(top)
-    local w = seata.world(abc { B = { Catch = json.null } }, nil, top)
-    w:on("/b", 500, 200)
-    local run = w:run { x = 1 }
-    assert.equal("stuck UN", statuses(run))
-    return w, run
-  end
-
-  for action, wanted in pairs {
-    retry = { "completed SU", "a b b c" },
-    skip = { "completed SU", "a b c" },
-    cancel = { "compensated UN/SU", "a b undo-b undo-a" },
-    compensate = { "compensated UN/SU", "a b undo-b undo-a" },
-  } do
-    it("can " .. action .. " it, with other parameters", function()
-      local w, run = stuck_at_b()
-      w:restart()
-      assert.same(wanted, { statuses(acted(w, run, action, { x = 2 })), w:trail() })
-      assert.same({ "[2]", 0 }, { w.calls[#w.calls].body, w:letters().total })
-    end)
-  end
-
-  it("need do nothing under RecoverStrategy Forward", function()
-    for strategy, wanted in pairs { Forward = "completed SU", Compensate = "stuck UN" } do
-      local w, run = stuck_at_b { RecoverStrategy = strategy }
-      w:advance(60000)
-      assert.equal(wanted, statuses(w:get(run.id)))
-    end
-  end)
-
-  it("can cancel it in the middle of a call, or of a wait to retry", function()
-    for _, answer in ipairs { { 200, delay = 3000 }, 500 } do
-      local w = seata.world(
-        abc {
-          B = {
-            Retry = {
-              { Exceptions = { "java.lang.Throwable" }, MaxAttempts = 1, IntervalSeconds = 600 },
-            },
-          },
-        }
-      )
-      w:on("/b", answer)
-      local run = w:start()
-      w:advance(1000)
-      assert.same(
-        { "compensated UN/SU", "a b undo-b undo-a", true },
-        { statuses(acted(w, run, "cancel")), w:trail(), w:now() < 5000 }
-      )
-    end
-  end)
-
-  it("never sends it forward once a step may have been undone", function()
-    local w = seata.world(abc())
-    w:on("/c", "unavailable", 200)
-    w:on("/undo-a", "unavailable", 200)
-    local run = w:run()
-    assert.same(
-      { "stuck UN/UN", "compensated UN/SU" },
-      { statuses(run), statuses(acted(w, run, "retry")) }
-    )
-    assert.equal("a b c undo-b undo-a undo-a", w:trail())
-  end)
-
-  it("can send it forward if its compensation has done nothing", function()
-    local w = seata.world(abc { UndoC = { Catch = BACK } })
-    w:on("/c", 500, 200)
-    w:on("/undo-c", "unavailable")
-    local run = w:run()
-    assert.same(
-      { "stuck UN/FA", "completed SU/FA" },
-      { statuses(run), statuses(acted(w, run, "retry")) }
-    )
-  end)
-
-  it("can skip a compensation that fails, or that is missing", function()
-    for _, change in ipairs { {}, { B = { CompensateState = "", IsForUpdate = true } } } do
-      local w = seata.world(abc(change))
-      w:on("/undo-b", 500)
-      local run = acted(w, w:run(), "compensate")
-      assert.equal("stuck", run.status)
-      assert.same(
-        { "compensated SU/SU", 1, 1 },
-        { statuses(acted(w, run, "skip")), #w:calls_to "/undo-a", #w:calls_to "/undo-c" }
-      )
-    end
-  end)
-
-  it("can move it to a mended file", function()
-    local w, run = stuck_at_b()
-    w:request("PUT", "/v1/sagas/test", seata.bundle(abc { B = { ServiceMethod = "mended" } }))
-    w:act(run.id, "retry", { latest = true })
-    assert.same({ "completed SU", "a b mended c" }, { statuses(w:settle(run.id)), w:trail() })
-  end)
-end)
-
-describe("a Seata loop", function()
-  local function looping(more)
-    local loop = options.merge({ Collection = "$.[items]", Parallel = 2 }, more)
-    return seata.world(
-      abc {
-        B = {
-          Loop = loop,
-          Input = { "$.[loopElement]", "$.[loopCounter]" },
-          Output = { got = "$.#root" },
-        },
-      }
-    )
-  end
-  local ITEMS = { items = { "p", "q", "r", "s" } }
-
-  it("runs so many at a time, and collects their outputs in order", function()
-    local w = looping()
-    w:on(
-      "/b",
-      function(call) return { 200, call.json, delay = call.json[2] == 0 and 1500 or 1000 } end
-    )
-    local output = w:run(ITEMS).output
-    assert.same(
-      { { got = { "p", 0 } }, { got = { "q", 1 } }, { got = { "r", 2 } }, { got = { "s", 3 } } },
-      output.loopResult
-    )
-    assert.same({ nil, 2 }, { output.got, w:calls_to("/c")[1].at // 1000 })
-  end)
-
-  it("stops launching at its condition, and runs once with no collection", function()
-    local w = looping {
-      Parallel = 1,
-      CompletionCondition = "[nrOfCompletedInstances] / [nrOfInstances] >= 0.5",
-    }
-    w:run(ITEMS)
-    w:run { items = json.array() }
-    assert.equal("a b b c a b c", w:trail())
-  end)
-
-  it("stops launching at a failure, and undoes each iteration", function()
-    local w = looping()
-    w:on("/b", { 200, delay = 1000 }, 500)
-    assert.same(
-      { "compensated UN/SU", "a b b undo-b undo-b undo-a" },
-      { statuses(w:run(ITEMS)), w:trail() }
-    )
-  end)
-
-  it("goes forward with the iterations that failed, and those that are left", function()
-    local w = seata.world {
-      A = task(
-        "a",
-        {
-          IsForUpdate = true,
-          Loop = { Collection = "$.[items]", Parallel = 2 },
-          Input = { "$.[loopElement]" },
-        }
-      ),
-    }
-    w:on("/a", 500, { 200, delay = 100 })
-    local run = w:run(ITEMS)
-    w:restart()
-    assert.equal("completed SU", statuses(acted(w, run, "retry")))
-    local sent = {}
-    for i, call in ipairs(w.calls) do
-      sent[i] = call.json[1]
-    end
-    assert.equal("p q p r s", table.concat(sent, " "))
-  end)
-end)
-
-describe("a Seata sub-machine", function()
-  local CHILD = {
-    Name = "child",
-    StartState = "In",
-    States = {
-      In = task("in", { CompensateState = "Out", Input = { "$.[y]" }, Output = { r = "$.#root" } }),
-      Out = task("out", { Input = { "$.[y]" } }),
-    },
-  }
-
-  local function calling(more, states)
-    local sub = {
-      Type = "SubStateMachine",
-      StateMachineName = "child",
-      CompensateState = "",
-      Input = { { y = "$.[x]" } },
-      Output = { sub = "$.#root" },
-    }
-    return seata.world(
-      options.merge(abc { B = options.merge(sub, more) }, states),
-      { ["child.json"] = CHILD }
-    )
-  end
-
-  it("gives its context as the result, and is undone with its parent", function()
-    local w = calling()
-    local run = w:run { x = 3 }
-    assert.same({ y = 3, r = {}, _sub_statemachine_execution_status_ = "SU" }, run.output.sub)
-    assert.same(
-      { "compensated SU/SU", "a in c undo-c out undo-a" },
-      { statuses(acted(w, run, "compensate")), w:trail() }
-    )
-  end)
-
-  it("raises nothing when it fails, and is sent forward where it stopped", function()
-    local w = calling { Next = "" }
-    w:on("/in", 500, 200)
-    local run = w:run { x = 3 }
-    assert.same(
-      { "stuck UN", "completed SU" },
-      { statuses(run), statuses(acted(w, run, "retry", { x = 4 })) }
-    )
-    assert.same({ "a in in", "[4]" }, { w:trail(), w.calls[3].body })
-  end)
-
-  it("can have a compensation of its own, with parameters or as a task", function()
-    for trail, own in pairs {
-      ["out [9]"] = { Type = "CompensateSubMachine", Input = { { y = 9 } } },
-      ["whole []"] = task "whole",
-    } do
-      local w = calling({ CompensateState = "Own" }, { Own = own })
-      w:on("/c", "unavailable")
-      assert.same(
-        { "compensated UN/SU", trail },
-        { statuses(w:run { x = 3 }), w.calls[4].path:sub(2) .. " " .. w.calls[4].body }
-      )
-    end
-  end)
-
-  it("that is missing raises an error of the engine's, which its parent can catch", function()
-    local w = calling { StateMachineName = "nowhere" }
-    assert.same({ "compensated UN/SU", "a undo-a" }, { statuses(w:run()), w:trail() })
-  end)
-
-  it("comes to the same end wherever the engine crashes, in a loop too", function()
-    local function play(turns)
-      local w = calling { Loop = { Collection = "$.[items]", Parallel = 2 } }
-      w:on("/c", 500)
-      local run = w:start { x = 1, items = { 1, 2, 3 } }
-      for _ = 1, turns or 0 do
-        w:step(w:now() + 100)
-      end
-      if turns then w:restart() end
-      local ending, seen, sent = statuses(w:settle(run.id)), {}, {}
-      for _, call in ipairs(w.calls) do
-        sent[#sent + 1], seen[call.key] =
-          not seen[call.key] and call.step .. call.path .. call.body or nil, true
-      end
-      return { ending, sent }
-    end
-    local plain = play()
-    assert.same({ "compensated UN/SU", 10 }, { plain[1], #plain[2] })
-    for turns = 0, 45 do
-      assert.same(plain, play(turns))
-    end
-  end)
-end)
-
 describe("a Seata file is refused for", function()
+  it("a misspelt service in its module, but not for one that it does not call", function()
+    local function with_services(list)
+      return seata.world(
+        { A = task "a" },
+        { ["lib/seata/test.lua"] = "return { services = " .. list .. " }" }
+      )
+    end
+    assert.error_matches(
+      function() with_services "{ aip = {} }" end,
+      "'aip', which no task calls; did you mean 'api'"
+    )
+    assert.equal("completed", with_services("{ inventory = {} }"):run().status)
+  end)
+
   for problem, states in pairs {
     ["state 'A': Input has the expression '$.T(Math).abs(1)': Java's"] = {
       A = task("a", { Input = { { n = "$.T(Math).abs(1)" } } }),

@@ -1,6 +1,7 @@
 -- Seata machines on the simulated engine. A machine is a table, or the text of its file.
 
 local json = require "skald.json"
+local options = require "skald.options"
 local world = require "spec.support.world"
 
 local seata = {}
@@ -64,6 +65,35 @@ function seata.statuses(run)
     run.details.status,
     compensation ~= json.null and "/" .. compensation or ""
   )
+end
+
+seata.BACK = { { Exceptions = { "java.lang.Throwable" }, Next = "Back" } }
+
+-- A, B and C in a row, each with a compensation and a Catch. `changes` are by state.
+function seata.abc(changes)
+  local states = {
+    Back = { Type = "CompensationTrigger", Next = "Fail" },
+    Fail = { Type = "Fail", ErrorCode = "E1", Message = "failed" },
+  }
+  for name, next_state in pairs { A = "B", B = "C", C = "" } do
+    states[name] = seata.task(name:lower(), {
+      CompensateState = "Undo" .. name,
+      Catch = seata.BACK,
+      Next = next_state,
+      Input = { "$.[x]" },
+    })
+    states["Undo" .. name] = seata.task("undo-" .. name:lower(), { Input = { "$.[x]" } })
+  end
+  for name, change in pairs(changes or {}) do
+    states[name] = options.merge(states[name], change)
+  end
+  return states
+end
+
+function seata.acted(w, run, action, data)
+  local answer, status = w:act(run.id, action, { data = data, reason = "a spec" })
+  assert(status == 200, answer.detail)
+  return w:settle(run.id)
 end
 
 return seata

@@ -14,7 +14,7 @@
 local faults = require "skald.faults"
 local json = require "skald.json"
 local options = require "skald.options"
-local settings = require "skald.cli.settings"
+local settings = require "skald.toolkit.settings"
 local sim = require "skald.sim"
 local url = require "skald.url"
 

@@ -185,6 +185,17 @@ describe("a drill", function()
     end
   )
 
+  it("sends --signal though its inputs are its own and the saga has no example", function()
+    local folder = shop.with(
+      { "examples = { { input = { amount = 5 } } },", 'saga.wait "go" {},' },
+      { ["drills/test.lua"] = "return { input = function() return { amount = 1 } end }" }
+    )
+    assert.equal(
+      4,
+      drill(folder, "--scenario=load", "--signal=go", "--patience=10s").scenarios[1].completed
+    )
+  end)
+
   it("keeps to a rate and a length", function()
     local load = shop
       .with({})

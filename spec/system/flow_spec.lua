@@ -172,7 +172,7 @@ describe("a flow", function()
     local second = p:spawn_run()
     second:await_output "queues for '1'.*run [%x-]+ has the lock"
     assert.equal("a", p.mock:trail())
-    p.folder:skald { "signal", "K", "w", "--config", "sagas" }
+    p.folder:skald { "signal", "K", "w", "-5", "--config", "sagas" } -- a payload, not a flag
     assert.same({ 0, 0, "a a" }, { first:wait().status, second:wait().status, p.mock:trail() })
   end)
 

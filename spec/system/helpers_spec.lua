@@ -214,8 +214,25 @@ describe("skald check warns of", function()
     )
   end)
 
+  it("a child that is broken, in its own words", function()
+    local folder = shop.with(
+      { 'saga.step "debit"', 'saga.child "k" { saga = "kid" }, saga.step "debit"' },
+      { ["kid.lua"] = "oops(" }
+    )
+    assert.matches("^warning  kid.lua:1: ", folder:skald({ "check", "test.lua" }).out)
+  end)
+
+  it("a missing folder of participants, and not of what follows from that", function()
+    local folder = shop.with(
+      {},
+      { ["skald.conf"] = 'participants = "modles"; alerts = { service = "bank" }' }
+    )
+    assert.matches("no folder of participants", folder:skald({ "check", "." }).out)
+  end)
+
   for body, why in pairs {
     [reading("b", "ctx.results.a") .. ", " .. A] = "the `when` of 'b' reads ctx.results.a, which cannot have run by then",
+    ['saga.child "k" { saga = "test", input = function(ctx) return ctx.results.a end }, ' .. A] = "the `input` of 'k' reads ctx.results.a",
     [reading("b", "ctx.failures.b")] = "which cannot have run by then",
     [A .. ", " .. reading("b", "ctx.results.aa.id")] = "but there is no such step; did you mean 'a'?",
     ['step "b" { action = function(c) local r = c.results; return r.a end }, ' .. A] = "which cannot have run by then",
@@ -236,6 +253,7 @@ describe("skald check warns of", function()
       "b",
       "ctx.results.a, ctx.results.b"
     ) .. ", " .. A .. " }",
+    'saga.machine "m" { steer = function(ctx) return ctx.results.a end, ' .. A .. " }",
     'saga.each "l" { over = print, '
       .. A
       .. ", "

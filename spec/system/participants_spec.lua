@@ -109,6 +109,27 @@ describe("a Lua participant", function()
     end
   )
 
+  it("runs a handler again after it has asked for another try, deferred or not", function()
+    server:stop()
+    start((BANK:gsub(
+      "%-%-MORE",
+      [[deferred = { ["POST /later"] = "1ms" },
+      ["POST /now"] = busy(503), ["POST /later"] = busy(429),]]
+    ):gsub(
+      "return saga.participant",
+      [[
+      local function busy(status) return function() local reply = status; status = 409
+        return saga.reply(reply, { message = reply == 409 and "no" or "busy" }) end end %0]]
+    )))
+    local mock = http.mock()
+    local function status_of(route)
+      local headers = { ["Idempotency-Key"] = "k", ["Saga-Callback"] = mock.url .. "/back" }
+      return http.request(server.port, "POST", "/bank/" .. route, {}, headers).status
+    end
+    assert.same({ 503, 409, 202 }, { status_of "now", status_of "now", status_of "later" })
+    assert.same({ ok = false, message = "no" }, mock:await_call("/back").json)
+  end)
+
   it("has none of this with barrier = false", function()
     server:stop()
     start((BANK:gsub("%-%-MORE", "barrier = false,")))

@@ -88,6 +88,25 @@ describe("a service's prepare", function()
     end
   end)
 
+  it("blanks a secret that has another in it, even once the cache has dropped it", function()
+    local p = calling(
+      [[prepare = function(request)
+        request.cache:set("copy", { request.secrets.long }, "1h")
+        request.cache:set("copy", nil)
+        print("have", request.secrets.long)
+      end]],
+      'api:post("/plain", {})',
+      [[secrets = { id = "merchant1", long = "merchant1-9f8e7d6c" },
+        headers = { ["A-Token"] = "merchant1", ["B-Token"] = "merchant1-9f8e7d6c" }]]
+    )
+    p.mock:on("/base/plain", { 400, { message = "bad merchant1-9f8e7d6c" } })
+    assert.equal("bad " .. ("*"):rep(18), p:run().failure.message)
+    p:edit(p.folder:read("sagas/test.lua"):match("local psp.*"):gsub("api:post", "psp:post"))
+    local run = p:run()
+    assert.matches("have " .. ("%*"):rep(18), everything_kept(p, run))
+    assert.not_matches("9f8e7d6c", everything_kept(p, run))
+  end)
+
   it("keeps a call's key whether or not it has fetched a token from the same path", function()
     local p = calling(
       [[prepare = function(request)

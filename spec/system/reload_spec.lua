@@ -47,6 +47,36 @@ describe("a server", function()
     await_serving(1)
   end)
 
+  it("picks up a folder of lib/ that is renamed, with its files as they were", function()
+    p.folder:write("sagas/lib/old/n.lua", "return 2")
+    p:serve()
+    p:edit('local n = require "new.n"; ' .. edition "n")
+    p.server:await_output "not reloaded"
+    shell "mv sagas/lib/old sagas/lib/new"
+    await_serving(2)
+  end)
+
+  it("reads a broken skald.conf again on request, once the file that it lacked is there", function()
+    p:serve()
+    p:configure 'services = { api = { url = URL, headers = { ["X-Key"] = file "new.key" } } }'
+    assert.equal(422, reload().status)
+    p.folder:write("sagas/new.key", "fresh")
+    assert.equal(200, reload().status)
+    serving()
+    assert.equal("fresh", p.mock.requests[1].headers["x-key"])
+  end)
+
+  it("refuses flags that it would have to ignore", function()
+    p:serve()
+    local id = p:start().json.id
+    for problem, words in pairs {
+      ["choose among the runs"] = { "migrate", id, "--status=stuck" },
+      ["prints text"] = { "versions", "test", "--diff", "--json" },
+    } do
+      assert.matches(problem, p.folder:skald(words).err)
+    end
+  end)
+
   it("picks up a symlinked folder that is swapped", function()
     shell "mv sagas blue; cp -r blue green; ln -s blue sagas"
     p.folder:write("green/test.lua", world.PRELUDE .. edition(2))

@@ -46,6 +46,16 @@ describe("the REPL", function()
       })
     end)
 
+    it("suggests a skip that works, with several dead letters", function()
+      p:edit [[return saga "test" { saga.parallel "p" { simple "a", simple "b" }, simple "z" }]]
+      p.mock:on("*", 400)
+      p.mock:on("/a", 200)
+      p.mock:on("/b", 200)
+      local suggested = piped('run "test"').out:match "skip%b()"
+      local child = piped(suggested)
+      assert.same({ 0, 1 }, { child.status, p.folder:json({ "dead-letters" }).total })
+    end)
+
     it("runs sagas, and has the command line's operations", function()
       p.mock:on("/b", 200, 400)
       p.mock:on("/undo-a", 400)

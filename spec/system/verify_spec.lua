@@ -30,6 +30,17 @@ end
 describe("verify", function()
   after_each(process.clean_up)
 
+  it("gives each example its own large input, inside a loop", function()
+    local report = verify {
+      "{ input = { amount = 5 } }",
+      "{ input = { amount = 5, pad = ('x'):rep(3000) } }, { input = { amount = 6, pad = ('x'):rep(3000) } }",
+      'saga.step "debit"',
+      [[saga.each "l" { over = function() return { 1 } end, saga.step "read" { action = function(ctx) return ctx.input.amount end } },
+        saga.step "compare" { action = function(ctx) assert(ctx.results.l[1].read == ctx.input.amount) end }, saga.step "debit"]],
+    }
+    assert.same({}, report.findings)
+  end)
+
   for name, planted in pairs {
     ["a missing compensator"] = {
       { "compensate = function(ctx, debit) " .. REFUND .. " end,", "" },

@@ -10,7 +10,7 @@ local cache = {}
 local MOST_ENTRIES = 10000
 
 ---@class saga.Cache
----@field package entries table<string, { value: any, expires_at: integer }>
+---@field package entries table<string, { value: any, expires_at: integer, noted: string[] }>
 ---@field package count integer
 local Cache = {}
 Cache.__index = Cache
@@ -38,7 +38,7 @@ end
 ---@param self saga.Cache
 ---@param name string
 local function drop(self, name)
-  secrets.forget(self.entries[name].value)
+  secrets.forget(self.entries[name].noted)
   self.entries[name], self.count = nil, self.count - 1
 end
 
@@ -60,8 +60,8 @@ function Cache:set(name, value, duration)
     drop(self, each)
   end
   self.entries[name], self.count =
-    { value = value, expires_at = environment.now() + life }, self.count + 1
-  secrets.note(value)
+    { value = value, expires_at = environment.now() + life, noted = secrets.note(value) },
+    self.count + 1
 end
 
 return cache

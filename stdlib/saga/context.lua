@@ -6,6 +6,7 @@ local json = require "skald.json"
 local lazy = require "saga.lazy"
 local log_line = require "saga.log_line"
 local names = require "skald.names"
+local options = require "skald.options"
 local results = require "saga.results"
 local url = require "skald.url"
 
@@ -86,16 +87,8 @@ local function label(ctx, name, value)
   if type(name) ~= "string" or #name > 128 or not name:find "^[^%c=]+$" or not utf8.len(name) then
     error("a label's name is 1 to 128 bytes of text, with no '=' or control character", 0)
   end
-  local kind = json.type(value)
-  local words = (kind == "string" or kind == "integer" or kind == "exact") and tostring(value) or ""
-  if #words > 255 or not words:find "^%C+$" or not utf8.len(words) then
-    error(
-      ("the label '%s' needs an integer, or 1 to 255 bytes of text with no control character"):format(
-        name
-      ),
-      0
-    )
-  end
+  local words = options.as_identifier(value)
+    or error(("the label '%s' needs %s"):format(name, options.IDENTIFIER_RULE), 0)
   attempt.label(name, words)
 end
 

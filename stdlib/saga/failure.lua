@@ -2,11 +2,23 @@
 
 local attempt = package.loaded["skald.attempt"] -- a participant has none
 local options = require "skald.options"
+local text = require "skald.text"
 
 local failure = {}
 
 failure.KINDS =
   { timeout = true, error = true, unavailable = true, conflict = true, rejected = true, bug = true }
+
+---The kinds that a script can expect, and that `optional = true` stands for.
+failure.CATCHABLE = options.merge(failure.KINDS)
+failure.CATCHABLE.bug = nil
+
+local MAX_MESSAGE_BYTES = 2000
+
+---As a code or a message in the journal.
+---@param words string
+---@return string
+function failure.clipped(words) return text.mend(words:sub(1, MAX_MESSAGE_BYTES)) end
 
 ---@class saga.Failure
 ---@field kind "timeout"|"error"|"unavailable"|"conflict"|"rejected"

@@ -38,18 +38,9 @@ function hook.declare(name)
   end
 end
 
----Providers' ids are often numbers.
 ---@type Checker
 local function identifier(value, site)
-  local kind = json.type(value)
-  local text = (kind == "string" or kind == "integer" or kind == "exact") and tostring(value)
-  if not text or #text == 0 or #text > 255 or not utf8.len(text) or text:find "%c" then
-    options.refuse(
-      site,
-      "must be a whole number, or 1 to 255 bytes of UTF-8 with no control characters"
-    )
-  end
-  return text
+  return options.as_identifier(value) or options.refuse(site, "must be %s", options.IDENTIFIER_RULE)
 end
 
 local check_late = options.record { start = options.string, key = identifier, input = json.encode }
@@ -78,7 +69,7 @@ local check_fields = options.record {
   start = options.string,
   input = json.encode,
   id = identifier,
-  reply = function(value) return value end,
+  reply = options.any,
 }
 
 local SITE = { label = "the hook's answer" }
@@ -128,6 +119,7 @@ function hook.check_answer(declared, given)
       "saga",
       "key",
       "payload",
+      "step",
       "late",
       "input"
     )

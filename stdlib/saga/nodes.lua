@@ -60,12 +60,8 @@ local function kinds_among(valid)
   end
 end
 
----The kinds of failure that `optional = true` stands for.
-nodes.CATCHABLE = options.merge(failure.KINDS)
-nodes.CATCHABLE.bug = nil
-
 ---@type table<string, Checker>
-local OF_ANY_NODE = { when = options.fn, optional = kinds_among(nodes.CATCHABLE) }
+local OF_ANY_NODE = { when = options.fn, optional = kinds_among(failure.CATCHABLE) }
 
 local PLACE = { file = options.string, line = options.integer(1, math.maxinteger) }
 

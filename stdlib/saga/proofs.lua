@@ -23,12 +23,9 @@ function proofs.objection(verdict, why)
   end
 end
 
----@type Checker
-local function any(value) return value end
-
 local check_signal = options.record {
   name = options.string,
-  payload = any,
+  payload = options.any,
   after = options.duration,
   to = options.string,
 }
@@ -41,7 +38,7 @@ local check_signal = options.record {
 
 local example = options.record {
   name = options.string,
-  input = any,
+  input = options.any,
   key = options.string,
   signals = options.list_of(function(value, site)
     local signal = check_signal(type(value) == "string" and { name = value } or value, site)

@@ -8,8 +8,6 @@ local options = require "skald.options"
 
 local questions = {}
 
-local MAX_LOCK_BYTES = 255
-
 ---@alias saga.Question fun(ctx: saga.Context): string|integer|nil
 
 ---@param value any
@@ -123,17 +121,13 @@ function questions.lock(root)
   return function(ctx)
     local value = root.options.lock(ctx)
     if is_nothing(value) then return nil end
-    local kind = json.type(value)
-    local text = (kind == "string" or kind == "integer" or kind == "exact") and tostring(value)
-    if not text or text == "" or #text > MAX_LOCK_BYTES or not utf8.len(text) or text:find "%c" then
-      options.refuse(
+    return options.as_identifier(value)
+      or options.refuse(
         answer_of(root, "lock"),
-        "must return a whole number, or 1 to %d bytes of UTF-8 with no control characters, not %s",
-        MAX_LOCK_BYTES,
+        "must return %s, not %s",
+        options.IDENTIFIER_RULE,
         options.show(value)
       )
-    end
-    return text
   end
 end
 

@@ -12,7 +12,7 @@ local Reply = {}
 
 ---@param status integer
 ---@param body any
----@param type string? of a body that is text
+---@param type string? of a body that is text; only a hook can send one
 ---@return saga.Reply
 function reply.new(status, body, type)
   options.integer(200, 599)(status, { label = "a reply's status" })

@@ -1,8 +1,8 @@
 -- A saga's shape as plain data, for drawing it. docs/api.md lists the fields.
 
+local failure = require "saga.failure"
 local json = require "skald.json"
 local names = require "skald.names"
-local nodes = require "saga.nodes"
 local source = require "skald.source"
 
 ---@class saga.Shape
@@ -33,7 +33,7 @@ local function shape_of(plan, entry)
     kind = node.kind,
     name = node.name,
     has = json.array(),
-    optional = catches == nodes.CATCHABLE or next(catches) and names.sorted(catches),
+    optional = catches == failure.CATCHABLE or next(catches) and names.sorted(catches),
     concurrency = description.rounds and description.concurrency,
     duration = description.duration,
     deadline = description.deadline,

@@ -9,12 +9,16 @@ local failure = require "saga.failure"
 local json = require "skald.json"
 local names = require "skald.names"
 local options = require "skald.options"
-local text = require "skald.text"
 
 local steering = {}
 
-local KEPT_RUNS, MAX_MESSAGE_BYTES = 2048, 2000
+local KEPT_RUNS = 2048
 
+-- A turn's answer is these entries, each ended by a NUL and empty where absent:
+--   the type of the news, the changes to memory, the details
+--   the ruling: effect, message
+--   the verdict: status, output, failed visit, kind, code, message, redrive
+--   for each order: visit, step, phase, delay, argument
 local NOT_OVERRULED, NO_VERDICT = "\0\0", ("\0"):rep(7)
 
 local NUMERALS = {}
@@ -116,7 +120,7 @@ local function encode_changes(flow)
   local memory = flow.memory
   for i = 1, #changes, 3 do
     local value, key = memory[changes[i]], changes[i + 1]
-    if key then value = value[key] end
+    if key and value ~= nil then value = value[key] end
     changes[i + 2] = value == nil and json.null or value
   end
   return changes[1] and json.encode(changes) or ""
@@ -218,9 +222,7 @@ function Flow:complete(output)
 end
 
 ---@type Checker
-local function words(value)
-  return (text.mend(tostring(value):sub(1, MAX_MESSAGE_BYTES)):gsub("%z", " "))
-end
+local function words(value) return (failure.clipped(tostring(value)):gsub("%z", " ")) end
 
 local check_effect = options.one_of { none = true, unknown = true }
 
@@ -233,11 +235,8 @@ function Flow:overrule(effect, message)
   self.ruling = names.entries { effect, words(message) }
 end
 
-local KINDS = options.merge(failure.KINDS)
-KINDS.bug = nil
-
 local check_failure = options.record {
-  kind = options.one_of(KINDS),
+  kind = options.one_of(failure.CATCHABLE),
   code = words,
   message = words,
   visit = options.integer(1, math.maxinteger),
@@ -287,6 +286,13 @@ end
 
 ---@param kind string
 ---@param stored string? JSON
+---@param visit integer? This and the rest come only with the end of a visit
+---@param step string?
+---@param phase string?
+---@param effect string?
+---@param failure_kind string?
+---@param code string?
+---@param message string?
 ---@return saga.News
 local function as_news(kind, stored, visit, step, phase, effect, failure_kind, _, code, message)
   if not visit then return { type = kind, data = stored and json.decode(stored) } end

@@ -33,7 +33,7 @@ faults.OF_CALLS = {
 }
 
 ---What happens to what a Lua participant has set going.
-faults.OF_JOBS = {
+local OF_JOBS = {
   late_work = "the participants' job number %d is done late",
   late_webhook = "webhook number %d comes late",
   duplicate_webhook = "webhook number %d comes twice",
@@ -52,7 +52,7 @@ local ROLES = {
 local count = options.integer(1, 1 << 30)
 
 local check_fields = options.record {
-  fault = options.one_of(options.merge(faults.OF_CALLS, faults.OF_JOBS, faults.OF_RUNS)),
+  fault = options.one_of(options.merge(faults.OF_CALLS, OF_JOBS, faults.OF_RUNS)),
   step = options.string,
   phase = options.one_of(ROLES),
   call = count,
@@ -70,7 +70,7 @@ local check_fields = options.record {
 function faults.check(value, site)
   local fault = options.merge({ phase = "action", attempt = 1 }, check_fields(value, site))
   local needed = ({ crash = "commit", cancel = "step", deadline = "step" })[fault.fault]
-    or faults.OF_JOBS[fault.fault] and "number"
+    or OF_JOBS[fault.fault] and "number"
     or "fault"
   if not fault[needed] then options.refuse(site, "needs a `%s`", needed) end
   return fault
@@ -125,7 +125,7 @@ function faults.describe(fault, is_wait)
       fault.commit
     )
   end
-  if faults.OF_JOBS[fault.fault] then return faults.OF_JOBS[fault.fault]:format(fault.number) end
+  if OF_JOBS[fault.fault] then return OF_JOBS[fault.fault]:format(fault.number) end
   if faults.OF_RUNS[fault.fault] then
     local what = fault.fault == "cancel" and "the run is cancelled" or "the deadline passes"
     return ("%s during '%s'"):format(what, fault.step)

@@ -52,22 +52,41 @@ local function distance(a, b)
   return previous[#b]
 end
 
----The end of a message about the unknown `name`: the nearest valid one, or else all of them.
+---The valid name that `name` may be a typo for.
 ---@param name any
 ---@param valid table<string, any>
----@return string
-function names.hint(name, valid)
-  local typed, all = tostring(name):sub(1, 64):lower(), names.sorted(valid)
+---@return string?
+function names.nearest(name, valid)
+  local typed = tostring(name):sub(1, 64):lower()
   local nearest, least = nil, #typed // 3 + 2
-  for _, candidate in ipairs(all) do
+  for _, candidate in ipairs(names.sorted(valid)) do
     local shortened = #typed > 2 and candidate:lower():find(typed, 1, true) == 1
     local edits = shortened and 1 or distance(typed, candidate:lower())
     if edits < least then
       nearest, least = candidate, edits
     end
   end
-  if nearest then return ("; did you mean '%s'?"):format(nearest) end
-  return all[1] and ("; expected one of: %s"):format(table.concat(all, ", ")) or ""
+  return nearest
+end
+
+---The end of a message about the unknown `name`: the nearest valid one, if any is near.
+---@param name any
+---@param valid table<string, any>
+---@param prefix string? with which names are typed
+---@return string?
+function names.suggestion(name, valid, prefix)
+  local nearest = names.nearest(name, valid)
+  return nearest and ("; did you mean '%s%s'?"):format(prefix or "", nearest)
+end
+
+---Likewise, or else all the valid ones.
+---@param name any
+---@param valid table<string, any>
+---@param prefix string?
+---@return string
+function names.hint(name, valid, prefix)
+  local all = table.concat(names.sorted(valid), ", ")
+  return names.suggestion(name, valid, prefix) or all ~= "" and "; expected one of: " .. all or ""
 end
 
 ---As the C side takes a list of texts: each ends with a NUL.

@@ -1,6 +1,7 @@
 -- Checks tables of options that users write, and raises errors with the file, the line and the
 -- nearest valid name. A checker takes a value and where it stands, and returns what to use.
 
+local json = require "skald.json"
 local names = require "skald.names"
 local source = require "skald.source"
 local text = require "skald.text"
@@ -65,6 +66,9 @@ local function of_type(kind)
   end
 end
 
+---@type Checker
+function options.any(value) return value end
+
 options.fn = of_type "function"
 options.string = of_type "string"
 options.boolean = of_type "boolean"
@@ -81,6 +85,17 @@ function options.integer(low, high)
     end
     return number
   end
+end
+
+options.IDENTIFIER_RULE = "a whole number, or 1 to 255 bytes of UTF-8 with no control characters"
+
+---Others' ids are often numbers.
+---@param value any
+---@return string? # nil unless it follows IDENTIFIER_RULE
+function options.as_identifier(value)
+  local kind = json.type(value)
+  local words = (kind == "string" or kind == "integer" or kind == "exact") and tostring(value) or ""
+  return #words <= 255 and words:find "^%C+$" and utf8.len(words) and words or nil
 end
 
 ---@param valid table<string, any>

@@ -19,7 +19,7 @@ local CREDENTIAL_WORDS = { "auth", "api.?key", "cookie", "password", "secret", "
 ---@type string?, table<string, Profile>
 local latest_text, latest = nil, {}
 
----@type table<string, true>
+---@type table<string, integer> how often each has been noted, and not forgotten
 local known = {}
 
 ---@param value any
@@ -48,31 +48,49 @@ function secrets.spellings(value)
 end
 
 ---@param value any a text, or a table with texts in it
----@param mark true?
 ---@param depth integer
-local function mark_known(value, mark, depth)
+---@param found string[]
+---@return string[] found
+local function list_spellings(value, depth, found)
   for _, spelling in ipairs(secrets.can_be_blanked(value) and secrets.spellings(value) or {}) do
-    known[spelling] = mark
+    found[#found + 1] = spelling
   end
-  for _, member in next, type(value) == "table" and depth < MAX_DEPTH and value or {} do
-    mark_known(member, mark, depth + 1)
+  for _, member in next, type(value) == "table" and depth < MAX_DEPTH and names.filled(value) or {} do
+    list_spellings(member, depth + 1, found)
   end
+  return found
 end
 
 ---@param value any
-function secrets.note(value) mark_known(value, true, 0) end
+---@return string[] noted
+function secrets.note(value)
+  local noted = list_spellings(value, 0, {})
+  for _, spelling in ipairs(noted) do
+    known[spelling] = (known[spelling] or 0) + 1
+  end
+  return noted
+end
 
----@param value any that is worth nothing any more
-function secrets.forget(value) mark_known(value, nil, 0) end
+---What has been noted elsewhere too stays known.
+---@param noted string[] as `note` gave it
+function secrets.forget(noted)
+  for _, spelling in ipairs(noted) do
+    known[spelling] = known[spelling] > 1 and known[spelling] - 1 or nil
+  end
+end
 
+---The longest first: with one that is a part of it blanked, it would not be found.
 ---@param text string
----@param values table<string, true>? by default, all that are known
+---@param values table<string, any>? by default, all that are known
 ---@return string
 function secrets.conceal(text, values)
+  local found = {}
   for value in pairs(values or known) do
-    if text:find(value, 1, true) then
-      text = text:gsub(value:gsub("%W", "%%%0"), ("*"):rep(#value))
-    end
+    found[#found + 1] = text:find(value, 1, true) and value or nil
+  end
+  table.sort(found, function(a, b) return #a > #b or #a == #b and a < b end)
+  for _, value in ipairs(found) do
+    text = text:gsub(value:gsub("%W", "%%%0"), ("*"):rep(#value))
   end
   return text
 end

@@ -43,6 +43,19 @@ end
 ---@param text string
 function source.keep(name, text) source.files[name] = text end
 
+---@param text string
+---@return string # with its line ends where they were
+local function without_comments(text)
+  local parts, at = {}, 1
+  for from in function() return (text:find("--", at, true)) end do
+    local _, to = text:find("^%[(=*)%[.-%]%1%]", from + 2)
+    to = to or select(2, text:find("^[^\n]*", from))
+    parts[#parts + 1] = text:sub(at, from - 1) .. text:sub(from, to):gsub("[^\n]", "")
+    at = to + 1
+  end
+  return table.concat(parts) .. text:sub(at)
+end
+
 ---@param name string
 ---@param text string
 ---@param environment table
@@ -56,7 +69,7 @@ function source.compile(name, text, environment)
     error(problem .. (stray or ""), 0)
   end
   -- It can crash Lua 5.4.4, and can be added to a metatable at any time, so look at the text.
-  local code = text:gsub("%-%-[^\n]*", "")
+  local code = text:find("__concat", 1, true) and without_comments(text) or ""
   local at = code:find "%f[%w_]__concat%f[^%w_]"
   if at then
     error(("%s:%d: __concat is not available to scripts"):format(name, line_at(code, at)), 0)

@@ -4,7 +4,8 @@
 ---@class Sandbox
 local Sandbox = {}
 
----Calls a function of the entry. After `false` come the results of the entry's `explain`.
+---Calls a function of the entry, which gets six arguments and gives six results. After `false` come
+---the results of the entry's `explain`.
 ---@param name string
 ---@param ... string?
 ---@return boolean
@@ -12,7 +13,7 @@ local Sandbox = {}
 function Sandbox:call(name, ...) end
 
 ---@class skald.sandbox
----@field open fun(entry: "saga"|"participant"|"conf", limits: Limits): Sandbox
+---@field open fun(entry: "saga"|"participant"|"model"|"hook"|"conf", limits: Limits): Sandbox
 local sandbox = {}
 
 return sandbox

@@ -18,7 +18,6 @@
 ---@field own_key string? the script's
 ---@field plain_target string? as it was before the service's `prepare`, if that has changed it
 ---@field plain_body string? likewise
----@field is_private string? present if it fetches a credential
 
 ---@class SimReply
 ---@field sends integer
@@ -38,10 +37,11 @@
 ---@field kind string?
 ---@field code string?
 ---@field message string?
----@field scope string?
+---@field path string? a rig's own: the step within its run, where `step` has its parents' too
 
 ---@class SimSettings also those of ApiSettings in interp/api/api.h
 ---@field seed integer
+---@field database string? a postgres:// URL; by default, SQLite in memory
 ---@field observe fun(call: SimCall): string? sees each call as it leaves, and may name a fault for it
 ---@field answer fun(call: SimCall): SimReply for each that arrives
 ---@field commit fun(events: SimEvent[]): "succeeds"|"fails"|"unconfirmed"

@@ -156,7 +156,7 @@ static bool try_to_commit(Database *database, StoreRequest *requests) {
   Group created = send_group(database, requests, true); // first: it may wait for a key's holder
   Group changed = send_group(database, requests, false);
   if (!sql_step(fence)) {
-    sql_fail(database, FAILED_LEASE, "this node's lease has run out, and it is taking a new one");
+    fail_for_lease(database);
     postgres_disconnect(database);
   }
   sql_leave(fence);

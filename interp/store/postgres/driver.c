@@ -222,8 +222,9 @@ static void close_database(Database *database) {
 // libpq's own complaint may quote the password.
 static bool is_url(const char *url) {
   PQconninfoOption *options = PQconninfoParse(url, NULL);
+  if (!options) return false;
   PQconninfoFree(options);
-  return options != NULL;
+  return true;
 }
 
 Database *postgres_open(const char *url, DatabaseMode mode) {

@@ -140,8 +140,7 @@ static void take_pulse(Database *database, StoreRequest *request) {
   }
   if (pulse->renews && !renew(database, pulse)) join(database, pulse);
   Findings findings = look_around(database, pulse);
-  if (!findings.has_lease)
-    sql_fail(database, FAILED_LEASE, "this node's lease has run out, and it is taking a new one");
+  if (!findings.has_lease) fail_for_lease(database);
   if (findings.has_lapsed_peers && pulse->reaps) reap(database, 0);
   if (pulse->followed.size) find_changed(database, pulse);
   if (findings.has_relays) take_relays(database, request);

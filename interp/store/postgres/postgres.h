@@ -26,6 +26,10 @@ static inline Postgres *postgres_of(Database *database) {
 
 enum { FAILED_STATEMENT = 1, FAILED_CONNECTION, FAILED_LEASE }; // for Database.failure
 
+static inline void fail_for_lease(Database *database) {
+  sql_fail(database, FAILED_LEASE, "this node's lease has run out, and it is taking a new one");
+}
+
 #define NOW "cast(extract(epoch from clock_timestamp()) * 1000 as bigint)"
 #define IS_OF_SHARE(share, shares) "get_byte(id, 15) % nullif(" shares ", 0) = " share
 #define IS_UNOWNED "not exists (select from nodes where epoch = owner)"

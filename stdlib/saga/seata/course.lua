@@ -358,7 +358,7 @@ function PASSES.CompensateSubMachine(_, _, state)
     )
 end
 
----With room for what `launch` adds.
+---`id` and `before` are there so that the table need not grow when `launch` sets them.
 ---@param frame seata.Frame
 ---@param state seata.State
 ---@return seata.Step

@@ -91,7 +91,7 @@ local function check_compensation(machine, state, leads, warn)
       state,
       "has the CompensateState '%s', which does not exist%s",
       name,
-      names.hint(name, all):match "^; did.*" or ""
+      names.suggestion(name, all) or ""
     )
   elseif name and not leads[state.name] then
     warn(state, "has the compensation '%s', which no Catch or trigger ever starts", name)

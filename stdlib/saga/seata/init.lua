@@ -2,13 +2,10 @@
 --
 -- The saga is one steered machine, with a step for each ServiceTask. saga.seata.steer decides its course.
 
-local exceptions = require "saga.seata.exceptions"
+local family_module = require "saga.seata.family"
 local find_holes = require "saga.seata.holes"
-local machine_module = require "saga.seata.machine"
-local names = require "skald.names"
 local options = require "skald.options"
 local saga = require "saga"
-local scripts = require "saga.seata.scripts"
 local states = require "saga.seata.states"
 local steer = require "saga.seata.steer"
 local url = require "skald.url"
@@ -17,97 +14,6 @@ local seata = {}
 
 local RAW = { raw = true }
 local MAX_NAME_BYTES = 110 -- which leaves room to tell two apart
-
----@class seata.Folder
----@field main string a file
----@field machines fun(): string[] the files that may hold one
----@field read fun(file: string): string?
----@field keep fun(file: string, text: string) as a part of the version
----@field require fun(name: string): any
----@field globals table
-
----@param folder seata.Folder
----@param name string
----@return string? file
----@return string? text
-local function find_file(folder, name)
-  local quoted = saga.json.encode(name)
-  for _, file in ipairs(folder.machines()) do
-    local text = folder.read(file)
-    if text and text:find(quoted, 1, true) and machine_module.name_in(file, text) == name then
-      return file, text
-    end
-  end
-end
-
----@type Checker
-local function as_given(value) return value end
-
-local OF_THE_SAGA =
-  { "input", "deadline", "lock", "listeners", "examples", "canned", "invariant", "compare" }
-
-local EXTRAS = {
-  scripts = options.map_of(options.fn),
-  timeout = as_given,
-  callback_timeout = as_given,
-  services = options.map_of(options.table),
-}
-for _, name in ipairs(OF_THE_SAGA) do
-  EXTRAS[name] = as_given
-end
-
----What the machine's own module has, which its JSON cannot say.
----@param folder seata.Folder
----@param machine seata.Machine
----@return table
-local function read_extras(folder, machine)
-  local stem = machine.name:gsub("[^%w_\128-\255-]", "_")
-  local file = ("lib/seata/%s.lua"):format(stem)
-  local site = { label = "the module", place = { file = file, line = 1 } }
-  local extras = folder.read(file)
-      and options.record(EXTRAS)(folder.require("seata." .. stem), site)
-    or {}
-  local replacements, known = extras.scripts or {}, {}
-  for _, state in ipairs(machine.order) do
-    if state.type == "ScriptTask" then
-      known[state.name] = true
-      scripts.attach(state, replacements[state.name], folder.globals, file)
-    end
-  end
-  for _, name in ipairs(names.sorted(replacements)) do
-    if not known[name] then
-      options.refuse(
-        options.inside(site, "scripts"),
-        "names no ScriptTask '%s'%s",
-        name,
-        names.hint(name, known)
-      )
-    end
-  end
-  return extras
-end
-
----@param folder seata.Folder
----@param text string the main file's
----@return seata.Machine[] # the main one first, each with its `extras`
-local function read_family(folder, text)
-  folder.keep(folder.main, text)
-  local family = { machine_module.read(folder.main, text) }
-  local is_sought = { [family[1].name] = true }
-  for _, machine in ipairs(family) do
-    machine.extras = read_extras(folder, machine)
-    machine.classify = exceptions.classifier(machine.classes)
-    for _, state in ipairs(machine.order) do
-      if state.child and not is_sought[state.child] then
-        is_sought[state.child] = true
-        local file, child_text = find_file(folder, state.child)
-        if file then folder.keep(file, child_text) end
-        family[#family + 1] = file and machine_module.read(file, child_text)
-      end
-    end
-  end
-  return family
-end
 
 ---@param machine seata.Machine
 ---@param state seata.State
@@ -126,31 +32,31 @@ local function caller(machine, state)
   end
 end
 
+---Checks each state's compensation, and sets `is_undone_in_place`.
+---@param machine seata.Machine
+local function link_compensations(machine)
+  for _, state in ipairs(machine.order) do
+    local compensation = machine.states[state.compensation]
+    if compensation then
+      local undoes_child = compensation.type == "CompensateSubMachine" and state.child
+      if not (compensation.service or compensation.child or undoes_child) then
+        local problem = "cannot be compensated by '%s', which is a %s"
+        options.refuse(state.site, problem, compensation.name, compensation.type)
+      end
+      state.is_undone_in_place = state.service
+        and compensation.service
+        and not (state.is_async or compensation.is_async)
+    end
+  end
+end
+
 ---@param machine seata.Machine
 ---@return table<string, boolean> # the states that are only ever sent as their steps' compensators
 local function compensators_of(machine)
   local found, is_visited = {}, { [machine.start] = true }
   for _, state in ipairs(machine.order) do
     local compensation = machine.states[state.compensation]
-    if
-      compensation
-      and not (
-        compensation.service
-        or compensation.child
-        or compensation.type == "CompensateSubMachine" and state.child
-      )
-    then
-      options.refuse(
-        state.site,
-        "cannot be compensated by '%s', which is a %s",
-        compensation.name,
-        compensation.type
-      )
-    end
     if compensation then
-      state.is_undone_in_place = state.service
-        and compensation.service
-        and not (state.is_async or compensation.is_async)
       found[compensation.name] = true
       is_visited[compensation.name] = is_visited[compensation.name] or not state.is_undone_in_place
     end
@@ -245,10 +151,11 @@ local NO_RETRIES = { timeout = 0, error = 0, unavailable = 0, conflict = 0 }
 ---@param text string the main file's
 ---@return saga.Node
 function seata.load(folder, text)
-  local family, machines, flow, taken = read_family(folder, text), {}, {}, { flow = true }
+  local family, machines, flow, taken = family_module.read(folder, text), {}, {}, { flow = true }
   local main = family[1]
   for _, machine in ipairs(family) do
     machines[machine.name] = machine
+    link_compensations(machine)
     add_steps(machine, machine == main and "" or machine.name .. ":", taken, flow)
   end
   flow.at, flow.steer, flow.outline = main.site.place, steer(machines, main), outline_of(main)
@@ -260,7 +167,7 @@ function seata.load(folder, text)
     warnings = find_holes(main, machines),
     saga.machine "flow"(flow),
   }
-  for _, name in ipairs(OF_THE_SAGA) do
+  for _, name in ipairs(family_module.OF_THE_SAGA) do
     declaration[name] = main.extras[name] or declaration[name]
   end
   local is_named, declare = pcall(saga, main.name)

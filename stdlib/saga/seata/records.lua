@@ -57,7 +57,7 @@ records.ROOT = 0
 local Run = {}
 Run.__index = Run
 
----The start's parameters are in the run's input, and are not saved again.
+---The start's parameters are in the run's input. They are not saved again, but their removal is.
 ---@param run seata.Run
 local function take_parameters(run)
   local variables = run.ctx.input
@@ -65,6 +65,9 @@ local function take_parameters(run)
     if value == saga.null then variables[name] = nil end
   end
   variables._business_key_ = run.ctx.key or variables._business_key_
+  for name in next, run.memory.removed or {} do
+    variables[name] = nil
+  end
   run.memory.variables = run.memory.variables and values.copy(run.memory.variables, variables)
     or variables
 end
@@ -90,6 +93,7 @@ local function restore_steps(run)
   end
 end
 
+---It is kept between turns as `memory.unsaved`, and made anew when the memory is.
 ---@param ctx saga.Context
 ---@param flow saga.Flow
 ---@param machines table<string, seata.Machine>
@@ -174,7 +178,13 @@ end
 ---@param name string
 ---@param value any
 function Run:assign(id, name, value)
-  self:variables(id)[name] = value
+  local memory, variables = self.memory, self:variables(id)
+  if id == records.ROOT and value == nil and variables[name] ~= nil then
+    memory.removed = memory.removed or {}
+    memory.removed[name] = true
+    self.flow:save("removed", name)
+  end
+  variables[name] = value
   self.flow:save(variables_key(id), name)
 end
 

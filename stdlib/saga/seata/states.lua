@@ -275,8 +275,7 @@ end
 ---@return seata.Template
 local function read_input(state)
   local written, site = state.written, state.site
-  local given = field(written, site, "Input", options.list_of(function(value) return value end))
-    or {}
+  local given = field(written, site, "Input", options.list_of(options.any)) or {}
   local types, arguments =
     state.type == "ServiceTask" and field(written, site, "ParameterTypes", list_of_names),
     saga.array()

@@ -79,7 +79,7 @@ local function skip_failed_step(run, root)
   end
 end
 
----In a sub-machine that is compensated step by step, it is one of those.
+---Of a sub-machine that is compensated step by step, it skips only the step that is due.
 ---@param run seata.Run
 ---@param frame seata.Frame
 local function skip_compensation(run, frame)

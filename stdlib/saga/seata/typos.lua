@@ -18,7 +18,7 @@ local HARMLESS = { catch = true, IsPersist = true, IsForCompensation = true }
 ---@param warn seata.Warn
 local function check_keys(state, warn)
   for _, key in ipairs(names.sorted(state.written)) do
-    local hint = not (KEYS[key] or HARMLESS[key]) and names.hint(key, KEYS):match "^; did.*"
+    local hint = not (KEYS[key] or HARMLESS[key]) and names.suggestion(key, KEYS)
     if hint then warn(state, "has the key '%s', which means nothing%s", key, hint) end
   end
 end

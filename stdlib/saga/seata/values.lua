@@ -70,7 +70,7 @@ end
 ---@return string
 function values.text(value) return type(value) == "string" and value or saga.json.encode(value) end
 
----Numbers that Lua cannot hold are compared by their nearest, but never computed with.
+---Numbers that Lua cannot hold are ordered by their nearest, but never computed with.
 ---@param value any
 ---@return number?
 local function nearest(value)

@@ -34,7 +34,7 @@ function calls.describe(call)
     path = path,
     query = url.parse_query(query),
     body = problem and call.body or body,
-    headers = url.parse_headers("\n" .. call.head:gsub("%z", "\n")),
+    headers = url.parse_headers((call.head:gsub("%z", "\n"))),
   }
   for name in ("service method step phase attempt fault"):gmatch "%S+" do
     described[name] = call[name]

@@ -7,13 +7,15 @@ local json = require "skald.json"
 local names = require "skald.names"
 local options = require "skald.options"
 local proofs = require "saga.proofs"
-local requests = require "saga.request"
+local replies = require "saga.reply"
+local request_module = require "saga.request"
+local requests = require "skald.toolkit.requests"
 local rig_module = require "skald.rig"
-local settings = require "skald.cli.settings"
-local story = require "skald.cli.story"
+local settings = require "skald.toolkit.settings"
 local stubs = require "skald.rig.stubs"
 local subject_module = require "skald.rig.subject"
 local url = require "skald.url"
+local views = require "skald.toolkit.views"
 
 local test = {}
 
@@ -62,16 +64,7 @@ end
 
 -- Stubs
 
-local Reply = {}
-
----For a stub that does not answer with a 200.
----@param status integer
----@param body any
----@return table
-function test.reply(status, body)
-  options.integer(100, 599)(status, { label = "a reply's status" })
-  return setmetatable({ status = status, body = body }, Reply)
-end
+test.reply = replies.new -- for a stub that does not answer with a 200
 
 ---@param self saga.Test
 ---@param call SimCall
@@ -84,7 +77,7 @@ local function stand_in(self, call)
   end
   if reply == nil then return nil end
   if type(reply) == "function" then reply = reply(calls.describe(call)) end
-  if getmetatable(reply) ~= Reply then reply = test.reply(200, reply) end
+  reply = replies.of(reply)
   return reply.status, json.encode(reply.body == nil and {} or reply.body)
 end
 
@@ -125,7 +118,7 @@ end
 ---@param self saga.Test
 local function refresh(self)
   for id, run in pairs(self.runs) do
-    story.refill(run, ask(self, { method = "GET", target = "/v1/runs/" .. id }))
+    views.refill(run, ask(self, { method = "GET", target = "/v1/runs/" .. id }))
   end
 end
 
@@ -165,7 +158,7 @@ end
 ---@param answer table
 ---@return table
 local function hold(self, answer)
-  self.runs[answer.id] = story.refill(self.runs[answer.id] or {}, answer)
+  self.runs[answer.id] = views.refill(self.runs[answer.id] or {}, answer)
   return self.runs[answer.id]
 end
 
@@ -181,15 +174,8 @@ function methods.start(self, input, given)
   for _, fault in ipairs(self.rig.faults) do
     key = key or fault.fault == "crash" and "run " .. #names.sorted(self.runs) + 1 or nil
   end
-  return hold(
-    self,
-    ask(self, {
-      method = "POST",
-      target = ("/v1/sagas/%s/runs"):format(url.escape(self.rig.subject.script.name)),
-      key = url.quoted_key(key),
-      body = json.encode(input == nil and {} or input),
-    })
-  )
+  local what = { name = self.rig.subject.script.name }
+  return hold(self, ask(self, requests.start(what, requests.payload(input), key)))
 end
 
 ---@param input any
@@ -226,7 +212,7 @@ end
 ---@param target string
 ---@param body any
 local function post(self, target, body)
-  ask(self, { method = "POST", target = target, body = json.encode(body == nil and {} or body) })
+  ask(self, { method = "POST", target = target, body = requests.payload(body) })
   come_to_rest(self)
 end
 
@@ -234,7 +220,8 @@ end
 ---@param name string
 ---@param payload any
 function methods.signal(self, run, name, payload)
-  post(self, ("/v1/runs/%s/signals/%s"):format(run.id, url.escape(name)), payload)
+  ask(self, requests.signal(run.id, name, requests.payload(payload)))
+  come_to_rest(self)
 end
 
 for _, action in ipairs { "cancel", "compensate", "retry", "skip" } do
@@ -264,8 +251,8 @@ function methods.webhook(self, name, body, headers)
     method = "POST",
     target = "/hooks/" .. url.escape(name),
     body = type(body) == "string" and body or json.encode(body),
-    head = requests.header_entries(
-      requests.check_headers(headers or {}, { label = "the headers" })
+    head = request_module.header_entries(
+      request_module.check_headers(headers or {}, { label = "the headers" })
     ),
   }
   self.rig:request(request)
@@ -296,7 +283,7 @@ end
 ---@param status string
 function methods.assert_status(_, run, status)
   if run.status == status then return end
-  local failure = run.failure and "; it failed with " .. story.describe_run_failure(run.failure)
+  local failure = run.failure and "; it failed with " .. views.describe_run_failure(run.failure)
   error(("expected the run to be %s, but it is %s%s"):format(status, run.status, failure or ""), 0)
 end
 

@@ -1,14 +1,14 @@
 -- The commands that act on one run or one service.
 
-local exit = require "skald.cli.exit"
+local exit = require "skald.toolkit.exit"
 local follow = require "skald.cli.follow"
 local json = require "skald.json"
 local options = require "skald.options"
 local session = require "skald.cli.session"
-local story = require "skald.cli.story"
-local style = require "skald.cli.style"
+local style = require "skald.toolkit.style"
 local target = require "skald.cli.target"
 local url = require "skald.url"
+local views = require "skald.toolkit.views"
 
 local command = {}
 
@@ -59,7 +59,7 @@ local function act_and_follow(client, what, deed)
   local run = follow(client, what)
   local below = run
   for _, parent in ipairs(parents) do
-    if not story.present(below.ended_at) then break end
+    if not views.present(below.ended_at) then break end
     if not client.flags.json then
       print("\n" .. style.paint("bold", "its parent") .. " " .. style.paint("dim", parent.id))
     end
@@ -115,7 +115,7 @@ local function print_services(services)
   local rows = { style.heading("SERVICE", "STATUS", "NOTE") }
   for i, service in ipairs(services) do
     local pause, failures = service.pause, service.failures_in_a_row
-    local reason = pause and story.present(pause.reason)
+    local reason = pause and views.present(pause.reason)
     local note = pause
         and ("by %s at %s%s"):format(pause.by, pause.at, reason and ": " .. reason or "")
       or failures > 0 and style.count(failures, "failure") .. " in a row"

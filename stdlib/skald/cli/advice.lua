@@ -1,8 +1,8 @@
 -- What a person should know and type next when a run is stuck.
 
-local story = require "skald.cli.story"
-local style = require "skald.cli.style"
+local style = require "skald.toolkit.style"
 local system = require "skald.system"
+local views = require "skald.toolkit.views"
 
 local advice = {}
 
@@ -54,55 +54,46 @@ local function describe(step)
   return ("%s: %s. %s"):format(step.path, duty, fate)
 end
 
+---@class Suggestion
+---@field when string
+---@field verb string
+---@field shell string its flags
+---@field repl string? its options
+
+---@param letters table[]
+---@return Suggestion[]
+local function list_suggestions(letters)
+  local first = letters[1]
+  local retry = { when = "once the cause is mended:", verb = "retry", shell = "" }
+  if first.failure.kind == "bug" then
+    retry.shell, retry.repl = " --latest", "latest = true"
+  end
+  local skip = { when = "if it was settled elsewhere:", verb = "skip" }
+  skip.shell, skip.repl = ' --reason "..."', 'reason = "..."'
+  if letters[2] and not first.child_stuck then
+    skip.shell = " --step " .. style.quoted(first.path) .. skip.shell
+    skip.repl = ("step = %q, %s"):format(first.path, skip.repl)
+  end
+  if not (first.phase or first.detached or first.child_stuck or first.steers) then
+    skip.shell, skip.repl = skip.shell .. " --data RESULT", skip.repl .. ", data = RESULT"
+  end
+  local roll_back = first.steers and { when = "to roll it back:", verb = "compensate", shell = "" }
+  return { retry, skip, roll_back or nil }
+end
+
 ---@param run table
 ---@param letters table[]
----@param same_flags string?
+---@param same_flags string? nil in the REPL
 ---@param needs_services boolean?
 local function print_next(run, letters, same_flags, needs_services)
-  local has_bug = letters[1].failure.kind == "bug"
-  local which = letters[2] and " --step " .. style.quoted(letters[1].path) or ""
-  if letters[1].child_stuck then -- a skip or a migration is the child's own
-    run, which = { id = letters[1].child }, ""
-  end
-  if not same_flags then
-    local id = ("%q"):format(run.id)
-    print(
-      ("\n%s\n  once the cause is mended:     retry(%s%s)"):format(
-        style.paint("bold", "next"),
-        id,
-        has_bug and ", { latest = true }" or ""
-      )
-    )
-    print(('  if it was settled elsewhere:  skip(%s, { reason = "..." })'):format(id))
-    if letters[1].steers then
-      print(("  to roll it back:              compensate(%s)"):format(id))
-    end
-    return
-  end
-  local needs_result = not (
-    letters[1].phase
-    or letters[1].detached
-    or letters[1].child_stuck
-    or letters[1].steers
-  )
-  local result = needs_result and " --data RESULT" or ""
+  local id = letters[1].child_stuck and letters[1].child or run.id -- a skip is the child's own
   print("\n" .. style.paint("bold", "next"))
-  print(
-    "  once the cause is mended:     "
-      .. style.plain("skald retry " .. run.id .. (has_bug and " --latest" or "") .. same_flags)
-  )
-  print(
-    "  if it was settled elsewhere:  "
-      .. style.plain(
-        ('skald skip %s%s --reason "..."%s%s'):format(run.id, which, result, same_flags)
-      )
-  )
-  if letters[1].steers then
-    print(
-      "  to roll it back:              " .. style.plain("skald compensate " .. run.id .. same_flags)
-    )
+  for _, each in ipairs(list_suggestions(letters)) do
+    local typed = same_flags and ("skald %s %s%s%s"):format(each.verb, id, each.shell, same_flags)
+      or ("%s(%q%s)"):format(each.verb, id, each.repl and ", { " .. each.repl .. " }" or "")
+    print(("  %-30s%s"):format(each.when, style.plain(typed)))
   end
-  if needs_services then
+  if same_flags and needs_services then
     print "  no server is running, so add --config DIR (the folder of skald.conf), or the --service flags"
   end
 end
@@ -121,7 +112,7 @@ function advice.print(run, same_flags, needs_services)
   print("\n" .. style.paint("bold", "owed"))
   for _, step in ipairs(letters) do
     print("  " .. style.plain(describe(step)))
-    print("    " .. style.paint("red", story.describe_failure(step.failure)))
+    print("    " .. style.paint("red", views.describe_failure(step.failure)))
   end
   for _, path in ipairs(run.owed or {}) do
     waiting[#waiting + 1] = not is_letter[path] and path or nil

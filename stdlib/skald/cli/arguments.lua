@@ -1,7 +1,7 @@
 -- Parses the command line against skald.cli.commands. Flags may stand anywhere.
 
 local commands = require "skald.cli.commands"
-local exit = require "skald.cli.exit"
+local exit = require "skald.toolkit.exit"
 local names = require "skald.names"
 local text = require "skald.text"
 
@@ -19,14 +19,10 @@ local function split(words)
   while words[i] and words[i] ~= "--" do
     local name, equals, value = (SHORT[words[i]] or words[i]):match "^%-%-?([^=]+)(=?)(.*)$"
     local flag = commands.flags[name]
-    if not name then
+    if not name or words[i]:find "^%-%d" then -- a negative number
       operands[#operands + 1] = words[i]
     elseif not flag then
-      exit.usage(
-        "unknown flag --%s%s",
-        name,
-        (names.hint(name, commands.flags):gsub("mean '", "mean '--"))
-      )
+      exit.usage("unknown flag --%s%s", name, names.hint(name, commands.flags, "--"))
     elseif not flag.value then
       flags[name] = equals == "" or exit.usage("--%s takes no value", name)
     else
@@ -81,6 +77,14 @@ function arguments.duration(flags, name)
   local duration = flags[name] and text.duration(flags[name])
   if not flags[name] or duration and duration > 0 then return duration end
   return exit.usage("--%s takes a duration such as 500ms or 30s, not '%s'", name, flags[name])
+end
+
+---@param flags Flags
+---@return number? # a second, or nil if --rate is not given
+function arguments.rate(flags)
+  local rate = flags.rate and tonumber(flags.rate)
+  if not flags.rate or rate and rate >= 0.001 then return rate end
+  return exit.usage("--rate takes a number from 0.001, not '%s'", flags.rate)
 end
 
 ---@param words string[]

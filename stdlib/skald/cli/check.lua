@@ -1,15 +1,15 @@
 -- skald check: loads scripts and settings as `serve` would, runs nothing, and reports every error,
 -- and what it can tell will go wrong later.
 
-local exit = require "skald.cli.exit"
-local family = require "skald.cli.family"
+local exit = require "skald.toolkit.exit"
+local family = require "skald.toolkit.family"
 local json = require "skald.json"
 local names = require "skald.names"
 local options = require "skald.options"
 local sandbox = require "skald.sandbox"
-local scripts = require "skald.cli.scripts"
-local settings = require "skald.cli.settings"
-local style = require "skald.cli.style"
+local scripts = require "skald.toolkit.scripts"
+local settings = require "skald.toolkit.settings"
+local style = require "skald.toolkit.style"
 local system = require "skald.system"
 
 local command = {}
@@ -45,11 +45,6 @@ local function kind_of(script)
   return text:match "saga%.(participant)" or text:match "saga%.(hook)" or "saga"
 end
 
----@param name string
----@param known table<string, any>
----@return string
-local function nearest(name, known) return names.hint(name, known):match "^; did.*" or "" end
-
 ---@param script Checked
 ---@param beside Script[] the sagas of its folder, as far as they are needed
 local function check_children(script, beside)
@@ -65,7 +60,7 @@ local function check_children(script, beside)
         ("%s: starts the saga '%s', which is not in its folder%s"):format(
           script.path,
           child,
-          nearest(child, known)
+          names.suggestion(child, known) or ""
         )
       )
     end
@@ -80,7 +75,11 @@ local function check_services(script, known)
     if not known[name] then
       table.insert(
         script.warnings,
-        ("%s: uses the unknown service '%s'%s"):format(script.path, name, nearest(name, known))
+        ("%s: uses the unknown service '%s'%s"):format(
+          script.path,
+          name,
+          names.suggestion(name, known) or ""
+        )
       )
     end
   end
@@ -102,8 +101,15 @@ local function load_scripts(path, is_folder, folder, limits)
   end
   for _, script in ipairs(found) do
     if script.kind == "saga" and not script.problem and script.children[1] then
-      local is_sound, beside = pcall(family.find, script, limits)
-      check_children(script, is_folder and found or is_sound and beside or {})
+      local is_sound, beside = true, found
+      if not is_folder then
+        is_sound, beside = pcall(family.find, script, limits)
+      end
+      if is_sound then
+        check_children(script, beside)
+      else
+        table.insert(script.warnings, exit.message_of(beside))
+      end
     end
   end
   return found
@@ -120,51 +126,59 @@ local function add_hooks(found, folder, limits)
   end
 end
 
+---@param found Checked[]
+---@param chosen Settings
+---@param lists_them boolean else they only count as services
+---@return table<string, any>? services nil if a participant is broken
+local function add_participants(found, chosen, lists_them)
+  local known, is_whole = options.merge(chosen.services, chosen.flagged), true
+  local folder, limits = chosen.participants, chosen.limits
+  for _, script in ipairs(folder and scripts.load_folder("participant", folder, limits) or {}) do
+    known[script.name or ""], is_whole = true, is_whole and not script.problem
+    found[#found + 1] = lists_them and linted("participant", script, limits) or nil
+  end
+  return is_whole and known or nil
+end
+
+---@param found Checked[]
+---@param chosen Settings
+---@param flags Flags
+---@param is_folder boolean
+---@return string? # what is wrong with skald.conf
+local function check_against_settings(found, chosen, flags, is_folder)
+  local folder = chosen.participants
+  if folder and not flags.participants and not system.file_kind(folder) then
+    return is_folder and "there is no folder of participants at " .. folder or nil
+  end
+  local known = add_participants(found, chosen, is_folder or flags.participants ~= nil)
+  if not known then return nil end
+  for _, script in ipairs(found) do
+    if not script.problem then check_services(script, known) end
+  end
+  local pager = chosen.alerts.service
+  if pager and not known[pager] then
+    return ("alerts go to '%s', which is not among its services"):format(pager)
+  end
+end
+
 ---@param flags Flags
 ---@param path string
 ---@param is_folder boolean
 ---@return Checked[]
 local function load_all(flags, path, is_folder)
   local folder = is_folder and path:gsub("(.)/+$", "%1") or scripts.split_path(path)
+  local conf_path = folder .. "/skald.conf"
   local conf, problem = settings.read_conf(folder, settings.STAND_IN)
   local chosen = settings.combine(flags, conf or {})
   local found = load_scripts(path, is_folder, folder, chosen.limits)
-  local known, is_whole = options.merge(chosen.services, chosen.flagged), conf ~= nil
   if is_folder then add_hooks(found, folder, chosen.limits) end
-  if
-    chosen.participants
-    and not flags.participants
-    and not system.file_kind(chosen.participants)
-  then
-    problem = is_folder
-        and ("%s/skald.conf: there is no folder of participants at %s"):format(
-          folder,
-          chosen.participants
-        )
-      or nil
-    chosen.participants, is_whole = nil, false
+  if conf then
+    problem = check_against_settings(found, chosen, flags, is_folder)
+    problem = problem and conf_path .. ": " .. problem
+  else
+    add_participants(found, chosen, true)
   end
-  local participants = chosen.participants
-    and scripts.load_folder("participant", chosen.participants, chosen.limits)
-  for _, script in ipairs(participants or {}) do
-    known[script.name or ""], is_whole = true, is_whole and not script.problem
-    found[#found + 1] = (is_folder or flags.participants)
-        and linted("participant", script, chosen.limits)
-      or nil
-  end
-  for _, script in ipairs(is_whole and found or {}) do
-    if not script.problem then check_services(script, known) end
-  end
-  local pager = chosen.alerts.service
-  if pager and not known[pager] then
-    problem = ("%s/skald.conf: alerts go to '%s', which is not among its services"):format(
-      folder,
-      pager
-    )
-  end
-  if problem then
-    table.insert(found, 1, { path = folder .. "/skald.conf", problem = problem, warnings = {} })
-  end
+  if problem then table.insert(found, 1, { path = conf_path, problem = problem, warnings = {} }) end
   return found
 end
 

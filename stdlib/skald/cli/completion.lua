@@ -1,9 +1,9 @@
 -- skald completion: a script for a shell, made from skald.cli.commands.
 
 local commands = require "skald.cli.commands"
-local exit = require "skald.cli.exit"
+local exit = require "skald.toolkit.exit"
 local names = require "skald.names"
-local style = require "skald.cli.style"
+local style = require "skald.toolkit.style"
 
 local command = {}
 

@@ -1,6 +1,6 @@
 -- What --db names: a SQLite file, or a PostgreSQL database that several nodes may share.
 
-local exit = require "skald.cli.exit"
+local exit = require "skald.toolkit.exit"
 local system = require "skald.system"
 
 local databases = {}
@@ -18,7 +18,7 @@ function databases.name(where)
   return (where:gsub("password=[^&]*", "password=***"):gsub("^(%a+://[^:/@]*:).*@", "%1***@"))
 end
 
----A shared one says so itself when it is opened.
+---One in PostgreSQL is taken to exist; opening it tells if it does not.
 ---@param where string
 ---@return boolean
 function databases.may_exist(where)

@@ -5,10 +5,11 @@
 -- sees change in its own, and at its start on versions that have never been deployed.
 
 local databases = require "skald.cli.databases"
-local exit = require "skald.cli.exit"
+local exit = require "skald.toolkit.exit"
 local json = require "skald.json"
 local names = require "skald.names"
-local scripts = require "skald.cli.scripts"
+local requests = require "skald.toolkit.requests"
+local scripts = require "skald.toolkit.scripts"
 local text = require "skald.text"
 local url = require "skald.url"
 
@@ -62,6 +63,8 @@ end
 ---@return string
 local function version_of(script) return text.digest(script.bundle):sub(1, 16) end
 
+---Whether a node of a shared database is to leave this version of its file alone. At the node's start,
+---it notes such a version in `held_back`.
 ---@param self Deployer
 ---@param record table
 ---@param version string
@@ -91,8 +94,7 @@ local function deploy_if_changed(self, script, record)
   end
   local lacking = self.own:find_unknown_service(script)
   if lacking and record and not record.retired then exit.usage("%s", lacking) end -- the old version can at least start
-  local target = ("/v1/sagas/%s?file=%s"):format(url.escape(script.name), url.escape(file))
-  self.client:request { method = "PUT", target = target, body = script.bundle }
+  self.client:request(requests.deploy(script, file))
   return version
 end
 

@@ -2,15 +2,16 @@
 
 local arguments = require "skald.cli.arguments"
 local drill = require "skald.drill"
-local exit = require "skald.cli.exit"
-local family = require "skald.cli.family"
+local exit = require "skald.toolkit.exit"
+local family = require "skald.toolkit.family"
 local hosting = require "skald.cli.hosting"
 local json = require "skald.json"
 local names = require "skald.names"
 local plans = require "skald.drill.plan"
 local report = require "skald.drill.report"
+local requests = require "skald.toolkit.requests"
 local session = require "skald.cli.session"
-local style = require "skald.cli.style"
+local style = require "skald.toolkit.style"
 local subject_module = require "skald.rig.subject"
 local system = require "skald.system"
 local text = require "skald.text"
@@ -24,10 +25,7 @@ local DEFAULT_DELAY_MS, DEFAULT_PATIENCE_MS = 30000, 120000
 ---@param flags Flags
 ---@return Pace
 local function read_pace(flags)
-  local rate, duration = flags.rate and tonumber(flags.rate), arguments.duration(flags, "duration")
-  if flags.rate and not (rate and rate > 0) then
-    exit.usage("--rate takes a number above 0, not '%s'", flags.rate)
-  end
+  local rate, duration = arguments.rate(flags), arguments.duration(flags, "duration")
   return {
     rate = rate,
     duration = duration,
@@ -148,13 +146,7 @@ local function hold_on_own_engine(state, own, flags)
   own.host:open_doors()
   state.ground.client = session.of(own, { by = "drill" })
   for i, script in ipairs(state.subject.started[1] and state.subject.scripts or {}) do
-    if i > 1 then
-      state.ground.client:request {
-        method = "PUT",
-        target = "/v1/sagas/" .. url.escape(script.name),
-        body = script.bundle,
-      }
-    end
+    if i > 1 then state.ground.client:request(requests.deploy(script)) end
   end
   drill.hold_all(state)
 end
@@ -165,8 +157,8 @@ end
 local function prepare(flags, subject)
   local plan, pace = plans.load(subject, flags.with), read_pace(flags)
   if flags.input then plan.input = nil end
-  local case = (not plan.input or subject.examples[1]) and subject:cases(flags)[1]
-    or { signals = {} }
+  local case = (not plan.input or subject.examples[1] or flags.example) and subject:cases(flags)[1]
+    or { signals = subject_module.flagged_signals(flags) or {} }
   return {
     subject = subject,
     plan = plan,

@@ -1,8 +1,8 @@
 -- The formats of `skald runs --format`. Each line has its own ending.
 
 local json = require "skald.json"
-local story = require "skald.cli.story"
 local text = require "skald.text"
+local views = require "skald.toolkit.views"
 
 local COLUMNS = {}
 for name in
@@ -16,7 +16,7 @@ end
 ---@param value any
 ---@return string
 local function cell(value)
-  if story.present(value) == nil then return "" end
+  if views.present(value) == nil then return "" end
   local words = type(value) == "string" and text.printable(value):gsub("^[=+@-]", "'%0")
     or text.printable_json(json.encode(value))
   return words:find '[",]' and '"' .. words:gsub('"', '""') .. '"' or words
@@ -25,7 +25,7 @@ end
 ---@param run table
 ---@return string
 local function row(run)
-  local failure, cells = story.present(run.failure) or {}, {}
+  local failure, cells = views.present(run.failure) or {}, {}
   for i, name in ipairs(COLUMNS) do
     local part = name:match "^failure_(.*)"
     cells[i] = cell((part and failure or run)[part or name])

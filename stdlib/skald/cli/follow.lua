@@ -1,13 +1,14 @@
 -- Follows a run's journal until it settles, printing its story as it comes, and then its ending.
 
 local advice = require "skald.cli.advice"
-local exit = require "skald.cli.exit"
+local exit = require "skald.toolkit.exit"
 local json = require "skald.json"
 local names = require "skald.names"
-local story = require "skald.cli.story"
-local style = require "skald.cli.style"
+local story = require "skald.toolkit.story"
+local style = require "skald.toolkit.style"
 local system = require "skald.system"
 local text = require "skald.text"
+local views = require "skald.toolkit.views"
 
 local SPINNER = { "⠋", "⠙", "⠹", "⠸", "⠼", "⠴", "⠦", "⠧", "⠇", "⠏" }
 local FRAME_MS = 100
@@ -81,7 +82,7 @@ end
 ---@param client Session
 ---@param id string
 local function tell_of_holder(client, id)
-  local holder = story.present(client:get("/v1/runs/" .. id .. "/lock").holder)
+  local holder = views.present(client:get("/v1/runs/" .. id .. "/lock").holder)
   local advice_if_alone = client:has_server() and ""
     or "; if nothing drives that, `skald retry` or a server will"
   if holder and holder ~= id then
@@ -132,7 +133,7 @@ end
 ---@param folder string?
 local function print_ending(client, run, folder)
   if not (run.stepping and run.status ~= "stuck") then print(story.ending(run)) end
-  if story.present(run.output) ~= nil then print(style.plain(json.encode(run.output), 2000)) end
+  if views.present(run.output) ~= nil then print(style.plain(json.encode(run.output), 2000)) end
   if run.details then print(style.paint("dim", style.plain(json.encode(run.details), 2000))) end
   advice.print(run, advice.same_flags(client.flags, folder))
   for _, step in ipairs(run.steps) do

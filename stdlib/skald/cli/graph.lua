@@ -1,11 +1,11 @@
 -- skald graph: draws the saga in a file, and runs nothing.
 
-local exit = require "skald.cli.exit"
+local exit = require "skald.toolkit.exit"
 local json = require "skald.json"
 local mermaid = require "skald.cli.mermaid"
 local sandbox = require "skald.sandbox"
-local scripts = require "skald.cli.scripts"
-local settings = require "skald.cli.settings"
+local scripts = require "skald.toolkit.scripts"
+local settings = require "skald.toolkit.settings"
 local text = require "skald.text"
 local tree = require "skald.cli.tree"
 

@@ -1,6 +1,6 @@
 -- Keeps a server's hooks in step with its folder hooks/. One whose file is broken goes on as it was.
 
-local scripts = require "skald.cli.scripts"
+local scripts = require "skald.toolkit.scripts"
 local text = require "skald.text"
 
 local hook_loader = {}
@@ -33,9 +33,10 @@ local function serve(self, script)
 end
 
 ---@param signature string of the files; if it is the same as before, nothing is read
+---@param rereads boolean? even then
 ---@return string[] problems
-function HookLoader:update(signature)
-  if signature == self.signature then return self.problems end
+function HookLoader:update(signature, rereads)
+  if signature == self.signature and not rereads then return self.problems end
   local is_named, is_broken = {}, {}
   self.problems = {}
   for _, script in ipairs(scripts.load_hooks(self.own.settings)) do

@@ -2,15 +2,16 @@
 -- `prepare` does all that can fail on bad input, so that nothing is stored when it does.
 
 local databases = require "skald.cli.databases"
-local exit = require "skald.cli.exit"
+local exit = require "skald.toolkit.exit"
 local host = require "skald.host"
 local json = require "skald.json"
 local names = require "skald.names"
 local options = require "skald.options"
-local scripts = require "skald.cli.scripts"
+local requests = require "skald.toolkit.requests"
+local scripts = require "skald.toolkit.scripts"
 local service_settings = require "skald.service_settings"
-local settings = require "skald.cli.settings"
-local style = require "skald.cli.style"
+local settings = require "skald.toolkit.settings"
+local style = require "skald.toolkit.style"
 local system = require "skald.system"
 local text = require "skald.text"
 local url = require "skald.url"
@@ -136,7 +137,7 @@ end
 function Hosting:find_unknown_service(script)
   for _, name in ipairs(script.services) do
     if not self.services[name] then
-      local hint = names.hint(name, self.services):match "^; did.*"
+      local hint = names.suggestion(name, self.services)
       return ("%s uses the unknown service '%s'%s"):format(
         script.path,
         name,
@@ -270,7 +271,7 @@ end
 ---@param bundle string? nil takes the hook away
 ---@return string? problem
 function Hosting:set_hook(name, bundle)
-  local status, body = self.host:request(scripts.hook_request(name, bundle))
+  local status, body = self.host:request(requests.set_hook(name, bundle))
   return status ~= 200 and json.decode(body).detail or nil
 end
 

@@ -2,8 +2,8 @@
 
 local arguments = require "skald.cli.arguments"
 local commands = require "skald.cli.commands"
-local exit = require "skald.cli.exit"
-local style = require "skald.cli.style"
+local exit = require "skald.toolkit.exit"
+local style = require "skald.toolkit.style"
 local system = require "skald.system"
 
 ---@param words string[]

@@ -1,12 +1,13 @@
 -- skald dead-letters: counts and lists them, or replays them in bulk.
 
-local exit = require "skald.cli.exit"
+local arguments = require "skald.cli.arguments"
+local exit = require "skald.toolkit.exit"
 local options = require "skald.options"
 local session = require "skald.cli.session"
-local story = require "skald.cli.story"
-local style = require "skald.cli.style"
+local style = require "skald.toolkit.style"
 local system = require "skald.system"
 local text = require "skald.text"
+local views = require "skald.toolkit.views"
 
 local command = {}
 
@@ -26,9 +27,9 @@ local function step_of(letter) return ("%s (%s)"):format(letter.step, letter.pha
 local function print_causes(causes)
   local rows = { style.heading("COUNT", "SAGA", "STEP", "OLDEST", "CAUSE") }
   for i, cause in ipairs(causes) do
-    local why = style.plain(story.describe_failure(cause), 80)
+    local why = style.plain(views.describe_failure(cause), 80)
     rows[i + 1] =
-      { tostring(cause.count), cause.saga, step_of(cause), cause.oldest_at:sub(1, 19) .. "Z", why }
+      { tostring(cause.count), cause.saga, step_of(cause), style.time(cause.oldest_at), why }
   end
   style.print_table(rows)
   print()
@@ -38,13 +39,13 @@ end
 local function print_letters(letters)
   local rows = { style.heading("RUN", "SAGA", "STEP", "KIND", "NEXT TRY") }
   for i, letter in ipairs(letters) do
-    local next_try = story.present(letter.redrive_at)
+    local next_try = views.present(letter.redrive_at)
     rows[i + 1] = {
       letter.run,
       letter.saga,
       step_of(letter),
       letter.kind,
-      next_try and next_try:sub(1, 19) .. "Z" or "manual",
+      next_try and style.time(next_try) or "manual",
     }
   end
   style.print_table(rows)
@@ -64,7 +65,7 @@ local function list(flags)
   else
     if page.causes then print_causes(page.causes) end
     print_letters(page.dead_letters)
-    if story.present(page.next) then
+    if views.present(page.next) then
       print(style.paint("dim", "there are more: --after " .. page.next))
     end
   end
@@ -95,30 +96,10 @@ local function describe(progress)
   return words
 end
 
----@param progress table
-local function draw_bar(progress)
-  local words = describe(progress)
-  local room = math.min(30, style.width - #words - 4)
-  local filled = math.min(room, room * done_of(progress) // math.max(progress.total, 1))
-  style.clear_line()
-  if room > 0 then
-    io.write(
-      style.paint("green", ("█"):rep(filled)),
-      style.paint("dim", ("░"):rep(room - filled)),
-      " "
-    )
-  end
-  io.write(words:sub(1, style.width - 1))
-  io.flush()
-end
-
 ---@param flags Flags
 ---@return integer
 local function replay(flags)
-  local rate = flags.rate and tonumber(flags.rate)
-  if flags.rate and not (rate and rate >= 0.001) then
-    exit.usage("--rate takes a number above 0, not '%s'", flags.rate)
-  end
+  local rate = arguments.rate(flags)
   local client <close> = session.open_to_act(flags)
   local progress, as_json =
     client:act("/v1/dead-letters/replay", options.merge(filter_of(flags), { rate = rate }))
@@ -126,7 +107,8 @@ local function replay(flags)
     "/v1/dead-letters/replay/" .. progress.id, text.now() + LINE_EVERY_MS, nil
   while not progress.finished and not signal do
     if style.width and not flags.json then
-      draw_bar(progress)
+      local share = done_of(progress) / math.max(progress.total, 1)
+      style.draw_line(style.bar(share) .. " " .. describe(progress))
     elseif text.now() >= next_line and not flags.json then
       next_line = text.now() + LINE_EVERY_MS
       print(describe(progress))

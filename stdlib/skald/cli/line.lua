@@ -4,7 +4,7 @@
 local hosting = require "skald.cli.hosting"
 local json = require "skald.json"
 local options = require "skald.options"
-local settings = require "skald.cli.settings"
+local settings = require "skald.toolkit.settings"
 
 ---@class Line: Connection
 ---@field own Hosting

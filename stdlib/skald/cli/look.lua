@@ -3,9 +3,10 @@
 local advice = require "skald.cli.advice"
 local json = require "skald.json"
 local session = require "skald.cli.session"
-local story = require "skald.cli.story"
-local style = require "skald.cli.style"
+local story = require "skald.toolkit.story"
+local style = require "skald.toolkit.style"
 local tree = require "skald.cli.tree"
+local views = require "skald.toolkit.views"
 
 local command = {}
 
@@ -15,9 +16,9 @@ local FIRST_LINES, LAST_LINES = 50, 150 -- of a long history
 ---@param holder string? of its lock
 local function print_summary(run, holder)
   print(("%s %s  %s"):format(style.paint("bold", run.saga), run.id, story.ending(run)))
-  local failure, rows = story.present(run.failure), {}
+  local failure, rows = views.present(run.failure), {}
   for _, row in ipairs {
-    { "key", story.present(run.key) },
+    { "key", views.present(run.key) },
     { "parent", run.parent and ("%s, as its step %s"):format(run.parent.id, run.parent.step) },
     {
       "lock",
@@ -31,7 +32,7 @@ local function print_summary(run, holder)
     { "input", json.encode(run.input) },
     { "output", run.output ~= json.null and json.encode(run.output) },
     { "details", run.details and json.encode(run.details) },
-    { "failure", failure and story.describe_run_failure(failure) },
+    { "failure", failure and views.describe_run_failure(failure) },
   } do
     if row[2] then rows[#rows + 1] = { { "dim", row[1] }, style.plain(row[2], 2000) } end
   end
@@ -63,14 +64,8 @@ local function print_history(events, whole)
       lines[#lines + 1] = ("  %s  %s"):format(style.paint("dim", event.at:sub(12, 23)), line)
     end
   end
-  local left_out = whole and 0 or #lines - FIRST_LINES - LAST_LINES
-  for i, line in ipairs(lines) do
-    if left_out < 2 or i <= FIRST_LINES or i > FIRST_LINES + left_out then
-      print(line)
-    elseif i == FIRST_LINES + 1 then
-      print(style.paint("dim", ("  %d more lines; --all shows them"):format(left_out)))
-    end
-  end
+  local first = whole and #lines or FIRST_LINES
+  style.print_ends(lines, first, LAST_LINES, "  %d more lines; --all shows them")
 end
 
 ---@param flags Flags

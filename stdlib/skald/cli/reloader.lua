@@ -4,13 +4,13 @@
 -- of saving, checking out or swapping a folder, and reloads once they have stopped changing.
 
 local deployer = require "skald.cli.deployer"
-local exit = require "skald.cli.exit"
+local exit = require "skald.toolkit.exit"
 local hook_loader = require "skald.cli.hook_loader"
 local json = require "skald.json"
 local names = require "skald.names"
-local scripts = require "skald.cli.scripts"
+local scripts = require "skald.toolkit.scripts"
 local session = require "skald.cli.session"
-local settings = require "skald.cli.settings"
+local settings = require "skald.toolkit.settings"
 local system = require "skald.system"
 local take_snapshot = require "skald.cli.snapshot"
 local text = require "skald.text"
@@ -30,6 +30,7 @@ local SETTLE_AFTER_REMOVAL_MS = 150 -- a save or a checkout may be about to brin
 ---@field loaded table<string, { script: Script, signature: string, machines: string? }> by path
 ---@field conf_signature string?
 ---@field conf_problem string?
+---@field rereads boolean? the reload under way trusts no signature
 ---@field applied string? the folder's signature at the last reload
 ---@field seen string? and at the last tick
 ---@field seen_at integer
@@ -43,7 +44,10 @@ Reloader.__index = Reloader
 ---@param self Reloader
 ---@param snapshot Snapshot
 local function reload_conf(self, snapshot)
-  if snapshot.conf == self.conf_signature then return end
+  -- A broken one may have lacked a file, which no signature covers.
+  if snapshot.conf == self.conf_signature and not (self.rereads and self.conf_problem) then
+    return
+  end
   local taken, result = pcall(
     function() return self.own:reconfigure(settings.load(self.client.flags, self.folder)) end
   )
@@ -65,6 +69,7 @@ local function load_changed(self, snapshot, spares_broken)
   for i, path in ipairs(snapshot.paths) do
     local signature, before = snapshot.signatures[path] .. snapshot.lib, self.loaded[path]
     local is_same = before
+      and not self.rereads
       and before.signature == signature
       and (before.machines or snapshot.machines) == snapshot.machines
     local stays = is_same or before and spares_broken and before.script.problem
@@ -92,7 +97,7 @@ local function apply(self, snapshot)
   end
   local stored = deploy(true)
   if reload.problems[1] then stored = deploy(false) end
-  for _, problem in ipairs(self.hooks:update(snapshot.hooks)) do
+  for _, problem in ipairs(self.hooks:update(snapshot.hooks, self.rereads)) do
     table.insert(reload.problems, problem)
   end
   self.applied, self.seen = stored and snapshot.whole or nil, nil -- else it is tried again
@@ -138,10 +143,9 @@ end
 ---@return integer status
 ---@return string body
 function Reloader:reload_all()
-  for _, entry in pairs(self.loaded) do
-    entry.signature = ""
-  end
+  self.rereads = true
   local reload = self.folder and reload_now(self) or deployer.new_reload()
+  self.rereads = false
   local answer = { deployed = reload.deployed, retired = reload.retired }
   answer.notes = not reload.problems[1]
       and next(self.deployer.held_back)

@@ -1,13 +1,13 @@
 -- skald run: starts one run from a file, and follows its journal until it settles.
 
-local exit = require "skald.cli.exit"
-local family = require "skald.cli.family"
+local exit = require "skald.toolkit.exit"
+local family = require "skald.toolkit.family"
 local follow = require "skald.cli.follow"
 local sandbox = require "skald.sandbox"
-local scripts = require "skald.cli.scripts"
+local scripts = require "skald.toolkit.scripts"
 local session = require "skald.cli.session"
-local settings = require "skald.cli.settings"
-local style = require "skald.cli.style"
+local settings = require "skald.toolkit.settings"
+local style = require "skald.toolkit.style"
 local system = require "skald.system"
 
 local command = {}

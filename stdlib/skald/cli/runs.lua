@@ -1,15 +1,15 @@
 -- skald runs: a table of the newest, all of a stretch of time as an export, or changes as they come.
 
 local arguments = require "skald.cli.arguments"
-local exit = require "skald.cli.exit"
+local exit = require "skald.toolkit.exit"
 local exports = require "skald.cli.exports"
 local json = require "skald.json"
 local names = require "skald.names"
 local session = require "skald.cli.session"
-local story = require "skald.cli.story"
-local style = require "skald.cli.style"
+local style = require "skald.toolkit.style"
 local system = require "skald.system"
 local text = require "skald.text"
+local views = require "skald.toolkit.views"
 
 local command = {}
 
@@ -70,10 +70,10 @@ end
 local function trouble_of(run)
   for _, step in ipairs(run.steps or {}) do
     if step.status == "stuck" then
-      return step.path .. ": " .. story.describe_failure(step.failure)
+      return step.path .. ": " .. views.describe_failure(step.failure)
     end
   end
-  return story.present(run.failure) and story.describe_run_failure(run.failure)
+  return views.present(run.failure) and views.describe_run_failure(run.failure)
 end
 
 ---@param run table
@@ -91,8 +91,8 @@ local function print_runs(runs)
       run.id,
       run.saga,
       status_of(run),
-      style.plain(story.present(run.key) or "-", 40),
-      run.created_at:sub(1, 19) .. "Z",
+      style.plain(views.present(run.key) or "-", 40),
+      style.time(run.created_at),
       trouble and style.plain(trouble, 60),
     }
   end
@@ -155,7 +155,7 @@ local function describe_change(change)
     style.paint("bold", change.saga),
     style.paint(table.unpack(status_of(change))),
   }
-  parts[#parts + 1] = story.present(change.key) and style.plain(change.key, 40)
+  parts[#parts + 1] = views.present(change.key) and style.plain(change.key, 40)
   parts[#parts + 1] = trouble_of(change) and style.plain(trouble_of(change), 100)
   return table.concat(parts, "  ")
 end

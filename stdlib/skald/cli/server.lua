@@ -1,13 +1,13 @@
 -- Brings a server up in this process, for `serve` and the REPL.
 
 local databases = require "skald.cli.databases"
-local exit = require "skald.cli.exit"
+local exit = require "skald.toolkit.exit"
 local hosting = require "skald.cli.hosting"
 local reloader = require "skald.cli.reloader"
-local scripts = require "skald.cli.scripts"
+local scripts = require "skald.toolkit.scripts"
 local session = require "skald.cli.session"
-local settings = require "skald.cli.settings"
-local style = require "skald.cli.style"
+local settings = require "skald.toolkit.settings"
+local style = require "skald.toolkit.style"
 local system = require "skald.system"
 local text = require "skald.text"
 

@@ -2,15 +2,16 @@
 -- engine of its own if none does. If the owner goes away meanwhile, the session finds the next.
 
 local databases = require "skald.cli.databases"
-local exit = require "skald.cli.exit"
+local exit = require "skald.toolkit.exit"
 local fetch = require "skald.fetch"
 local hosting = require "skald.cli.hosting"
 local json = require "skald.json"
 local names = require "skald.names"
 local options = require "skald.options"
-local scripts = require "skald.cli.scripts"
-local settings = require "skald.cli.settings"
-local style = require "skald.cli.style"
+local requests = require "skald.toolkit.requests"
+local scripts = require "skald.toolkit.scripts"
+local settings = require "skald.toolkit.settings"
+local style = require "skald.toolkit.style"
 local system = require "skald.system"
 local text = require "skald.text"
 local url = require "skald.url"
@@ -19,6 +20,7 @@ local session = {}
 
 local PATIENCE_MS = 35000 -- a little longer than the longest drain
 local POLL_MS = 10
+local MOST_KNOCKS = 10
 
 ---@class Session
 ---@field flags Flags
@@ -46,12 +48,14 @@ end
 ---@return Connection? # nil if there is none
 ---@return table? facts
 function session.knock(database)
-  local connection = connect_to_owner(database)
-  if not connection then return nil end
-  local status, body = connection:request({ method = "GET", target = "/v1/server" }, 5000)
-  if status == 200 then return connection, json.decode(body) end
-  connection:close()
-  if databases.is_shared(database) then return session.knock(database) end -- that one is gone
+  -- A server of a shared database that has gone is struck off meanwhile, and the next is asked.
+  for _ = 1, databases.is_shared(database) and MOST_KNOCKS or 1 do
+    local connection = connect_to_owner(database)
+    if not connection then return nil end
+    local status, body = connection:request({ method = "GET", target = "/v1/server" }, 5000)
+    if status == 200 then return connection, json.decode(body) end
+    connection:close()
+  end
 end
 
 ---Calls `try` until it is true. An owner with no socket is about to have one, or to leave.
@@ -297,13 +301,7 @@ end
 ---@param name string
 ---@param payload string JSON
 function Session:signal(id, name, payload)
-  local target = ("/v1/runs/%s/signals/%s"):format(id, url.escape(name))
-  self:request {
-    method = "POST",
-    target = target,
-    key = url.quoted_key(self.flags.key),
-    body = payload,
-  }
+  self:request(requests.signal(id, name, payload, self.flags.key))
 end
 
 ---Starts a run of a deployed saga, or of a bundle that it alone will use.
@@ -312,13 +310,8 @@ end
 ---@param query table<string, string>?
 ---@return table run
 function Session:start(what, input, query)
-  local request = { method = "POST", key = url.quoted_key(self.flags.key) }
-  local path = what.bundle and "/v1/runs" or ("/v1/sagas/%s/runs"):format(url.escape(what.name))
-  request.target = path
-    .. "?"
-    .. url.build_query(options.merge(query, { notify = self.flags.notify }))
-  request.body = what.bundle and json.encode { source = what.bundle, input = input } or input
-  return (self:request(request))
+  query = options.merge(query, { notify = self.flags.notify })
+  return (self:request(requests.start(what, input, self.flags.key, query)))
 end
 
 ---@param name string a run's id or business key

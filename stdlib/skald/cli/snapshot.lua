@@ -2,7 +2,7 @@
 -- that nothing has changed.
 
 local names = require "skald.names"
-local scripts = require "skald.cli.scripts"
+local scripts = require "skald.toolkit.scripts"
 local system = require "skald.system"
 
 local MAX_LIB_DEPTH = 8
@@ -21,10 +21,11 @@ local MAX_LIB_DEPTH = 8
 ---@param depth integer
 local function sign_tree(path, parts, depth)
   for _, name in ipairs(depth <= MAX_LIB_DEPTH and system.list(path) or {}) do
+    local entry = path .. "/" .. name
     if name:find "%.lua$" then
-      parts[#parts + 1] = name .. (system.signature(path .. "/" .. name) or "")
+      parts[#parts + 1] = entry .. (system.signature(entry) or "")
     elseif not name:find "^%." then
-      sign_tree(path .. "/" .. name, parts, depth + 1)
+      sign_tree(entry, parts, depth + 1)
     end
   end
 end

@@ -1,9 +1,9 @@
 -- skald init: writes a small project, from the files of interp/starter.
 
-local exit = require "skald.cli.exit"
+local exit = require "skald.toolkit.exit"
 local json = require "skald.json"
 local names = require "skald.names"
-local style = require "skald.cli.style"
+local style = require "skald.toolkit.style"
 local system = require "skald.system"
 
 local command = {}

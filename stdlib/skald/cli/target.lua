@@ -1,9 +1,9 @@
 -- Which version a command means to move runs to, as fields of an action's body.
 
-local exit = require "skald.cli.exit"
-local family = require "skald.cli.family"
-local scripts = require "skald.cli.scripts"
-local style = require "skald.cli.style"
+local exit = require "skald.toolkit.exit"
+local family = require "skald.toolkit.family"
+local scripts = require "skald.toolkit.scripts"
+local style = require "skald.toolkit.style"
 local system = require "skald.system"
 
 local target = {}

@@ -1,6 +1,6 @@
 -- skald test: runs busted inside Skald's own Lua, where specs can require saga.test.
 
-local exit = require "skald.cli.exit"
+local exit = require "skald.toolkit.exit"
 local system = require "skald.system"
 
 local command = {}

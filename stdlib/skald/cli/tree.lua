@@ -1,7 +1,7 @@
 -- Draws a saga's shape as a tree in the terminal, bare or with a run's progress on it.
 
-local story = require "skald.cli.story"
-local style = require "skald.cli.style"
+local style = require "skald.toolkit.style"
+local views = require "skald.toolkit.views"
 
 local tree = {}
 
@@ -128,7 +128,7 @@ local function notes_on(step, shape)
   notes[#notes + 1] = step.child and ("%s %s"):format(shape.saga, step.child)
   notes[#notes + 1] = waits and shape.signals and "for " .. table.concat(shape.signals, " or ")
     or nil
-  notes[#notes + 1] = step.failure and story.describe_failure(step.failure)
+  notes[#notes + 1] = step.failure and views.describe_failure(step.failure)
   notes[#notes + 1] = step.caught and "optional"
   notes[#notes + 1] = step.held_for
     and ("for service '%s'; see: skald services"):format(step.held_for)

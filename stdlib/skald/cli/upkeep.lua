@@ -1,11 +1,11 @@
 -- skald backup, copy, prune and nodes: the commands that look after the database.
 
 local databases = require "skald.cli.databases"
-local exit = require "skald.cli.exit"
+local exit = require "skald.toolkit.exit"
 local host = require "skald.host"
 local json = require "skald.json"
 local session = require "skald.cli.session"
-local style = require "skald.cli.style"
+local style = require "skald.toolkit.style"
 local system = require "skald.system"
 local text = require "skald.text"
 local url = require "skald.url"

@@ -1,17 +1,18 @@
 -- skald verify: searches for a schedule of faults under which a saga goes wrong, or replays one.
 
 local arguments = require "skald.cli.arguments"
-local exit = require "skald.cli.exit"
+local exit = require "skald.toolkit.exit"
 local faults = require "skald.faults"
 local json = require "skald.json"
 local judge = require "skald.verify.judge"
 local options = require "skald.options"
+local printing = require "skald.verify.printing"
 local report = require "skald.verify.report"
 local rig_module = require "skald.rig"
 local search = require "skald.verify.search"
-local settings = require "skald.cli.settings"
+local settings = require "skald.toolkit.settings"
 local stubs = require "skald.rig.stubs"
-local style = require "skald.cli.style"
+local style = require "skald.toolkit.style"
 local subject_module = require "skald.rig.subject"
 local system = require "skald.system"
 local text = require "skald.text"
@@ -64,7 +65,7 @@ local function replay(rig, cases, flags)
     report.replay(judge.new(rig, cases[1]), read_schedule(rig.subject, flags.schedule), flags)
   told.ok = not told.check
   if not flags.json then
-    report.print_replay(told)
+    printing.print_replay(told)
     print(
       "\n"
         .. (told.ok and style.paint("green", "nothing is wrong") or style.paint("red", "1 finding"))
@@ -103,7 +104,7 @@ local function explore(rig, cases, flags)
   local whole = report.of(found, flags, limit)
   if not flags.json then
     style.clear_line()
-    report.print(whole)
+    printing.print(whole)
   end
   return whole
 end

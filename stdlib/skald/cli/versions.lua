@@ -1,16 +1,17 @@
 -- The commands on versions: reload, deploy, versions, rollback and migrate.
 
-local exit = require "skald.cli.exit"
+local exit = require "skald.toolkit.exit"
 local json = require "skald.json"
 local names = require "skald.names"
 local options = require "skald.options"
-local scripts = require "skald.cli.scripts"
+local requests = require "skald.toolkit.requests"
+local scripts = require "skald.toolkit.scripts"
 local session = require "skald.cli.session"
-local story = require "skald.cli.story"
-local style = require "skald.cli.style"
+local style = require "skald.toolkit.style"
 local system = require "skald.system"
 local target = require "skald.cli.target"
 local url = require "skald.url"
+local views = require "skald.toolkit.views"
 
 local command = {}
 
@@ -58,11 +59,7 @@ function command.deploy(flags, path)
   local found = scripts.require_sound(scripts.load_sagas(path, client.settings.limits))
   local deployed = json.array()
   for i, script in ipairs(found) do
-    deployed[i] = client:request {
-      method = "PUT",
-      target = "/v1/sagas/" .. url.escape(script.name),
-      body = script.bundle,
-    }
+    deployed[i] = client:request(requests.deploy(script))
     if not flags.json then print(style.plain(now_current(deployed[i]))) end
   end
   return report(flags, { deployed = deployed }, {})
@@ -135,7 +132,7 @@ end
 local function print_versions(versions)
   local rows = { style.heading("SAGA", "VERSION", "DEPLOYED", "LIVE RUNS", "") }
   for i, version in ipairs(versions) do
-    local deployed = story.present(version.deployed_at)
+    local deployed = views.present(version.deployed_at)
     local differs = version.file and version.file_version ~= version.version
     local note = version.current
       and {
@@ -145,7 +142,7 @@ local function print_versions(versions)
     rows[i + 1] = {
       version.name,
       version.version,
-      deployed and deployed:sub(1, 19) .. "Z" or "never",
+      deployed and style.time(deployed) or "never",
       tostring(version.live_runs),
       note or nil,
     }
@@ -161,6 +158,7 @@ function command.versions(flags, saga, old, new)
   if (flags.diff and not saga) or (old and not flags.diff) then
     exit.usage "to compare versions: skald versions SAGA [OLD] [NEW] --diff"
   end
+  if flags.diff and flags.json then exit.usage "--diff prints text; leave out --json" end
   local client <close> = session.open(flags)
   local versions = json.array()
   for _, each in ipairs(saga and { { name = saga } } or client:get("/v1/sagas").sagas) do
@@ -196,10 +194,11 @@ local function list_matching(client, flags)
           matching[#matching + 1], seen[run.id] = { id = run.id, version = run.version }, true
         end
       end
-      after = story.present(page.next)
+      after = views.present(page.next)
     until not after
   end
-  if not matching[1] then client:get(("/v1/sagas/%s/versions"):format(url.escape(flags.saga))) end -- a typo?
+  -- This stops the command if there is no such saga.
+  if not matching[1] then client:get(("/v1/sagas/%s/versions"):format(url.escape(flags.saga))) end
   return matching
 end
 
@@ -230,6 +229,9 @@ end
 function command.migrate(flags, name)
   if not name and not flags.saga then
     exit.usage "name a run, or with --saga all the runs of a saga"
+  end
+  if name and (flags.from or flags.status) then
+    exit.usage "--from and --status choose among the runs of --saga; leave them out, or the run"
   end
   local client <close> = session.open_to_act(flags)
   local one = name and client:get("/v1/runs/" .. client:find_run(name))

@@ -1,15 +1,15 @@
 -- A drill: scenarios under load, one after another, each between two readings of the state.
 
-local exit = require "skald.cli.exit"
+local exit = require "skald.toolkit.exit"
+local hand_service = require "skald.toolkit.hand_service"
 local json = require "skald.json"
 local library = require "skald.drill.library"
 local load = require "skald.drill.load"
 local names = require "skald.names"
 local options = require "skald.options"
-local style = require "skald.cli.style"
+local style = require "skald.toolkit.style"
 local system = require "skald.system"
 local text = require "skald.text"
-local typed = require "skald.repl.typed"
 local verdict = require "skald.drill.verdict"
 
 local drill = {}
@@ -33,7 +33,8 @@ local READ_EVERY_MS, SETTLING_MS = 100, 3000
 ---@param self Drill
 ---@return table<string, string> # JSON, by name
 local function read_states(self)
-  local service, states = typed.saga_module(self.ground.client).service, {}
+  local function service(name) return hand_service.new(self.ground.client, name) end
+  local states = {}
   for _, name in ipairs(self.hosted) do
     local state, status = service(name):get("/_state", { accept = { 404 } })
     states[name] = status == 200 and json.encode(state) or nil

@@ -2,7 +2,7 @@
 -- that a right participant would keep.
 
 local faults = require "skald.faults"
-local style = require "skald.cli.style"
+local style = require "skald.toolkit.style"
 
 local library = {}
 

@@ -3,7 +3,7 @@
 
 local faults = require "skald.faults"
 local json = require "skald.json"
-local subject = require "skald.rig.subject"
+local requests = require "skald.toolkit.requests"
 local system = require "skald.system"
 local text = require "skald.text"
 
@@ -52,8 +52,11 @@ local function send_due_signals(ground, run)
     local id = not signal.to and run.id or run.children[signal.to]
     if id and not run.signalled[number] and text.now() >= run.at + (signal.after or 0) then
       -- A run that is rolling back refuses it, and a child may be about to exist.
-      local sent, refusal =
-        pcall(ground.client.request, ground.client, subject.signal_request(signal, id))
+      local sent, refusal = pcall(
+        ground.client.request,
+        ground.client,
+        requests.signal(id, signal.name, requests.payload(signal.payload))
+      )
       if not sent and refusal.code == "bad_signal" then error(refusal, 0) end
       run.signalled[number] = sent or refusal.code ~= "unknown_run"
     end

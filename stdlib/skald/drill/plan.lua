@@ -1,7 +1,7 @@
 -- What a user adds to a drill, in drills/NAME.lua beside the saga: inputs, a way to read the state of
 -- real participants, and scenarios. The file runs in the command's own Lua, like a spec.
 
-local exit = require "skald.cli.exit"
+local exit = require "skald.toolkit.exit"
 local faults = require "skald.faults"
 local options = require "skald.options"
 local source = require "skald.source"
@@ -17,10 +17,10 @@ local plan = {}
 ---@field rehearsal boolean? each run is rolled back at its point of no return
 ---@field expect "completed"|"compensated"|nil
 ---@field parks boolean? its runs are to get stuck, and are then healed and replayed
----@field check? fun(result: table): boolean?, string?
+---@field check? fun(outcome: { runs: table[], result: table, before: any, after: any }): boolean?, string?
 
 ---@class DrillPlan
----@field input? fun(n: string): any
+---@field input? fun(n: integer): any
 ---@field state? fun(service: fun(name: string): HandService): any
 ---@field scenarios Scenario[]
 

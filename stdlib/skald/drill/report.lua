@@ -1,7 +1,7 @@
 -- A drill's results as text and as JUnit XML.
 
 local names = require "skald.names"
-local style = require "skald.cli.style"
+local style = require "skald.toolkit.style"
 
 local report = {}
 

@@ -5,9 +5,9 @@ local json = require "skald.json"
 local names = require "skald.names"
 local options = require "skald.options"
 local proofs = require "saga.proofs"
-local story = require "skald.cli.story"
-local style = require "skald.cli.style"
+local style = require "skald.toolkit.style"
 local text = require "skald.text"
+local views = require "skald.toolkit.views"
 
 local verdict = {}
 
@@ -45,7 +45,7 @@ local function add_journal(client, id, tally)
       or event.type == "attempt_deferred"
       or event.type == "attempt_pending"
     tally.alerts = tally.alerts + (event.type == "step_parked" and event.alert and 1 or 0)
-    tally.bug = tally.bug or event.kind == "bug" and story.describe_run_failure(event) or nil
+    tally.bug = tally.bug or event.kind == "bug" and views.describe_run_failure(event) or nil
     if event.type == "note_sent" and event.note == "start" then
       pcall(add_journal, client, event.run, tally)
     end
@@ -76,7 +76,7 @@ local function check_letters(measure, tally, has_pager, complain)
       complain(
         "%s got stuck, at %s",
         style.count(measure.stuck, "run"),
-        story.describe_run_failure(first)
+        views.describe_run_failure(first)
       )
     end
     return
@@ -105,20 +105,20 @@ local function check_endings(result, measure, complain)
   end
   local reaches_end = not measure.scenario.rehearsal or measure.scenario.faults[1]
   for _, run in ipairs(measure.ended) do
-    reaches_end = reaches_end or story.present(run.failure) and run.failure.code == "rehearsal"
+    reaches_end = reaches_end or views.present(run.failure) and run.failure.code == "rehearsal"
   end
   if not reaches_end and measure.ended[1] then
     return complain(
       "every run failed by itself, at %s",
-      story.describe_run_failure(measure.ended[1].failure)
+      views.describe_run_failure(measure.ended[1].failure)
     )
   end
   for _, run in ipairs(measure.ended) do
     local is_wrong = expected and run.status ~= expected
       or not expected and result.completed == 0 and not measure.scenario.faults[1]
     if is_wrong then
-      local cause = story.present(run.failure)
-          and ", after " .. story.describe_run_failure(run.failure)
+      local cause = views.present(run.failure)
+          and ", after " .. views.describe_run_failure(run.failure)
         or ""
       return complain("%s was %s%s", expected and "a run" or "every run", run.status, cause)
     end

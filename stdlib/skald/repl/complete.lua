@@ -1,7 +1,7 @@
 -- Tab completion: names and fields outside a string; sagas, services, statuses and run ids inside one.
 
 local names = require "skald.names"
-local style = require "skald.cli.style"
+local style = require "skald.toolkit.style"
 
 local STATUSES = { "running", "waiting", "compensating", "stuck", "completed", "compensated" }
 local MAX_LISTED = 60

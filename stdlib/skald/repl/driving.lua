@@ -1,7 +1,7 @@
 -- The verbs that start runs, follow them, and step through them.
 
-local exit = require "skald.cli.exit"
-local family = require "skald.cli.family"
+local exit = require "skald.toolkit.exit"
+local family = require "skald.toolkit.family"
 local follow = require "skald.cli.follow"
 local json = require "skald.json"
 local names = require "skald.names"
@@ -9,7 +9,7 @@ local options = require "skald.options"
 local pretty = require "skald.repl.pretty"
 local runs = require "skald.repl.runs"
 local session = require "skald.cli.session"
-local style = require "skald.cli.style"
+local style = require "skald.toolkit.style"
 local target = require "skald.cli.target"
 local typed = require "skald.repl.typed"
 

@@ -1,7 +1,7 @@
 -- Evaluates what is typed, as an expression if it is one. An error or Ctrl-C ends only that chunk.
 
 local pretty = require "skald.repl.pretty"
-local style = require "skald.cli.style"
+local style = require "skald.toolkit.style"
 local system = require "skald.system"
 
 local evaluator = {}

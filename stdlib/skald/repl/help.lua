@@ -1,7 +1,7 @@
 -- help() at the prompt.
 
 local commands = require "skald.cli.commands"
-local exit = require "skald.cli.exit"
+local exit = require "skald.toolkit.exit"
 local names = require "skald.names"
 
 local OVERVIEW = [[

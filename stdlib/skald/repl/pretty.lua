@@ -2,7 +2,7 @@
 
 local json = require "skald.json"
 local names = require "skald.names"
-local style = require "skald.cli.style"
+local style = require "skald.toolkit.style"
 local text = require "skald.text"
 
 local pretty = {}

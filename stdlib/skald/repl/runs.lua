@@ -3,7 +3,7 @@
 
 local json = require "skald.json"
 local options = require "skald.options"
-local story = require "skald.cli.story"
+local views = require "skald.toolkit.views"
 
 local runs = {}
 
@@ -19,7 +19,7 @@ function runs.is_run(value) return getmetatable(value) == Run end
 ---@param fresh table as the API gives it
 ---@param run table? to bring up to date
 ---@return table
-function runs.adopt(fresh, run) return story.refill(run or setmetatable({}, Run), fresh) end
+function runs.adopt(fresh, run) return views.refill(run or setmetatable({}, Run), fresh) end
 
 ---@param message table? a request or reply of a journal's detail
 ---@return table?

@@ -4,11 +4,11 @@
 -- names of the prompt's that it may use are those that stand for a service or a part of `saga`.
 
 local evaluator = require "skald.repl.evaluator"
-local exit = require "skald.cli.exit"
+local exit = require "skald.toolkit.exit"
+local hand_service = require "skald.toolkit.hand_service"
 local json = require "skald.json"
 local nodes = require "saga.nodes"
 local options = require "skald.options"
-local url = require "skald.url"
 
 local typed = {}
 
@@ -21,57 +21,6 @@ local FILE = "repl.lua"
 local STANDARD =
   [[ _G _VERSION assert error getmetatable ipairs load math next os pairs pcall print rawequal
   rawget rawlen rawset require select setmetatable string table tonumber tostring type utf8 xpcall ]]
-
--- Services
-
----@class HandService
----@field name string
----@field package client Session
----@field package is_plain boolean
-local Service = {}
-Service.__index = Service
-
----@return string
-function Service:__tostring() return ("service '%s'"):format(self.name) end
-
----@param self HandService
----@param call table
----@return any body
-local function send(self, call)
-  if getmetatable(self) ~= Service then
-    exit.usage("call a service with a colon, as in service:%s(...)", call.method:lower())
-  end
-  local target = ("/v1/services/%s/call"):format(url.escape(self.name))
-  local reply = self.client:request { method = "POST", target = target, body = json.encode(call) }
-  local body, problem = json.decode(reply.text)
-  if problem then body = reply.text ~= "" and reply.text or nil end
-  local accept, accepted = (call.options or {}).accept, reply.status // 100 == 2
-  for _, status in ipairs(type(accept) == "table" and accept or { accept }) do
-    accepted = accepted or status == reply.status
-  end
-  if not accepted then
-    error {
-      status = reply.status,
-      body = body,
-      message = ("%s answered %d: %s"):format(self.name, reply.status, reply.text:sub(1, 2000)),
-    }
-  end
-  return body, reply.status
-end
-
----@param path string
----@param given table?
-function Service:get(path, given)
-  return send(self, { method = "GET", path = path, options = given })
-end
-
-for _, method in ipairs { "POST", "PUT", "PATCH", "DELETE" } do
-  Service[method:lower()] = function(self, path, body, given)
-    return send(self, { method = method, path = path, body = body, options = given })
-  end
-end
-
--- Sagas
 
 ---@class TypedSaga
 ---@field name string
@@ -112,7 +61,7 @@ end
 ---@return string? # Lua that gives the same in a script
 local function definition_of(value, saga)
   if value == saga then return "saga" end
-  if getmetatable(value) == Service and value.is_plain then
+  if hand_service.is_service(value) and value.is_plain then
     return ("saga.service %q"):format(value.name)
   end
   for name, part in pairs(saga) do
@@ -155,9 +104,7 @@ function typed.is_saga(value) return getmetatable(value) == Saga end
 ---@return table
 function typed.saga_module(client)
   local saga = options.merge((require "saga"))
-  function saga.service(name, settings)
-    return setmetatable({ name = name, client = client, is_plain = settings == nil }, Service)
-  end
+  function saga.service(name, settings) return hand_service.new(client, name, settings) end
   return setmetatable(saga, {
     __call = function(_, name)
       local declare = nodes.saga(name)

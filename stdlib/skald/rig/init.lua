@@ -3,12 +3,13 @@
 --
 -- The engine's callbacks only take notes. Whatever would re-enter it goes on the agenda.
 
-local exit = require "skald.cli.exit"
+local exit = require "skald.toolkit.exit"
 local faults = require "skald.faults"
 local jobs = require "skald.rig.jobs"
 local json = require "skald.json"
 local model = require "skald.rig.model"
-local scripts = require "skald.cli.scripts"
+local requests = require "skald.toolkit.requests"
+local scripts = require "skald.toolkit.scripts"
 local service_settings = require "skald.service_settings"
 local sim = require "skald.sim"
 local url = require "skald.url"
@@ -349,7 +350,7 @@ function rig.open(subject)
   }
   self:reset { seed = 1 }
   for _, hook in ipairs(subject.hooks) do
-    self.sim:request(scripts.hook_request(hook.name, hook.bundle))
+    self.sim:request(requests.set_hook(hook.name, hook.bundle))
   end
   return self
 end

@@ -4,7 +4,7 @@
 -- their answers, and runs only when a trial leaves the tree, after going over that sequence again.
 -- If it then answers otherwise, it has chance of its own, and from then on it always runs.
 
-local exit = require "skald.cli.exit"
+local exit = require "skald.toolkit.exit"
 local json = require "skald.json"
 local sandbox = require "skald.sandbox"
 

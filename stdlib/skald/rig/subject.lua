@@ -1,13 +1,12 @@
 -- A saga that is to be tried: its script and its children's, its steps, its examples and its judges.
 
-local exit = require "skald.cli.exit"
-local family = require "skald.cli.family"
+local exit = require "skald.toolkit.exit"
+local family = require "skald.toolkit.family"
 local json = require "skald.json"
 local names = require "skald.names"
 local sandbox = require "skald.sandbox"
-local scripts = require "skald.cli.scripts"
-local settings = require "skald.cli.settings"
-local url = require "skald.url"
+local scripts = require "skald.toolkit.scripts"
+local settings = require "skald.toolkit.settings"
 
 local subject = {}
 
@@ -269,15 +268,15 @@ end
 ---@return string
 function subject.numbered(text, number) return (text:gsub("{n}", tostring(number))) end
 
----@param signal { name: string, payload: any }
----@param id string a run's
----@return Request
-function subject.signal_request(signal, id)
-  return {
-    method = "POST",
-    target = ("/v1/runs/%s/signals/%s"):format(id, url.escape(signal.name)),
-    body = json.encode(signal.payload == nil and {} or signal.payload),
-  }
+---Those that --signal gives, if any.
+---@param flags Flags
+---@return { name: string, payload: any }[]?
+function subject.flagged_signals(flags)
+  local signals = flags.signal and {}
+  for _, given in ipairs(flags.signal or {}) do
+    table.insert(signals, 1, read_signal(given)) -- repeated flags come last first
+  end
+  return signals
 end
 
 ---Those that the flags give, or else the saga's examples, or else one with no input.
@@ -294,10 +293,7 @@ function Subject:cases(flags)
     }
   end
   for _, case in ipairs(cases) do
-    for i, given in ipairs(flags.signal or {}) do
-      case.signals = i == 1 and {} or case.signals
-      table.insert(case.signals, 1, read_signal(given)) -- repeated flags come last first
-    end
+    case.signals = subject.flagged_signals(flags) or case.signals
     for _, signal in ipairs(case.signals) do
       if signal.to and not self:find_step(signal.to).shape.saga then
         exit.usage("%s: a signal is sent to '%s', which is not a child", case.label, signal.to)

@@ -12,7 +12,7 @@ barrier.SCHEMA = [[
     primary key (run, step, route)) without rowid;
 ]]
 
----@class Reply
+---@class EncodedReply
 ---@field status integer
 ---@field body string
 
@@ -24,8 +24,15 @@ barrier.SCHEMA = [[
 ---@field step string?
 ---@field compensates boolean
 ---@field undoes string|false|nil as the participant declares for the route
----@field handle fun(): Reply runs the handler; its writes are undone if it refuses
----@field refuse fun(status: integer, code: string, message: string): Reply
+---@field handle fun(): EncodedReply runs the handler; its writes are undone if it refuses
+---@field refuse fun(status: integer, code: string, message: string): EncodedReply
+
+---Whether a status asks for the same request again, later.
+---@param status integer
+---@return boolean
+function barrier.is_passing(status)
+  return status >= 500 or status == 408 or status == 425 or status == 429
+end
 
 local RECORD = [[
   insert into skald_barrier values (?, ?, ?, ?, ?) on conflict do update
@@ -44,7 +51,7 @@ end
 
 ---@param db Database
 ---@param delivery Delivery
----@return Reply
+---@return EncodedReply
 local function compensate(db, delivery)
   if not delivery.undoes then return delivery.handle() end
   local happened = record_of(db, delivery, delivery.undoes).succeeded == 1
@@ -54,7 +61,7 @@ end
 
 ---@param db Database
 ---@param delivery Delivery
----@return Reply
+---@return EncodedReply
 local function act(db, delivery)
   if record_of(db, delivery, delivery.route).closed == 1 then
     return delivery.refuse(409, "compensated", "this step has been compensated already")
@@ -68,7 +75,7 @@ end
 
 ---@param db Database
 ---@param delivery Delivery
----@return Reply
+---@return EncodedReply
 local function first_delivery(db, delivery)
   if not (delivery.run and delivery.step) then return delivery.handle() end
   return (delivery.compensates and compensate or act)(db, delivery)
@@ -76,7 +83,7 @@ end
 
 ---@param db Database
 ---@param delivery Delivery
----@return Reply
+---@return EncodedReply
 function barrier.pass(db, delivery)
   -- Not stored, so that the same call works once the participant is fixed.
   if delivery.compensates and delivery.undoes == nil then
@@ -96,6 +103,7 @@ function barrier.pass(db, delivery)
     )
   end
   local reply = first_delivery(db, delivery)
+  if barrier.is_passing(reply.status) then return reply end
   local insert = "insert into skald_reply values (?, ?, ?, ?, ?)"
   db:run(insert, delivery.route, delivery.key, delivery.fingerprint, reply.status, reply.body)
   return reply

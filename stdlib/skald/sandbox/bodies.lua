@@ -81,17 +81,27 @@ entry.skip = operator_reader(ON_A_STEP, function(checked)
   end
 end)
 
+---Left out, it would match every dead letter.
+---@param most integer bytes
+---@return Checker
+local function criterion(most)
+  return function(value, site)
+    if value == json.null then return nil end
+    return words(most)(value, site) or options.refuse(site, "is blank; leave it out to match all")
+  end
+end
+
 local FILTER = {
-  saga = words(128),
-  step = words(10000),
+  saga = criterion(128),
+  step = criterion(10000),
   kind = options.one_of(failure.KINDS),
-  code = words(2000),
+  code = criterion(2000),
 }
 
 ---@type Checker
 local function rate(value, site)
   if type(value) ~= "number" or value < 0.001 then
-    options.expected(site, "a number of letters a second, above 0", value)
+    options.expected(site, "a number of letters a second, from 0.001", value)
   end
   return value
 end
@@ -118,7 +128,8 @@ function entry.callback(body)
     }
   end
   local function said(value)
-    return value ~= nil and value ~= json.null and text.mend(tostring(value):sub(1, 2000)) or nil
+    if value == nil or value == json.null then return nil end
+    return failure.clipped(type(value) == "string" and value or json.encode(value))
   end
   local code = said(given.code) or "rejected"
   return json.encode { code = code, message = said(given.message) or code }
@@ -166,7 +177,7 @@ end
 local check_call = options.record {
   method = options.one_of { GET = true, POST = true, PUT = true, PATCH = true, DELETE = true },
   path = options.string,
-  body = function(value) return value end,
+  body = options.any,
   options = request.check_options,
 }
 

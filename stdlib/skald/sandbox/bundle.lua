@@ -9,10 +9,10 @@ local source = require "skald.source"
 
 local bundle = {}
 
----@alias Reader fun(name: string): string?, string?
+---@alias FileReader fun(name: string): string?, string?
 
 ---@param name string
----@param read Reader
+---@param read FileReader
 ---@return string file
 ---@return string text
 local function find_module(name, read)
@@ -26,7 +26,7 @@ end
 
 ---Runs a script and returns what it does.
 ---@param main string
----@param read Reader
+---@param read FileReader
 ---@param print function
 ---@param machines fun(): string[] the JSON files beside it
 ---@return any

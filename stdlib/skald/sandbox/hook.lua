@@ -118,7 +118,7 @@ function entry.handle(target, head, body, time, profiles)
   local request = {
     target = target,
     query = url.parse_query(target:match "%?(.*)" or ""),
-    headers = url.parse_headers("\n" .. (head or ""):gsub("%z", "\n")),
+    headers = url.parse_headers(((head or ""):gsub("%z", "\n"))),
     body = body,
     time = now // 1000,
     secrets = declared.service and secrets.profile(profiles, declared.service).secrets

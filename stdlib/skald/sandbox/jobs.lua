@@ -2,6 +2,7 @@
 -- Each is run when it is due, and kept until what it sends has been taken. All of it runs inside a
 -- transaction.
 
+local barrier = require "skald.sandbox.barrier"
 local json = require "skald.json"
 
 local jobs = {}
@@ -61,12 +62,14 @@ end
 ---The job that is due, if any, with its next try already set in case this one fails.
 ---@param db Database
 ---@param now integer
+---@param on_giving_up fun(job: Job)
 ---@return Job?
 ---@return integer? delay until it is worth asking again
-function jobs.take(db, now)
+function jobs.take(db, now, on_giving_up)
   local job = jobs.first(db)
   if not job or job.due_at > now then return nil, job and job.due_at - now end
   if job.tries >= MAX_TRIES then
+    on_giving_up(job)
     jobs.forget(db, job.id, job.callback)
     return nil, 0
   end
@@ -77,13 +80,13 @@ end
 
 ---@param db Database
 ---@param job Job
----@param reply Reply
+---@param reply EncodedReply
 function jobs.answer(db, job, reply)
   local body = json.decode(reply.body)
   if reply.status >= 300 and type(body) ~= "table" then body = {} end
   job.answer = json.encode(
     reply.status < 300 and { ok = true, result = body }
-      or { ok = false, code = body.code, message = body.detail }
+      or { ok = false, code = body.code, message = body.detail or body.message }
   )
   db:run("update skald_job set answer = ? where id = ?", job.answer, job.id)
 end
@@ -102,7 +105,7 @@ end
 ---@param status integer 0 for no reply
 function jobs.note_answer(db, id, callback, status)
   local job = db:row("select method from skald_job where id = ?", id)
-  local is_refused = status >= 300 and status < 500 and status ~= 429
+  local is_refused = status >= 300 and not barrier.is_passing(status)
   if job and (status // 100 == 2 or is_refused and job.method ~= "webhook") then
     jobs.forget(db, id, callback)
   end

@@ -101,9 +101,8 @@ local function why_unseen(reader, option, other)
     end
   end
   local body = body_around(common)
-  if body and body.node.kind == "machine" or common == reader and option == "next" then
-    return nil
-  end
+  local steers_it = common == reader and (option == "next" or option == "steer")
+  if steers_it or body and body.node.kind == "machine" then return nil end
   local kind = common ~= reader and common ~= other and common.node.kind
   if kind == "choice" or kind == "parallel" and option ~= "confirm" then
     return ("which is in another branch of '%s'"):format(common.node.name)
@@ -120,7 +119,7 @@ end
 local function problem_of(plan, reader, option, read)
   local other = plan.by_name[read.name]
   local why = not other
-      and "but there is no such step" .. (names.hint(read.name, plan.by_name):match "^; did.*" or "")
+      and "but there is no such step" .. (names.suggestion(read.name, plan.by_name) or "")
     or why_unseen(reader, option, other)
   return why
     and ("the `%s` of '%s' reads ctx.%s.%s, %s"):format(
@@ -140,7 +139,8 @@ local function check_results(plan, warn)
   for _, reader in pairs(plan.entries) do
     local is_body = reader.parent and reader.parent.node == reader.node
     for option, fn in pairs(is_body and {} or reader.node.options) do
-      local takes_ctx = type(fn) == "function" and option ~= "invariant" and option ~= "input"
+      local is_schema = option == "input" and reader.node.kind ~= "child"
+      local takes_ctx = type(fn) == "function" and option ~= "invariant" and not is_schema
       local start = takes_ctx and source.start_of(fn)
       for _, read in ipairs(start and list_reads(bytecode.read(fn)) or {}) do
         local key = table.concat({ start.file, read.line, read.name }, "\0")

@@ -7,6 +7,8 @@ local environment = require "skald.sandbox.environment"
 local failure = require "saga.failure"
 local jobs = require "skald.sandbox.jobs"
 local json = require "skald.json"
+local log_line = require "saga.log_line"
+local open_database = require "skald.sandbox.participant_database"
 local options = require "skald.options"
 local outgoing = require "skald.sandbox.outgoing"
 local participant = require "saga.participant"
@@ -48,11 +50,7 @@ local handler_start
 
 ---@param ... any
 local function print_to_log(...)
-  local parts = table.pack(...)
-  for i = 1, parts.n do
-    parts[i] = tostring(parts[i])
-  end
-  if serving then entry.log("INFO", declared.name .. ": " .. table.concat(parts, " ")) end
+  if serving then entry.log("INFO", declared.name .. ": " .. log_line(...)) end
 end
 
 ---@param result any
@@ -68,39 +66,6 @@ local function adopt(result, file)
   declared, Request = result, outgoing.class(result, store_job)
 end
 
----@param path string
-local function migrate(path)
-  local site = options.inside(declared.site, "schema")
-  local applied = db:rows "select script from skald_schema order by number"
-  for number = 1, math.max(#applied, #declared.schema) do
-    local script = declared.schema[number]
-    if not applied[number] then
-      local ran, problem = pcall(sql.script, db, script)
-      if not ran then options.refuse(site, "fails: %s", problem) end
-      db:run("insert into skald_schema values (?, ?)", number, script)
-    elseif applied[number].script ~= script then
-      local advice = "make it a list and add the change as a new entry, or delete that file"
-      options.refuse(site, "is not the one that %s was made with; %s", path, advice)
-    end
-  end
-end
-
----@param path string
-local function open_database(path)
-  local opened, problem = pcall(function()
-    db = sql.open(path, path == ":memory:")
-    sql.script(db, "pragma journal_mode = wal; pragma synchronous = full; pragma foreign_keys = on")
-  end)
-  if not opened then error(("cannot open %s: %s"):format(path, problem:match "SQL: (.*)"), 0) end
-  sql.script(db, "begin immediate;" .. barrier.SCHEMA .. jobs.SCHEMA)
-  sql.script(
-    db,
-    "create table if not exists skald_schema (number integer primary key, script text)"
-  )
-  migrate(path)
-  sql.script(db, "commit")
-end
-
 ---Also tries the schema, on a database in memory.
 ---@param folder string
 ---@param file string
@@ -112,7 +77,7 @@ end
 function entry.gather(folder, file)
   local result, gathered = bundle.gather(folder, file, print_to_log)
   adopt(result, file)
-  open_database ":memory:"
+  db = open_database(declared, ":memory:")
   return gathered, declared.name, nil, nil, json.encode(declared.settings or {})
 end
 
@@ -121,7 +86,7 @@ end
 ---@return string name
 function entry.open(stored, path)
   adopt(bundle.run(stored, print_to_log))
-  open_database(path)
+  db = open_database(declared, path)
   serving = true
   return declared.name
 end
@@ -136,7 +101,7 @@ function entry.opened() return declared, db end
 ---@param status integer
 ---@param code string
 ---@param message string
----@return Reply
+---@return EncodedReply
 local function refuse(status, code, message)
   return {
     status = status,
@@ -155,7 +120,7 @@ end
 
 ---@param route saga.Route
 ---@param request table
----@return Reply
+---@return EncodedReply
 local function run_handler(route, request)
   handler_start = source.start_of(route.handler)
   sql.script(db, "savepoint handler")
@@ -176,7 +141,7 @@ end
 ---@param route saga.Route
 ---@param request table
 ---@param target string
----@return Reply
+---@return EncodedReply
 local function write(route, request, target)
   -- A probe asks the same question again and again, and must not get an old answer.
   if not declared.barrier or request.headers["saga-phase"] == "probe" then
@@ -227,7 +192,7 @@ local STATE_ROUTE = { handler = function() return declared.state(db) end }
 
 ---@param arrival Arrival
 ---@return saga.Route? route
----@return table|Reply request or, without a route, the refusal
+---@return table|EncodedReply request or, without a route, the refusal
 local function parse(arrival)
   local method, path, query = arrival.method, arrival.target:match "^([^?]*)%??(.*)$"
   local route, values = declared:find_route(method, path)
@@ -236,7 +201,7 @@ local function parse(arrival)
     return nil,
       refuse(404, "unknown_route", ("%s has no route %s %s"):format(declared.name, method, path))
   end
-  local headers = url.parse_headers("\n" .. arrival.head)
+  local headers = url.parse_headers(arrival.head)
   local body, problem = decode_body(arrival.body, headers)
   if problem then return nil, refuse(400, "bad_json", "the body is not valid JSON: " .. problem) end
   return route,
@@ -264,7 +229,7 @@ end
 
 ---@param route saga.Route
 ---@param request table
----@return Reply
+---@return EncodedReply
 local function read(route, request)
   entry.transactions.read()
   local reply = run_handler(route, request)
@@ -274,7 +239,7 @@ local function read(route, request)
 end
 
 ---@param arrival Arrival
----@return Reply
+---@return EncodedReply
 local function respond(arrival)
   local route, request = parse(arrival)
   if not route then return request end
@@ -305,18 +270,36 @@ function entry.handle(method, target, head, body)
 end
 
 ---@param job Job
-local function run_job(job)
-  if job.method == "work" then
-    local handler = declared.jobs[job.route] or error(("there is no job '%s'"):format(job.route), 0)
-    run_handler(
-      { handler = handler },
-      { body = json.decode(job.body), headers = {}, caller = job.target }
-    )
-  else
+---@param why string
+local function report_loss(job, why)
+  local what = job.method == "webhook" and "a webhook" or ("the work for '%s'"):format(job.route)
+  entry.log("WARN", ("participant %s: %s is dropped, %s"):format(declared.name, what, why))
+end
+
+---@param job Job
+local function give_up(job) report_loss(job, ("after %d tries"):format(job.tries)) end
+
+---@param job Job
+---@return EncodedReply
+local function reply_to(job)
+  if job.method ~= "work" then
     local route, request = parse(job)
-    jobs.answer(db, job, route and write(route, request, job.target) or request)
+    return route and write(route, request, job.target) or request
   end
-  if not job.callback then jobs.forget(db, job.id) end
+  local handler = declared.jobs[job.route] or error(("there is no job '%s'"):format(job.route), 0)
+  return run_handler(
+    { handler = handler },
+    { body = json.decode(job.body), headers = {}, caller = job.target }
+  )
+end
+
+---@param job Job
+local function run_job(job)
+  local reply = reply_to(job)
+  if barrier.is_passing(reply.status) then return end -- its next try is set
+  if job.callback then return jobs.answer(db, job, reply) end
+  if reply.status >= 400 then report_loss(job, "for it was refused: " .. reply.body) end
+  jobs.forget(db, job.id)
 end
 
 ---Runs one deferred job, if one is due.
@@ -326,12 +309,12 @@ end
 ---@return string? body
 ---@return string? headers
 function entry.work()
-  local job, delay = in_transaction(jobs.take, db, environment.now())
+  local job, delay = in_transaction(jobs.take, db, environment.now(), give_up)
   if job and not job.answer then in_transaction(run_job, job) end
   if job and job.method == "webhook" then
     return delay, job.id, job.callback, outgoing.prepare(declared, job)
   end
-  if job and job.callback then return delay, job.id, job.callback, job.answer end
+  if job and job.answer then return delay, job.id, job.callback, job.answer end
   return delay
 end
 

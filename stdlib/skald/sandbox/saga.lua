@@ -18,8 +18,6 @@ local text = require "skald.text"
 
 local entry = {}
 
-local MAX_MESSAGE_BYTES = 2000
-
 ---@type saga.Plan, fun(): saga.Context
 local plan, new_context
 
@@ -213,9 +211,7 @@ end
 
 ---@param value any
 ---@return string
-local function clipped(value)
-  return text.mend(secrets.conceal(tostring(value)):sub(1, MAX_MESSAGE_BYTES))
-end
+local function clipped(value) return failure.clipped(secrets.conceal(tostring(value))) end
 
 ---@param value any
 ---@param thread thread

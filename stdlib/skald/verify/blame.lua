@@ -4,8 +4,8 @@
 
 local difference = require "skald.rig.difference"
 local names = require "skald.names"
-local story = require "skald.cli.story"
 local trial = require "skald.verify.trial"
+local views = require "skald.toolkit.views"
 
 local blame = {}
 
@@ -252,7 +252,7 @@ function EXPLAINERS.stuck(rig, result)
     letter.step
   ),
     place_of(rig.subject, letter.step, letter.phase),
-    story.describe_failure(letter)
+    views.describe_failure(letter)
 end
 
 function EXPLAINERS.endless(rig, result)

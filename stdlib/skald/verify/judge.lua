@@ -4,7 +4,7 @@
 -- steps fail, and do nothing.
 
 local difference = require "skald.rig.difference"
-local exit = require "skald.cli.exit"
+local exit = require "skald.toolkit.exit"
 local json = require "skald.json"
 local names = require "skald.names"
 local subject_module = require "skald.rig.subject"
@@ -38,14 +38,14 @@ local OUTPUT = "the output" -- among the names of participants, which have no sp
 local Judge = {}
 Judge.__index = Judge
 
-judge.SEED = 1
+local SEED = 1
 
 ---@param self Judge
 ---@param twin Trial
 ---@return table<string, Noise>
 local function noises_of(self, twin)
   if self.noises[twin] then return self.noises[twin] end
-  local how = { seed = judge.SEED + 1, later = ANOTHER_TIME_MS, most_turns = self.most_turns }
+  local how = { seed = SEED + 1, later = ANOTHER_TIME_MS, most_turns = self.most_turns }
   local other, noises = trial.run(self.rig, self.case, twin.schedule, how), {}
   other = other.status == twin.status and other or twin
   for name, state in pairs(twin.states) do
@@ -61,7 +61,7 @@ end
 ---@param must_stop? fun(): boolean
 ---@return Judge
 function judge.new(rig, case, must_stop)
-  local baseline = trial.run(rig, case, {}, { seed = judge.SEED, must_stop = must_stop })
+  local baseline = trial.run(rig, case, {}, { seed = SEED, must_stop = must_stop })
   if baseline.refusal then exit.usage("%s is refused: %s", case.label, baseline.refusal) end
   local self = setmetatable({
     rig = rig,
@@ -85,7 +85,7 @@ end
 function Judge:try(schedule, how)
   how = how or {}
   return trial.run(self.rig, self.case, schedule, {
-    seed = judge.SEED,
+    seed = SEED,
     keeps_residue = how.keeps_residue,
     watcher = how.watcher,
     most_turns = self.most_turns,
@@ -364,7 +364,7 @@ function Judge:check_second_run()
     position = position + 1
   end
   if first[position] == second[position] then return nil end
-  self.rig:reset { seed = judge.SEED }
+  self.rig:reset { seed = SEED }
   if not self.rig.residue then return nil end
   local words = ("%s keeps state: the first run sent %s, and the second %s"):format(
     self.rig.residue,

@@ -3,7 +3,7 @@
 
 local faults = require "skald.faults"
 local json = require "skald.json"
-local subject = require "skald.rig.subject"
+local requests = require "skald.toolkit.requests"
 
 local signals = {}
 
@@ -56,7 +56,8 @@ function Sender:send(id, to)
   for number, signal in ipairs(self.result.case.signals) do
     if signal.to == to then
       local request, fault =
-        subject.signal_request(signal, id), fault_that_holds(self, signal.name, to)
+        requests.signal(id, signal.name, requests.payload(signal.payload)),
+        fault_that_holds(self, signal.name, to)
       request.key = "signal " .. number
       self.held[#self.held + 1] = fault and { fault = fault, request = request }
       if not fault then send_after(self, request, signal.after or 0) end

@@ -3,10 +3,10 @@
 
 local faults = require "skald.faults"
 local json = require "skald.json"
+local requests = require "skald.toolkit.requests"
 local rig_module = require "skald.rig"
 local signals = require "skald.verify.signals"
 local subject = require "skald.rig.subject"
-local url = require "skald.url"
 
 local trial = {}
 
@@ -260,12 +260,8 @@ end
 ---@param sender SignalSender
 local function start(rig, result, sender)
   local case = result.case
-  rig:send({
-    method = "POST",
-    target = ("/v1/sagas/%s/runs"):format(url.escape(rig.subject.script.name)),
-    key = url.quoted_key(subject.numbered(case.key or "example", 1)),
-    body = subject.numbered(case.input, 1),
-  }, function(status, reply)
+  local input, key = subject.numbered(case.input, 1), subject.numbered(case.key or "example", 1)
+  rig:send(requests.start({ name = rig.subject.script.name }, input, key), function(status, reply)
     if status < 300 then return sender:send(result.id) end
     result.refusal = json.decode(reply).detail
   end)

@@ -1,12 +1,11 @@
 -- Finds users' scripts on disk and gives each a trial load, so that a broken one is reported before
 -- anything is opened or stored.
 
-local exit = require "skald.cli.exit"
+local exit = require "skald.toolkit.exit"
 local json = require "skald.json"
 local names = require "skald.names"
 local sandbox = require "skald.sandbox"
 local system = require "skald.system"
-local url = require "skald.url"
 
 local scripts = {}
 
@@ -224,7 +223,7 @@ end
 
 ---@param folder string? of sagas
 ---@return string? # its folder of hooks, if it has one
-function scripts.hooks_folder(folder)
+local function hooks_folder(folder)
   local hooks = folder and (folder:gsub("/+$", "") .. "/hooks"):gsub("^%./", "")
   return hooks and system.file_kind(hooks) == "directory" and hooks or nil
 end
@@ -232,19 +231,8 @@ end
 ---@param chosen Settings
 ---@return Script[]
 function scripts.load_hooks(chosen)
-  local folder = scripts.hooks_folder(chosen.folder)
+  local folder = hooks_folder(chosen.folder)
   return folder and scripts.load_folder("hook", folder, chosen.limits) or {}
-end
-
----@param name string
----@param bundle string? nil takes the hook away
----@return Request
-function scripts.hook_request(name, bundle)
-  return {
-    method = bundle and "PUT" or "DELETE",
-    target = "/v1/hooks/" .. url.escape(name),
-    body = bundle,
-  }
 end
 
 ---@param found Script[]

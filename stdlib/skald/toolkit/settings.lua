@@ -1,6 +1,6 @@
 -- A command's settings: the defaults, then skald.conf, then its flags.
 
-local exit = require "skald.cli.exit"
+local exit = require "skald.toolkit.exit"
 local json = require "skald.json"
 local options = require "skald.options"
 local sandbox = require "skald.sandbox"
@@ -78,7 +78,7 @@ end
 
 ---@param flags Flags
 ---@return table<string, string>
-function settings.flagged_services(flags)
+local function flagged_services(flags)
   local urls = {}
   for _, given in ipairs(flags.service or {}) do
     local name, address = given:match "^([^=]+)=(.*)$"
@@ -105,7 +105,7 @@ function settings.combine(flags, conf)
     hooks_listen = flags["hooks-listen"] or conf.hooks_listen,
     participants = flags.participants or conf.participants,
     services = conf.services or {},
-    flagged = settings.flagged_services(flags),
+    flagged = flagged_services(flags),
     callback_url = flags["callback-url"] and (url.base(flags["callback-url"]) or exit.usage(
       "--callback-url must be %s",
       url.BASE_RULE

@@ -88,6 +88,26 @@ function style.duration(milliseconds)
   return ("%d ms"):format(milliseconds)
 end
 
+---@param time string as the API gives it
+---@return string # to the second
+function style.time(time) return time:sub(1, 19) .. "Z" end
+
+---Prints the first and last of many lines, and how many are left out between them.
+---@param lines string[]
+---@param first integer
+---@param last integer
+---@param gap string a format for that count
+function style.print_ends(lines, first, last, gap)
+  local left_out = #lines - first - last
+  for i, line in ipairs(lines) do
+    if left_out < 2 or i <= first or i > first + left_out then
+      print(line)
+    elseif i == first + 1 then
+      print(style.paint("dim", gap:format(left_out)))
+    end
+  end
+end
+
 ---@param count integer
 ---@param noun string
 ---@return string

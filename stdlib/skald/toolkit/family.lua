@@ -2,7 +2,7 @@
 -- its folder that it starts, and those that they start. The rest are left to the server.
 
 local json = require "skald.json"
-local scripts = require "skald.cli.scripts"
+local scripts = require "skald.toolkit.scripts"
 local system = require "skald.system"
 
 local family = {}

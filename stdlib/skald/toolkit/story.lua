@@ -1,8 +1,8 @@
 -- Tells a run's journal as lines that a person can follow. `run` prints them live, `show` afterwards.
 
-local json = require "skald.json"
-local style = require "skald.cli.style"
+local style = require "skald.toolkit.style"
 local text = require "skald.text"
+local views = require "skald.toolkit.views"
 
 local story = {}
 
@@ -15,42 +15,6 @@ Story.__index = Story
 
 ---@return Story
 function story.new() return setmetatable({ open = {}, failed = {} }, Story) end
-
----@param value any
----@return any
-function story.present(value)
-  if value ~= json.null then return value end
-end
-
----Brings a run up to date in place, with nil for null.
----@param run table
----@param fresh table as the API gives it
----@return table
-function story.refill(run, fresh)
-  for name in pairs(run) do
-    run[name] = nil
-  end
-  for name, value in pairs(fresh) do
-    run[name] = story.present(value)
-  end
-  return run
-end
-
----@param failure table an event, or a run's or step's failure
----@return string
-function story.describe_failure(failure)
-  local code, message = story.present(failure.code), story.present(failure.message)
-  local named = code and code ~= failure.kind and code ~= "lua_error"
-  local what = named and ("%s (%s)"):format(failure.kind, code) or failure.kind
-  return message and message ~= code and what .. ": " .. message or what
-end
-
----@param failure table
----@return string
-function story.describe_run_failure(failure)
-  return (story.present(failure.step) and failure.step .. ": " or "")
-    .. story.describe_failure(failure)
-end
 
 local MARKS = {
   ok = { "green", "✓" },
@@ -179,7 +143,7 @@ function TELLERS.callback_ignored(event)
 end
 
 function TELLERS.attempt_held(event)
-  local cause = event.kind and "; " .. story.describe_failure(event) or ""
+  local cause = event.kind and "; " .. views.describe_failure(event) or ""
   return line("held", event, ("service '%s' is paused or failing%s"):format(event.service, cause))
 end
 
@@ -218,7 +182,7 @@ for kind, deed in pairs {
 end
 
 function TELLERS.attempt_failed(event)
-  local note = story.describe_failure(event)
+  local note = views.describe_failure(event)
   if event.wake_at then
     note = ("%s; again in %s"):format(note, between(event.at, event.wake_at))
   end
@@ -254,7 +218,7 @@ function TELLERS.signal_consumed(event) return line("ok", event, event.signal, t
 function TELLERS.step_parked(event, _, is_told)
   local fate = event.wake_at and "tried again in " .. between(event.at, event.wake_at)
     or "left to an operator"
-  local cause = not is_told and "; " .. story.describe_failure(event) or ""
+  local cause = not is_told and "; " .. views.describe_failure(event) or ""
   local note = ("a dead letter, %s%s%s"):format(
     fate,
     event.degraded and "; the rest goes on" or "",
@@ -267,7 +231,7 @@ function TELLERS.rollback_started(event, _, is_told)
   local scope = event.scope and (event.scope == event.step and "it" or event.scope) .. " alone"
   local fate = (", so %s is taken back"):format(scope or "the run")
   local note = is_told and "failed" .. fate
-    or story.describe_failure(event) .. (scope and fate or "")
+    or views.describe_failure(event) .. (scope and fate or "")
   return line("rollback", event, note, is_told), traceback_lines(event)
 end
 
@@ -305,7 +269,7 @@ end
 
 function TELLERS.note_received(event)
   if event.note == "stuck" then
-    return line("stuck", event, "in its child: " .. story.describe_failure(event))
+    return line("stuck", event, "in its child: " .. views.describe_failure(event))
   end
 end
 
@@ -316,7 +280,7 @@ end
 function TELLERS.lock_taken(event) return line("lock", event, "has its turn", true) end
 
 function TELLERS.listener_failed(event)
-  return line("failed", event, "in a listener: " .. story.describe_failure(event)),
+  return line("failed", event, "in a listener: " .. views.describe_failure(event)),
     traceback_lines(event)
 end
 
@@ -375,7 +339,7 @@ end
 function story.ending(run)
   local status =
     style.paint(style.STATUS_COLOURS[run.status], run.status .. (run.slow and " (slow)" or ""))
-  return story.present(run.ended_at)
+  return views.present(run.ended_at)
       and ("%s in %s"):format(status, between(run.created_at, run.ended_at))
     or status
 end
