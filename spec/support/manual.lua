@@ -2,6 +2,14 @@ local process = require "spec.support.process"
 
 local manual = {}
 
+function manual.pages()
+  local pages = {}
+  for page in process.run("sh", { "-c", "ls README.md docs/*.md" }).out:gmatch "%S+" do
+    pages[#pages + 1] = page
+  end
+  return pages
+end
+
 function manual.read(page)
   local file <close> = assert(io.open(process.ROOT .. "/" .. page))
   return file:read "a"

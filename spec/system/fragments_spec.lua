@@ -147,7 +147,7 @@ end
 describe("the manual", function()
   after_each(process.clean_up)
 
-  for page in process.run("sh", { "-c", "ls README.md docs/*.md" }).out:gmatch "%S+" do
+  for _, page in ipairs(manual.pages()) do
     for number, fragment in ipairs(manual.blocks(page, "lua")) do
       local place = (FRAGMENTS[page] or {})[number]
       if place ~= WHOLE then
@@ -162,7 +162,7 @@ describe("the manual", function()
   end
 
   it("has no link that leads nowhere", function()
-    for page in process.run("sh", { "-c", "ls README.md docs/*.md" }).out:gmatch "%S+" do
+    for _, page in ipairs(manual.pages()) do
       for file, anchor in manual.read(page):gmatch "%]%(([%w/.]*%.md)#?([^)]*)%)" do
         local found = anchor == ""
         for heading in manual.read((page:match "^.*/" or "") .. file):gmatch "\n#+ ([^\n]*)" do
