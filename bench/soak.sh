@@ -20,12 +20,12 @@ start_postgres
 start_server "$work/sagas"
 watched+=("$server") urls+=("$url")
 
-# For some seconds, after which the callers leave without their answers.
+# In bursts, for some seconds, after which the callers leave without their answers.
 send_load() {
   local loaders=()
   for target in "${urls[@]}" "$url"; do
     for fails in true false; do
-      PAUSE_MS=40 wrk -t1 -c2 -d5s -s "$bench/load.lua" "$target/v1/sagas/checkout/runs?wait=30s" \
+      PAUSE_MS=700 wrk -t1 -c32 -d5s -s "$bench/load.lua" "$target/v1/sagas/checkout/runs?wait=30s" \
         -- "$(date +%s%N)" "$fails" '' >/dev/null &
       loaders+=($!)
     done
