@@ -104,6 +104,7 @@ static void on_wait_over(Timer *timer) {
 static void send_call(Transport *transport, HttpCall *call) {
   Service *service = find_service(transport, call->service);
   call->deadline = steady_clock_ms() + call->timeout_ms;
+  if (service->refill.handle) launch_queued(service); // they were first
   if (has_room_in_flight(service)) {
     launch(service, call);
     return;

@@ -3,7 +3,7 @@
 #include "engine/turn.h"
 
 // Of one name, so that they cannot crowd out another.
-enum { MAX_KEPT_SIGNALS = 1000, MAX_KEPT_MB = 16 };
+enum { MAX_KEPT_SIGNALS = 1000, MAX_KEPT_MIB = 16 };
 
 // Waiting
 
@@ -82,7 +82,7 @@ static bool is_full(const RunState *state, Slice name) {
     count++;
     bytes += signal->payload.size;
   }
-  return count >= MAX_KEPT_SIGNALS || bytes >= (size_t)MAX_KEPT_MB << 20;
+  return count >= MAX_KEPT_SIGNALS || bytes >= (size_t)MAX_KEPT_MIB << 20;
 }
 
 static bool suits(const Turn *turn, Program *program, Slice name, Slice payload, Buffer *why) {
@@ -137,9 +137,9 @@ void take_signal(Turn *turn, Message *message) {
   } else if (state->failure.kind && !is_welcome && is_awaited) {
     refuse_message(message, "the run is rolling back, and waits for no signal");
   } else if (is_full(state, message->signal)) {
-    refuse_message(message,
-                   "the run is at its limit of such signals that it has not consumed: %d, or %d MB",
-                   MAX_KEPT_SIGNALS, MAX_KEPT_MB);
+    refuse_message(
+        message, "the run is at its limit of such signals that it has not consumed: %d, or %d MiB",
+        MAX_KEPT_SIGNALS, MAX_KEPT_MIB);
   } else {
     emit(turn, (Event){EVENT_SIGNAL_RECEIVED, .signal = message->signal, .key = message->signal_key,
                        .input = message->data, .by = message->by, .lateness = message->lateness});

@@ -236,9 +236,12 @@ static int attempt_send(lua_State *L) {
                    .method = luaL_checkstring(L, METHOD),
                    .target = check_slice(L, is_prepared ? SENT_TARGET : TARGET),
                    .body = optional_slice(L, is_prepared ? SENT_BODY : BODY)};
-  Transport *transport = CONTAINER_OF(attempt->program, Version, program)->library->transport;
-  if (!transport->knows(transport, call.service))
+  const Library *library = CONTAINER_OF(attempt->program, Version, program)->library;
+  if (!library->transport->knows(library->transport, call.service))
     return luaL_error(L, "there is no service '%s'", call.service.data);
+  if (optional_slice(L, BODY).size > library->limits.body_bytes)
+    return luaL_error(L, "the call has a body past the size limit of %I bytes",
+                      (lua_Integer)library->limits.body_bytes);
   Slice headers = optional_slice(L, HEADERS);
   // Whether a token is fetched depends on a cache, so it must not count among the repeats of a
   // path.

@@ -114,13 +114,13 @@ static void deliver_answers(Errand *errand) {
     worker->is_slow = worker->seconds > QUICK_COMMIT_SECONDS;
   }
   if (worker == &worker->store->writer) contract->is_cut_off = have_all_failed(answered);
+  DL_FOREACH (answered, request)
+    if (request->kind == STORE_PULSE && request->result == STORE_OK)
+      take_pulse(worker->store, request->pulse, worker->sent_at);
   worker->batch = NULL;
-  int64_t sent_at = worker->sent_at;
-  hand_over(-1, 0, worker); // first, so that the thread works while these answers are acted on
+  hand_over(-1, 0, worker); // now, so that the thread works while these answers are acted on
   DL_FOREACH_SAFE (answered, request, next) {
     contract->unanswered--;
-    if (request->kind == STORE_PULSE && request->result == STORE_OK)
-      take_pulse(worker->store, request->pulse, sent_at);
     request->done(request);
   }
 }

@@ -128,6 +128,12 @@ describe("an input", function()
     end
   end
 
+  it("is spelt out when it is raised as an error", function()
+    local w =
+      world.new 'return saga "test" { step "s" { action = function(ctx) error(ctx.input) end } }'
+    assert.equal('test.lua:1: error: {"n":1}', w:run({ n = 1 }).failure.message)
+  end)
+
   it("gives its plain members exactly", function()
     local w = world.new [[return saga "test" { output = function(ctx) return ctx.results.s end,
       step "s" { action = function(ctx) local input = ctx.input

@@ -30,6 +30,19 @@ end
 describe("a Seata file", function()
   after_each(process.clean_up)
 
+  it("runs with a misspelt service in its module, of which `check` warns", function()
+    local mock = http.mock()
+    local folder = process.folder {
+      ["m.json"] = file_of("m", { A = task "a" }),
+      ["lib/seata/m.lua"] = "return { services = { aip = {}, inventory = {} } }",
+    }
+    assert.matches(
+      "state 'A' calls 'api', but its module has options only for 'aip'\n$",
+      folder:skald({ "check", "m.json" }).out
+    )
+    assert.equal("completed", folder:json({ "run", "m.json", "--service=api=" .. mock.url }).status)
+  end)
+
   it(
     "is served, reloaded with the machines that it calls, and recovered after a SIGKILL",
     function()

@@ -235,20 +235,6 @@ describe("a Seata machine", function()
 end)
 
 describe("a Seata file is refused for", function()
-  it("a misspelt service in its module, but not for one that it does not call", function()
-    local function with_services(list)
-      return seata.world(
-        { A = task "a" },
-        { ["lib/seata/test.lua"] = "return { services = " .. list .. " }" }
-      )
-    end
-    assert.error_matches(
-      function() with_services "{ aip = {} }" end,
-      "'aip', which no task calls; did you mean 'api'"
-    )
-    assert.equal("completed", with_services("{ inventory = {} }"):run().status)
-  end)
-
   for problem, states in pairs {
     ["state 'A': Input has the expression '$.T(Math).abs(1)': Java's"] = {
       A = task("a", { Input = { { n = "$.T(Math).abs(1)" } } }),

@@ -16,6 +16,27 @@ describe("past the limit on", function()
   for _, row in ipairs {
     { "a result's size", action 'return ("x"):rep(1 << 26)', "size limit" },
     { "a request's size", action 'api:post("/a", { ("x"):rep(1 << 26) })', "size limit" },
+    {
+      "a raw request's size",
+      action 'api:post("/a", ("x"):rep(1 << 26), { raw = true })',
+      "size limit",
+    },
+    {
+      "a form's size",
+      action 'api:post("/a", nil, { form = { a = ("x"):rep(5e6) } })',
+      "size limit",
+    },
+    { "a path's size", action 'api:post("/" .. ("x"):rep(1 << 21))', "256 KiB" },
+    {
+      "a query's size",
+      action 'api:post("/a", {}, { query = { q = ("x"):rep(1 << 21) } })',
+      "256 KiB",
+    },
+    {
+      "headers' size",
+      action 'api:post("/a", {}, { headers = { X = ("x"):rep(1 << 21) } })',
+      "256 KiB",
+    },
     { "depth", action "local t = {}; for _ = 1, 1e5 do t = { t } end; return t", "depth limit" },
     {
       "arrays and objects",

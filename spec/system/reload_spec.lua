@@ -106,6 +106,10 @@ describe("a server", function()
       local held = p.mock:await_call "/call"
       p:configure 'services = { api = { url = URL .. "/moved", headers = { X = "new" } } }; limits = { depth = 50 }'
       server:await_output "limits: a change takes effect at the next start"
+      assert.equal(
+        "limits: a change takes effect at the next start\n",
+        p.folder:skald({ "reload" }).out
+      )
       held.release()
       assert.same(
         { "completed", "new" },

@@ -107,6 +107,18 @@ function request.check_options(given)
   return is_only_raw and given.raw == true and given or check_options(given, SITE)
 end
 
+-- Of a target, and of a call's own headers. libcurl gives up on 1 MiB in all, and only once it has
+-- connected, which would leave the call's effect unknown.
+local MOST_HEAD_KIB = 256
+
+---@param bytes string
+---@param what string
+---@return string bytes
+local function within_limit(bytes, what)
+  if #bytes <= MOST_HEAD_KIB << 10 then return bytes end
+  return options.refuse(SITE, "has %s past the size limit of %d KiB", what, MOST_HEAD_KIB)
+end
+
 ---@param path string
 ---@param values table?
 ---@return string
@@ -134,7 +146,7 @@ end
 ---@param target string
 ---@return string
 function request.escape_target(target)
-  target = url.escape(target, "[^%w._~!$&'()*+,;=:@/?%%-]")
+  target = within_limit(url.escape(target, "[^%w._~!$&'()*+,;=:@/?%%-]"), "a path and query")
   local path = target:match "^[^?]*"
   if (url.unescape(url.unescape(path)) .. "/"):find "[/\\]%.%.?[/\\;]" then
     options.refuse(
@@ -155,8 +167,8 @@ function request.target(path, checked)
   end
   if path:find "[^%w/_-]" then path = request.escape_target(fill_in(path, checked.path)) end
   local query = checked.query and url.build_query(checked.query) or ""
-  if query == "" then return path end
-  return path .. (path:find("?", 1, true) and "&" or "?") .. query
+  if query ~= "" then path = path .. (path:find("?", 1, true) and "&" or "?") .. query end
+  return within_limit(path, "a path and query")
 end
 
 local RESERVED = {
@@ -180,7 +192,7 @@ function request.header_entries(headers)
       or options.refuse(SITE, "has a character in its header '%s' that HTTP does not allow", name)
   end
   table.sort(entries)
-  return table.concat(entries)
+  return within_limit(table.concat(entries), "headers")
 end
 
 ---@class saga.KeyStyle

@@ -8,6 +8,8 @@ local text = require "skald.text"
 
 local options = {}
 
+local SHOWN_BYTES = 128
+
 ---@class Site
 ---@field label string such as "step 'charge'"
 ---@field place Place?
@@ -45,7 +47,11 @@ end
 ---@param value any
 ---@return string
 function options.show(value)
-  if type(value) == "string" then return ("'%s'"):format(value) end
+  if type(value) == "string" then
+    return ("'%s'"):format(
+      #value > SHOWN_BYTES and text.mend(value:sub(1, SHOWN_BYTES)) .. "..." or value
+    )
+  end
   local has_address = type(value) == "table" or type(value) == "function"
   return has_address and "a " .. type(value) or tostring(value)
 end

@@ -141,7 +141,7 @@ end
 ---@param value any
 ---@return string
 local function message_of(value)
-  if type(value) == "table" and not getmetatable(value) then
+  if type(value) == "table" and not getmetatable(names.filled(value)) then
     local written, text = pcall(require("skald.json").encode, value)
     if written then return "error: " .. text end
   end

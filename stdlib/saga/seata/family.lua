@@ -46,24 +46,6 @@ for _, name in ipairs(family.OF_THE_SAGA) do
   EXTRAS[name] = options.any
 end
 
----A module may list services that this machine does not call. But one that is nearly the name of a
----service that is left out is a typo, and that service's calls would go unsigned.
----@param machine seata.Machine
----@param listed table<string, table>
----@param site Site
-local function check_service_names(machine, listed, site)
-  local is_called, is_left_out = {}, {}
-  for _, state in ipairs(machine.order) do
-    if state.service then
-      is_called[state.service], is_left_out[state.service] = true, not listed[state.service] or nil
-    end
-  end
-  for _, name in ipairs(names.sorted(listed)) do
-    local suggestion = not is_called[name] and names.suggestion(name, is_left_out)
-    if suggestion then options.refuse(site, "has '%s', which no task calls%s", name, suggestion) end
-  end
-end
-
 ---What the machine's own module has, which its JSON cannot say.
 ---@param folder seata.Folder
 ---@param machine seata.Machine
@@ -75,7 +57,6 @@ local function read_extras(folder, machine)
   local extras = folder.read(file)
       and options.record(EXTRAS)(folder.require("seata." .. stem), site)
     or {}
-  check_service_names(machine, extras.services or {}, options.inside(site, "services"))
   local replacements, known = extras.scripts or {}, {}
   for _, state in ipairs(machine.order) do
     if state.type == "ScriptTask" then

@@ -1,6 +1,7 @@
 -- Finds what Seata passes over in silence, though its writer cannot have meant that, for `skald check`.
 
 local names = require "skald.names"
+local options = require "skald.options"
 local states = require "saga.seata.states"
 
 local KEYS = {}
@@ -43,13 +44,30 @@ local function check_values(state, warn)
   end
 end
 
+---A module may list services that its machine does not call, but a near miss leaves calls unsigned.
+---@param state seata.State
+---@param listed table<string, any> by name: those that no task calls
+---@param warn seata.Warn
+local function check_service(state, listed, warn)
+  local nearest = names.nearest(state.service, listed)
+  if nearest then
+    warn(state, "calls '%s', but its module has options only for '%s'", state.service, nearest)
+  end
+end
+
 ---@param machine seata.Machine
 ---@param warn seata.Warn
 return function(machine, warn)
   for _, oddity in ipairs(machine.oddities) do
     warn(machine, "%s", oddity)
   end
+  local services = machine.extras.services or {}
+  local uncalled = options.merge(services)
   for _, state in ipairs(machine.order) do
+    uncalled[state.service or ""] = nil
+  end
+  for _, state in ipairs(machine.order) do
+    if state.service and not services[state.service] then check_service(state, uncalled, warn) end
     check_keys(state, warn)
     check_values(state, warn)
   end

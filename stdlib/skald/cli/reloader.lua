@@ -30,6 +30,7 @@ local SETTLE_AFTER_REMOVAL_MS = 150 -- a save or a checkout may be about to brin
 ---@field loaded table<string, { script: Script, signature: string, machines: string? }> by path
 ---@field conf_signature string?
 ---@field conf_problem string?
+---@field needs_restart string? says which settings do
 ---@field rereads boolean? the reload under way trusts no signature
 ---@field applied string? the folder's signature at the last reload
 ---@field seen string? and at the last tick
@@ -55,9 +56,9 @@ local function reload_conf(self, snapshot)
     snapshot.conf, not taken and exit.message_of(result) or nil
   if not taken then return end
   text.log("INFO", "skald.conf is reloaded")
-  if result[1] then
-    text.log("WARN", table.concat(result, ", ") .. ": a change takes effect at the next start")
-  end
+  self.needs_restart = result[1]
+    and table.concat(result, ", ") .. ": a change takes effect at the next start"
+  if self.needs_restart then text.log("WARN", self.needs_restart) end
 end
 
 ---@param self Reloader
@@ -147,10 +148,9 @@ function Reloader:reload_all()
   local reload = self.folder and reload_now(self) or deployer.new_reload()
   self.rereads = false
   local answer = { deployed = reload.deployed, retired = reload.retired }
-  answer.notes = not reload.problems[1]
-      and next(self.deployer.held_back)
-      and self.deployer:describe_held_back()
-    or nil
+  local notes = next(self.deployer.held_back) and self.deployer:describe_held_back() or {}
+  notes[#notes + 1] = self.needs_restart
+  answer.notes = notes[1] and not reload.problems[1] and notes or nil
   if not reload.problems[1] then return 200, json.encode(answer) end
   answer.status, answer.title, answer.code = 422, "Unprocessable Content", "bad_script"
   answer.refused = {}
