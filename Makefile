@@ -103,7 +103,7 @@ sanitize:
 # TSan holds back the signal that stops an endless script, and runs out of memory in 1,000 reloads.
 tsan: export UNWANTED_TAG = no_tsan
 tsan: export TSAN_OPTIONS = halt_on_error=1
-tsan: SPEC = $(addprefix spec/system/,api_spec.lua nodes_spec.lua operating_spec.lua payment_spec.lua reload_spec.lua)
+tsan: SPEC = $(addprefix spec/system/,$(addsuffix _spec.lua,api http nodes operating payment postgres reload))
 tsan:
 	@$(MAKE) --no-print-directory test BUILD=$(BUILD)/sanitize-threads ALLOCATOR= SPEC='$(SPEC)' \
 	  CFLAGS='-O1 -g -fsanitize=thread'
