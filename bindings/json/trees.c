@@ -37,7 +37,7 @@ static void drop_longest_unused(Trees *trees) {
 
 void trees_keep(Trees *trees, Slice text, json_object *tree) {
   trees->weight += text.size + WEIGHT_OF_A_ROOT;
-  while (trees->weight > MOST_WEIGHT) drop_longest_unused(trees);
+  while (trees->by_text && trees->weight > MOST_WEIGHT) drop_longest_unused(trees);
   KeptTree *kept = allocate(sizeof *kept + text.size);
   kept->tree = tree;
   memcpy(kept->text, text.data, text.size);
@@ -46,5 +46,5 @@ void trees_keep(Trees *trees, Slice text, json_object *tree) {
 }
 
 void trees_free(Trees *trees) {
-  while (trees->by_use) drop_longest_unused(trees);
+  while (trees->by_text) drop_longest_unused(trees);
 }
