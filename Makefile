@@ -5,7 +5,8 @@
 # make bench   see docs/performance.md
 # make lint, make sanitize, make tsan, make fuzz, make soak, make format
 #
-# All but the first two install the Debian packages that they lack.
+# They need GCC 16, which CC can name. All but the first two install the Debian packages
+# that they lack.
 
 BUILD ?= build
 CFLAGS ?= -O3 -g -flto=auto -fno-plt
@@ -19,9 +20,9 @@ ALLOCATOR ?= -Wl,--no-as-needed -lmimalloc
 POSTGRES ?= $(shell pkg-config --exists libpq && echo libpq)
 
 LIBRARIES := lua5.4 sqlite3 libcurl libevent_core libevent_extra json-c libcrypto libedit $(POSTGRES)
-WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes -Wvla \
+WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wmissing-prototypes -Wvla \
   -Wno-unused-parameter -Wno-missing-field-initializers
-COMPILE_FLAGS = -std=c11 -D_GNU_SOURCE -iquote interp -iquote bindings $(WARNINGS) \
+COMPILE_FLAGS = -std=c23 -D_GNU_SOURCE -iquote interp -iquote bindings $(WARNINGS) \
   $(if $(POSTGRES),-DSKALD_POSTGRES) $(if $(ALLOCATOR),-DSKALD_MIMALLOC) \
   $(patsubst -I%,-isystem %,$(shell pkg-config --cflags $(LIBRARIES)))
 # The C modules that busted loads find Lua in the program.
@@ -34,7 +35,12 @@ EMBEDDED := $(sort $(shell find stdlib interp/api/console interp/api/openapi.jso
   -type f -not -path 'stdlib/types/*'))
 objects = $(patsubst %.c,$(BUILD)/objects/%.o,$(1))
 
+# Of the linters and the fuzzer. interp/packages.sh installs the same.
+LLVM := 22
 PACKAGES := sh interp/packages.sh
+# $(call require,NAME,MAJOR VERSION,COMMAND THAT PRINTS THE VERSION)
+require = [ "0$$($(3) | grep -oE '[0-9]+' | head -n 1)" -ge $(2) ] || \
+  { echo "This needs $(1) $(2) or later, which '$(3)' does not report." >&2; exit 1; }
 SUBMAKE := $(MAKE) --no-print-directory -j$(shell nproc)
 
 .PHONY: all programs install deb demo test sanitize tsan fuzz soak bench lint format clean check-packages
@@ -45,6 +51,7 @@ all: $(BUILD)/skald
 programs: $(BUILD)/skald $(BUILD)/system_faults.so $(BUILD)/fragile_vfs.so $(BUILD)/failing_malloc.so
 
 check-packages:
+	@$(call require,GCC,16,$(CC) -dumpversion)
 	@$(PACKAGES) check build
 
 $(BUILD)/skald: $(call objects,$(SOURCES)) $(BUILD)/objects/embedded-files.o
@@ -70,7 +77,7 @@ $(BUILD)/objects/embedded-files.o: interp/base/embed.lua $(EMBEDDED) $(sort $(di
 	@echo embed
 	@mkdir -p $(@D)/bytecode
 	@lua5.4 interp/base/embed.lua $(@D)/bytecode $(EMBEDDED) >$(@:.o=.c)
-	@$(CC) $(COMPILE_FLAGS) -c -o $@ $(@:.o=.c)
+	@$(CC) $(COMPILE_FLAGS) --embed-dir=. -c -o $@ $(@:.o=.c)
 
 install: all
 	@sh interp/package/install.sh $(BUILD)/skald '$(PREFIX)' '$(DESTDIR)'
@@ -116,7 +123,7 @@ fuzz: FUZZ_SECONDS ?= 60
 fuzz:
 	@$(PACKAGES) install build fuzz
 	@$(SUBMAKE) -s all
-	@$(SUBMAKE) -s $(BUILD)/fuzz/fuzzer BUILD=$(BUILD)/fuzz CC=clang ALLOCATOR= \
+	@$(SUBMAKE) -s $(BUILD)/fuzz/fuzzer BUILD=$(BUILD)/fuzz CC=clang-$(LLVM) ALLOCATOR= \
 	  CFLAGS='-O1 -g -w -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize=pointer-overflow -fno-sanitize-recover=all'
 	@sh spec/fuzz/run.sh $(BUILD)/skald $(BUILD)/fuzz/fuzzer $(FUZZ_SECONDS)
 
@@ -139,19 +146,20 @@ bench:
 	@bash bench/postgres.sh $(BUILD)/skald
 
 lint:
+	@$(call require,Node.js,26,node --version)
 	@$(PACKAGES) install build libpq lint
 	@echo clang-format
-	@clang-format --dry-run --Werror $(C_FILES)
+	@clang-format-$(LLVM) --dry-run --Werror $(C_FILES)
 	lua5.1 /usr/bin/luacheck --quiet --no-color .
-	npx --yes @biomejs/biome@2.4.10 ci --error-on-warnings
+	npx --yes @biomejs/biome@2.6.13 ci --error-on-warnings
 	shellcheck $$(find . -name '*.sh' -not -path './build/*') .ci/run
 	@$(SUBMAKE) -s programs BUILD=$(BUILD)/strict CFLAGS='-O2 -Werror'
 	@echo clang-tidy
 	@printf '%s\n' $(filter %.c,$(C_FILES)) | \
-	  xargs -P $$(nproc) -I{} clang-tidy --quiet {} -- $(COMPILE_FLAGS) -fno-caret-diagnostics
+	  xargs -P $$(nproc) -I{} clang-tidy-$(LLVM) --quiet {} -- $(COMPILE_FLAGS) -fno-caret-diagnostics
 
 format:
-	clang-format -i $(C_FILES)
+	clang-format-$(LLVM) -i $(C_FILES)
 
 clean:
 	rm -rf $(BUILD)

@@ -24,7 +24,7 @@ void *push_object(lua_State *L, const char *class_name, size_t size) {
 
 Slice optional_slice(lua_State *L, int index) {
   Slice slice;
-  slice.data = luaL_optlstring(L, index, NULL, &slice.size);
+  slice.data = luaL_optlstring(L, index, nullptr, &slice.size);
   return slice;
 }
 

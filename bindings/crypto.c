@@ -32,7 +32,7 @@ static int end_result(luaL_Buffer *result, bool succeeded, size_t size) {
 // Digests
 
 static const EVP_MD *check_digest(lua_State *L, int index) {
-  static const char *const NAMES[] = {"sha256", "sha1", "sha512", NULL};
+  static const char *const NAMES[] = {"sha256", "sha1", "sha512", nullptr};
   return EVP_get_digestbyname(NAMES[luaL_checkoption(L, index, NAMES[0], NAMES)]);
 }
 
@@ -71,8 +71,8 @@ static int crypto_random(lua_State *L) {
 
 static EVP_PKEY *read_certificate(Slice text) {
   BIO *source = must(BIO_new_mem_buf(text.data, (int)text.size));
-  X509 *certificate = PEM_read_bio_X509(source, NULL, NULL, "");
-  EVP_PKEY *key = certificate ? X509_get_pubkey(certificate) : NULL;
+  X509 *certificate = PEM_read_bio_X509(source, nullptr, nullptr, "");
+  EVP_PKEY *key = certificate ? X509_get_pubkey(certificate) : nullptr;
   X509_free(certificate);
   BIO_free(source);
   return key;
@@ -80,10 +80,10 @@ static EVP_PKEY *read_certificate(Slice text) {
 
 static EVP_PKEY *read_key(Slice text) {
   if (strstr(text.data, "-----BEGIN CERTIFICATE-----")) return read_certificate(text);
-  EVP_PKEY *key = NULL;
+  EVP_PKEY *key = nullptr;
   const unsigned char *bytes = bytes_of(text);
   OSSL_DECODER_CTX *decoder =
-      must(OSSL_DECODER_CTX_new_for_pkey(&key, NULL, NULL, "RSA", 0, NULL, NULL));
+      must(OSSL_DECODER_CTX_new_for_pkey(&key, nullptr, nullptr, "RSA", 0, nullptr, nullptr));
   OSSL_DECODER_from_data(decoder, &bytes, &text.size);
   OSSL_DECODER_CTX_free(decoder);
   return key;
@@ -126,7 +126,7 @@ static int crypto_rsa_sign(lua_State *L) {
   luaL_Buffer result;
   unsigned char *signature = begin_result(L, &result, size);
   EVP_MD_CTX *context = must(EVP_MD_CTX_new());
-  bool is_signed = EVP_DigestSignInit(context, NULL, digest, NULL, key) == 1 &&
+  bool is_signed = EVP_DigestSignInit(context, nullptr, digest, nullptr, key) == 1 &&
                    EVP_DigestSign(context, signature, &size, bytes_of(data), data.size) == 1;
   EVP_MD_CTX_free(context);
   end_result(&result, is_signed, size);
@@ -138,9 +138,10 @@ static int crypto_rsa_verify(lua_State *L) {
   const EVP_MD *digest = check_digest(L, 4);
   EVP_PKEY *key = check_key(L, 1);
   EVP_MD_CTX *context = must(EVP_MD_CTX_new());
-  bool is_genuine = signature.data && EVP_DigestVerifyInit(context, NULL, digest, NULL, key) == 1 &&
-                    EVP_DigestVerify(context, bytes_of(signature), signature.size, bytes_of(data),
-                                     data.size) == 1;
+  bool is_genuine =
+      signature.data && EVP_DigestVerifyInit(context, nullptr, digest, nullptr, key) == 1 &&
+      EVP_DigestVerify(context, bytes_of(signature), signature.size, bytes_of(data), data.size) ==
+          1;
   EVP_MD_CTX_free(context);
   ERR_clear_error();
   lua_pushboolean(L, is_genuine);
@@ -165,10 +166,10 @@ static int run_gcm(lua_State *L, bool seals) {
   int size = (int)text.size - (seals ? 0 : TAG_BYTES), written;
   EVP_CIPHER_CTX *context = must(EVP_CIPHER_CTX_new());
   bool is_done =
-      EVP_CipherInit_ex(context, cipher, NULL, NULL, NULL, seals) == 1 &&
-      EVP_CIPHER_CTX_ctrl(context, EVP_CTRL_AEAD_SET_IVLEN, (int)nonce.size, NULL) == 1 &&
-      EVP_CipherInit_ex(context, NULL, NULL, bytes_of(key), bytes_of(nonce), seals) == 1 &&
-      (!associated.size || EVP_CipherUpdate(context, NULL, &written, bytes_of(associated),
+      EVP_CipherInit_ex(context, cipher, nullptr, nullptr, nullptr, seals) == 1 &&
+      EVP_CIPHER_CTX_ctrl(context, EVP_CTRL_AEAD_SET_IVLEN, (int)nonce.size, nullptr) == 1 &&
+      EVP_CipherInit_ex(context, nullptr, nullptr, bytes_of(key), bytes_of(nonce), seals) == 1 &&
+      (!associated.size || EVP_CipherUpdate(context, nullptr, &written, bytes_of(associated),
                                             (int)associated.size) == 1) &&
       EVP_CipherUpdate(context, out, &written, bytes_of(text), size) == 1 &&
       (seals || EVP_CIPHER_CTX_ctrl(context, EVP_CTRL_AEAD_SET_TAG, TAG_BYTES,
@@ -221,7 +222,7 @@ static int crypto_unbase64(lua_State *L) {
 }
 
 void bind_crypto(lua_State *L) {
-  static const luaL_Reg KEY[] = {{"__gc", key_free}, {0}};
+  static const luaL_Reg KEY[] = {{"__gc", key_free}, {}};
   static const luaL_Reg FUNCTIONS[] = {{"sha256", crypto_sha256},
                                        {"hmac", crypto_hmac},
                                        {"equal", crypto_equal},
@@ -233,7 +234,7 @@ void bind_crypto(lua_State *L) {
                                        {"hex", crypto_hex},
                                        {"base64", crypto_base64},
                                        {"unbase64", crypto_unbase64},
-                                       {0}};
+                                       {}};
   define_class(L, KEY_CLASS, KEY);
   luaL_newlibtable(L, FUNCTIONS);
   lua_newtable(L);

@@ -16,7 +16,7 @@ enum { IDLE_MS = 40, HISTORY_SIZE = 1000 };
 
 // Its user value is the table that it was opened with.
 typedef struct {
-  EditLine *line; // NULL unless both input and output are a terminal
+  EditLine *line; // null unless both input and output are a terminal
   History *history;
   const char *history_file, *prompt;
   lua_State *L; // of the method that is running, which has the userdata at index 1
@@ -71,10 +71,10 @@ static bool read_byte(Editor *editor, char *byte) {
 }
 
 static int read_character(EditLine *line, wchar_t *character) {
-  mbstate_t state = {0};
+  mbstate_t state = {};
   for (char byte; read_byte(editor_of(line), &byte);) {
     size_t result = mbrtowc(character, &byte, 1, &state);
-    if (result == (size_t)-1) state = (mbstate_t){0}; // not UTF-8, so pass over it
+    if (result == (size_t)-1) state = (mbstate_t){}; // not UTF-8, so pass over it
     if (result < (size_t)-2) return 1;
   }
   return 0;
@@ -114,7 +114,7 @@ static int editor_read(lua_State *L) {
   if (editor->line) {
     int count;
     el_set(editor->line, EL_PREP_TERM, 1); // or a key that follows the prompt at once is cooked
-    has_line = lua_pushstring(L, el_gets(editor->line, &count)) != NULL;
+    has_line = lua_pushstring(L, el_gets(editor->line, &count)) != nullptr;
   } else {
     luaL_Buffer text;
     luaL_buffinit(L, &text);
@@ -141,7 +141,7 @@ static int editor_close(lua_State *L) {
   if (!editor->line) return 0;
   el_end(editor->line);
   history_end(editor->history);
-  editor->line = NULL;
+  editor->line = nullptr;
   return 0;
 }
 
@@ -159,10 +159,10 @@ static void start_editing(Editor *editor) {
   el_set(line, EL_HIST, history, editor->history);
   el_set(line, EL_GETCFN, read_character);
   el_set(line, EL_ADDFN, "complete", "Complete a name", complete);
-  el_set(line, EL_BIND, "^I", "complete", NULL);
-  el_set(line, EL_BIND, "^R", "em-inc-search-prev", NULL);
-  el_set(line, EL_BIND, "^W", "ed-delete-prev-word", NULL);
-  el_set(line, EL_BIND, "\\e[3~", "ed-delete-next-char", NULL);
+  el_set(line, EL_BIND, "^I", "complete", nullptr);
+  el_set(line, EL_BIND, "^R", "em-inc-search-prev", nullptr);
+  el_set(line, EL_BIND, "^W", "ed-delete-prev-word", nullptr);
+  el_set(line, EL_BIND, "\\e[3~", "ed-delete-next-char", nullptr);
 }
 
 static int editor_open(lua_State *L) {
@@ -180,8 +180,8 @@ void bind_editor(lua_State *L) {
                                      {"remember", editor_remember},
                                      {"__close", editor_close},
                                      {"__gc", editor_close},
-                                     {0}};
-  static const luaL_Reg FUNCTIONS[] = {{"open", editor_open}, {0}};
+                                     {}};
+  static const luaL_Reg FUNCTIONS[] = {{"open", editor_open}, {}};
   define_class(L, EDITOR_CLASS, METHODS);
   luaL_newlib(L, FUNCTIONS);
   provide_module(L, "skald.editor");

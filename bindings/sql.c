@@ -62,11 +62,11 @@ static sqlite3_stmt *prepare(lua_State *L, Connection *connection, const char *s
   lua_getiuservalue(L, 1, 1);
   if (lua_getfield(L, -1, sql) != LUA_TNIL) return *(sqlite3_stmt **)lua_touserdata(L, -1);
   sqlite3_stmt **statement = push_object(L, STATEMENT_CLASS, sizeof(sqlite3_stmt *));
-  sqlite3_stmt *second = NULL;
+  sqlite3_stmt *second = nullptr;
   const char *rest;
   if (sqlite3_prepare_v2(connection->db, sql, -1, statement, &rest) != SQLITE_OK)
     raise_sql_error(L, connection);
-  bool has_more = sqlite3_prepare_v2(connection->db, rest, -1, &second, NULL) || second;
+  bool has_more = sqlite3_prepare_v2(connection->db, rest, -1, &second, nullptr) || second;
   sqlite3_finalize(second);
   if (!*statement || has_more) luaL_error(L, "SQL: expected exactly one statement");
   lua_pushvalue(L, -1);
@@ -191,7 +191,7 @@ static int tell_virtual_time(sqlite3_vfs *vfs, sqlite3_int64 *julian_ms) {
 
 static const char *register_virtual_time(Connection *connection) {
   snprintf(connection->vfs_name, sizeof connection->vfs_name, "%p", (void *)connection);
-  connection->vfs = *sqlite3_vfs_find(NULL);
+  connection->vfs = *sqlite3_vfs_find(nullptr);
   connection->vfs.zName = connection->vfs_name;
   connection->vfs.xCurrentTimeInt64 = tell_virtual_time;
   sqlite3_vfs_register(&connection->vfs, false);
@@ -217,7 +217,7 @@ static int sql_open(lua_State *L) {
   Connection *connection = push_object(L, DATABASE_CLASS, sizeof *connection);
   forget_statements(L, connection, lua_gettop(L));
   int flags = SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_NOMUTEX;
-  const char *vfs = is_simulated ? register_virtual_time(connection) : NULL;
+  const char *vfs = is_simulated ? register_virtual_time(connection) : nullptr;
   if (sqlite3_open_v2(path, &connection->db, flags, vfs)) return raise_sql_error(L, connection);
   sqlite3_busy_timeout(connection->db, 5000);
   sqlite3_set_authorizer(connection->db, authorize, connection);
@@ -229,14 +229,14 @@ static int sql_script(lua_State *L) {
   Connection *connection = luaL_checkudata(L, 1, DATABASE_CLASS);
   const char *script = luaL_checkstring(L, 2);
   connection->in_script = true;
-  int code = sqlite3_exec(connection->db, script, NULL, NULL, NULL);
+  int code = sqlite3_exec(connection->db, script, nullptr, nullptr, nullptr);
   connection->in_script = false;
   return code == SQLITE_OK ? 0 : raise_sql_error(L, connection);
 }
 
 static int sql_abort(lua_State *L) {
   Connection *connection = luaL_checkudata(L, 1, DATABASE_CLASS);
-  for (sqlite3_stmt *each = NULL; (each = sqlite3_next_stmt(connection->db, each));)
+  for (sqlite3_stmt *each = nullptr; (each = sqlite3_next_stmt(connection->db, each));)
     sqlite3_reset(each);
   bool is_open = !sqlite3_get_autocommit(connection->db);
   if (is_open) sql_script(L);
@@ -261,8 +261,8 @@ void bind_sql(lua_State *L) {
                                       {"rows", database_rows},
                                       {"row", database_row},
                                       {"__gc", database_free},
-                                      {0}};
-  static const luaL_Reg STATEMENT[] = {{"__gc", statement_free}, {0}};
+                                      {}};
+  static const luaL_Reg STATEMENT[] = {{"__gc", statement_free}, {}};
   static const luaL_Reg FUNCTIONS[] = {{"open", sql_open},
                                        {"script", sql_script},
                                        {"abort", sql_abort},
@@ -270,7 +270,7 @@ void bind_sql(lua_State *L) {
                                        {"changes", sql_changes},
                                        {"set_time", sql_set_time},
                                        {"has_read_time", sql_has_read_time},
-                                       {0}};
+                                       {}};
   define_class(L, DATABASE_CLASS, DATABASE);
   define_class(L, STATEMENT_CLASS, STATEMENT);
   luaL_newlib(L, FUNCTIONS);

@@ -52,7 +52,7 @@ static int system_file_kind(lua_State *L) {
 
 static int system_list(lua_State *L) {
   struct dirent **entries;
-  int count = scandir(luaL_checkstring(L, 1), &entries, NULL, alphasort);
+  int count = scandir(luaL_checkstring(L, 1), &entries, nullptr, alphasort);
   if (count < 0) return fail_with(L, strerror(errno));
   lua_createtable(L, count, 0);
   for (int i = 0; i < count; i++) {
@@ -75,14 +75,14 @@ static int system_temporary_directory(lua_State *L) {
   const char *base = getenv("TMPDIR");
   char path[PATH_MAX];
   snprintf(path, sizeof path, "%s/skald-XXXXXX", base && *base ? base : "/tmp");
-  if (!mkdtemp(path)) return luaL_fileresult(L, 0, NULL);
+  if (!mkdtemp(path)) return luaL_fileresult(L, 0, nullptr);
   lua_pushstring(L, path);
   return 1;
 }
 
 static int system_user(lua_State *L) {
   const struct passwd *user = getpwuid(getuid());
-  lua_pushstring(L, user ? user->pw_name : NULL);
+  lua_pushstring(L, user ? user->pw_name : nullptr);
   return 1;
 }
 
@@ -107,7 +107,7 @@ static int system_listen(lua_State *L) {
   freeaddrinfo(found);
   if (listener < 0) return fail_with(L, strerror(problem));
 
-  struct sockaddr_storage address = {0};
+  struct sockaddr_storage address = {};
   socklen_t size = sizeof address;
   char host[NI_MAXHOST] = "", port[NI_MAXSERV] = "";
   getsockname(listener, (struct sockaddr *)&address, &size);
@@ -136,10 +136,10 @@ static void on_hangup(int number) {
 
 static int system_catch_signals(lua_State *L) {
   struct sigaction action = {.sa_handler = on_stop_signal, .sa_flags = SA_RESTART};
-  sigaction(SIGINT, &action, NULL);
-  sigaction(SIGTERM, &action, NULL);
+  sigaction(SIGINT, &action, nullptr);
+  sigaction(SIGTERM, &action, nullptr);
   action.sa_handler = on_hangup;
-  if (lua_toboolean(L, 1)) sigaction(SIGHUP, &action, NULL);
+  if (lua_toboolean(L, 1)) sigaction(SIGHUP, &action, nullptr);
   return 0;
 }
 
@@ -198,7 +198,7 @@ void bind_system(lua_State *L) {
                                        {"listen", system_listen},
                                        {"catch_signals", system_catch_signals},
                                        {"await_signal", system_await_signal},
-                                       {0}};
+                                       {}};
   sem_init(&signal_arrived, 0, 0);
   luaL_newlib(L, FUNCTIONS);
   lua_pushliteral(L, SKALD_VERSION);

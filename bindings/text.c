@@ -9,21 +9,21 @@
 #include <uniwidth.h>
 
 static int text_printable(lua_State *L) {
-  Buffer line = {0};
+  Buffer line = {};
   text_add_printable(&line, check_slice(L, 1));
   push_and_free(L, &line);
   return 1;
 }
 
 static int text_printable_json(lua_State *L) {
-  Buffer json = {0};
+  Buffer json = {};
   json_add_printable(&json, check_slice(L, 1));
   push_and_free(L, &json);
   return 1;
 }
 
 static int text_mend(lua_State *L) {
-  Buffer mended = {0};
+  Buffer mended = {};
   text_add_mended(&mended, check_slice(L, 1));
   push_and_free(L, &mended);
   return 1;
@@ -86,7 +86,7 @@ void bind_text(lua_State *L) {
                                        {"duration", text_duration},
                                        {"log", text_log},
                                        {"now", text_now},
-                                       {0}};
+                                       {}};
   luaL_newlib(L, FUNCTIONS);
   provide_module(L, "skald.text");
 }

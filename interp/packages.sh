@@ -8,17 +8,17 @@ set -eu
 
 packages_of() {
   case $1 in
-  build) echo gcc libc6-dev pkgconf lua5.4 liblua5.4-dev libsqlite3-dev libcurl4-openssl-dev libevent-dev \
+  build) echo libc6-dev pkgconf lua5.4 liblua5.4-dev libsqlite3-dev libcurl4-openssl-dev libevent-dev \
     libjson-c-dev libedit-dev libssl-dev libunistring-dev libmimalloc-dev uthash-dev ;;
   libpq) echo libpq-dev ;;
   postgres) echo postgresql ;;
   demo) echo curl jq ;;
   test) echo lua-busted lua-luv sqlite3 openssl bsdutils git chromium chromium-driver \
     fonts-dejavu-core groff-base ;;
-  fuzz) echo clang libclang-rt-dev ;;
+  fuzz) echo clang-22 libclang-rt-22-dev ;;
   deb) echo dpkg-dev ;;
   bench) echo wrk nginx libnginx-mod-http-echo strace openssl sqlite3 ;;
-  lint) echo clang-format clang-tidy lua5.1 lua-check shellcheck "$(command -v npx >/dev/null || echo npm)" ;;
+  lint) echo clang-format-22 clang-tidy-22 lua5.1 lua-check shellcheck ;;
   esac
 }
 

@@ -12,7 +12,7 @@ enum { DEFAULT_TIMES = 2, DEFAULT_DELAY_MS = 30 * 1000, STRAY_TIMEOUT_MS = 10 * 
 // it is left to send.
 typedef struct Mishap {
   Faults *faults;
-  HttpCall *original; // NULL once it is answered or cancelled
+  HttpCall *original; // null once it is answered or cancelled
   HttpCall copy;      // what is really sent
   Arena texts;        // of the copy
   int sends_left, sends;
@@ -30,7 +30,7 @@ void faults_add_step(Buffer *out, const CallOrigin *origin) {
 }
 
 static bool names_step(Slice wanted, const CallOrigin *origin) {
-  Buffer step = {0}, pattern = {0};
+  Buffer step = {}, pattern = {};
   faults_add_step(&step, origin);
   path_add_pattern(&pattern, buffer_slice(&step));
   bool matches =
@@ -77,11 +77,12 @@ static void mishap_free(Mishap *mishap) {
 }
 
 static HttpCall *part_with_caller(Mishap *mishap) {
+  // NOLINTNEXTLINE(clang-analyzer-security.ArrayBound): it misreads CONTAINER_OF
   HttpCall *call = mishap->original;
   mishap->faults->clock->stop(mishap->faults->clock, &mishap->answer_timer);
   mishap->faults->strays++;
-  mishap->original = NULL;
-  call->mishap = NULL;
+  mishap->original = nullptr;
+  call->mishap = nullptr;
   if (!mishap->sends_left && !mishap->is_out) mishap_free(mishap);
   return call;
 }
@@ -101,7 +102,7 @@ static void answer_without_reply(Timer *timer) {
 static void move_buffer(Buffer *to, Buffer *from) {
   buffer_free(to);
   *to = *from;
-  *from = (Buffer){0};
+  *from = (Buffer){};
 }
 
 static void answer_with_reply(Mishap *mishap) {
@@ -148,9 +149,10 @@ static void on_copy_answered(HttpCall *copy) {
 
 static void send_copy(Timer *timer) {
   Mishap *mishap = CONTAINER_OF(timer, Mishap, send_timer);
+  // NOLINTNEXTLINE(clang-analyzer-security.ArrayBound): it misreads CONTAINER_OF
   HttpCall *copy = &mishap->copy;
   Buffer headers = copy->headers;
-  copy->headers = (Buffer){0};
+  copy->headers = (Buffer){};
   http_call_free(copy);
   *copy = (HttpCall){
       copy->service,    copy->method,

@@ -21,7 +21,7 @@ static int connection_close(lua_State *L) {
   transfer_free(&connection->transfer);
   socket_path_close(&connection->socket_path);
   http_call_free(&connection->call);
-  *connection = (Connection){0};
+  *connection = (Connection){};
   return 0;
 }
 
@@ -66,11 +66,9 @@ static int fetch_open(lua_State *L) {
 }
 
 void bind_fetch(lua_State *L) {
-  static const luaL_Reg METHODS[] = {{"request", connection_request},
-                                     {"close", connection_close},
-                                     {"__gc", connection_close},
-                                     {0}};
-  static const luaL_Reg FUNCTIONS[] = {{"open", fetch_open}, {0}};
+  static const luaL_Reg METHODS[] = {
+      {"request", connection_request}, {"close", connection_close}, {"__gc", connection_close}, {}};
+  static const luaL_Reg FUNCTIONS[] = {{"open", fetch_open}, {}};
   define_class(L, CONNECTION_CLASS, METHODS);
   luaL_newlib(L, FUNCTIONS);
   provide_module(L, "skald.fetch");

@@ -86,7 +86,7 @@ static int on_interest(CURL *transfer, curl_socket_t descriptor, int interest, v
     event_del(socket->event);
     event_assign(socket->event, lane->base, descriptor, (short)(watch | EV_PERSIST), on_ready,
                  socket);
-    event_add(socket->event, NULL);
+    event_add(socket->event, nullptr);
     socket->watched = watch;
   }
   return 0;

@@ -45,7 +45,7 @@ static int64_t steady_now(const Grant *grant) {
 static HttpCall *release(Bearer *bearer) {
   HttpCall *call = bearer->call;
   call->done = bearer->done;
-  call->bearer = NULL;
+  call->bearer = nullptr;
   buffer_truncate(&call->headers, bearer->own_header_bytes);
   buffer_free(&bearer->token);
   free(bearer);
@@ -92,7 +92,7 @@ static void take_token(Grant *grant, Buffer *problem) {
   enum { LONGEST_CODE = 40 };
   const HttpCall *refresh = &grant->refresh;
   json_object *reply =
-      refresh->reply_body.data ? json_tokener_parse(refresh->reply_body.data) : NULL;
+      refresh->reply_body.data ? json_tokener_parse(refresh->reply_body.data) : nullptr;
   Slice token = text_member(reply, "access_token"), code = text_member(reply, "error");
   if (refresh->status / 100 == 2 && is_printable(token)) {
     int64_t seconds = integer_member(reply, "expires_in");
@@ -115,7 +115,7 @@ static void take_token(Grant *grant, Buffer *problem) {
 static void on_refreshed(HttpCall *refresh) {
   Grant *grant = CONTAINER_OF(refresh, Grant, refresh);
   Clock *clock = grant->oauth->clock;
-  Buffer problem = {0};
+  Buffer problem = {};
   grant->is_refreshing = false;
   take_token(grant, &problem);
   Bearer *bearer, *next;
@@ -169,7 +169,7 @@ static void try_again(Bearer *bearer) {
   buffer_free(&call->reply_body);
   call->sends = call->status = 0;
   call->retry_after_ms = 0;
-  call->prev = call->next = NULL;
+  call->prev = call->next = nullptr;
   authorize(bearer);
 }
 

@@ -8,7 +8,7 @@
 
 // A place for one call in flight.
 typedef struct Slot {
-  Transfer transfer; // its call is NULL once that is cancelled
+  Transfer transfer; // its call is null once that is cancelled
   Pool *pool;
   Lane *lane;
   bool owns_lane, is_on_wire;
@@ -126,7 +126,7 @@ Pool *pool_cancel(HttpCall *call) {
     lane_remove(slot->lane, slot->transfer.handle);
     release(slot);
   }
-  slot->transfer.call = NULL;
+  slot->transfer.call = nullptr;
   return slot->pool;
 }
 

@@ -141,7 +141,7 @@ void services_list_loads(Transport *transport, Buffer *loads) {
 }
 
 static bool knows_service(Transport *transport, Slice name) {
-  return find_service(transport, name) != NULL;
+  return find_service(transport, name) != nullptr;
 }
 
 Transport *services_new(Loop *loop, Loop *wire) {

@@ -20,7 +20,7 @@ typedef struct {
   Slice others; // these may be ordinary data too, so only out of replies that are not a success
 } Secrets;
 
-// `wire` may be NULL: see pool.h.
+// `wire` may be null: see pool.h.
 Transport *services_new(Loop *loop, Loop *wire);
 
 // Adds a service, or changes it for the calls that start from now on. The settings are copied.

@@ -55,14 +55,14 @@ void transfer_init(Transfer *transfer, CURL *handle, const Endpoint *endpoint) {
   curl_easy_setopt(handle, CURLOPT_QUICK_EXIT, 1L); // never block on a slow name lookup
   curl_easy_setopt(handle, CURLOPT_TCP_KEEPALIVE, 1L);
   // With a CA folder set, libcurl parses the whole CA bundle again for every connection.
-  curl_easy_setopt(handle, CURLOPT_CAPATH, NULL);
+  curl_easy_setopt(handle, CURLOPT_CAPATH, (char *)nullptr);
   transfer_aim(transfer, endpoint);
 }
 
 void transfer_aim(Transfer *transfer, const Endpoint *endpoint) {
   if (transfer->endpoint == endpoint) return;
   CURL *handle = transfer->handle;
-  const char *system_bundle = NULL;
+  const char *system_bundle = nullptr;
   transfer->endpoint = endpoint;
   curl_easy_getinfo(handle, CURLINFO_CAINFO, &system_bundle);
   curl_easy_setopt(handle, CURLOPT_UNIX_SOCKET_PATH, endpoint->unix_socket);
@@ -78,7 +78,7 @@ void transfer_free(Transfer *transfer) {
 }
 
 Transfer *transfer_of(CURL *handle) {
-  char *transfer = NULL;
+  char *transfer = nullptr;
   curl_easy_getinfo(handle, CURLINFO_PRIVATE, &transfer);
   return (Transfer *)transfer;
 }
@@ -125,7 +125,7 @@ void transfer_prepare(Transfer *transfer, HttpCall *call, int64_t timeout_ms) {
   curl_easy_setopt(handle, CURLOPT_HTTPHEADER, list_headers(transfer, call));
   curl_easy_setopt(handle, CURLOPT_TIMEOUT_MS, (long)(timeout_ms > 0 ? timeout_ms : 1));
   curl_easy_setopt(handle, CURLOPT_CUSTOMREQUEST,
-                   strcmp(call->method, "POST") ? call->method : NULL);
+                   strcmp(call->method, "POST") ? call->method : nullptr);
   if (strcmp(call->method, "GET") == 0) {
     curl_easy_setopt(handle, CURLOPT_HTTPGET, 1L);
   } else {
@@ -136,7 +136,7 @@ void transfer_prepare(Transfer *transfer, HttpCall *call, int64_t timeout_ms) {
 
 void transfer_conclude(Transfer *transfer, CURLcode result) {
   HttpCall *call = transfer->call;
-  transfer->call = NULL;
+  transfer->call = nullptr;
   if (result != CURLE_OK) {
     bool garbled = result == CURLE_UNSUPPORTED_PROTOCOL || result == CURLE_WEIRD_SERVER_REPLY;
     call->unreadable = result != CURLE_OPERATION_TIMEDOUT && (garbled || call->reply_headers.size);

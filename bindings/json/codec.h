@@ -28,7 +28,7 @@ typedef struct {
 } Codec;
 
 typedef struct {
-  const char *problem; // NULL if there is none
+  const char *problem; // null if there is none
   size_t offset;
 } ScanResult;
 

@@ -43,7 +43,7 @@ static void push_value(lua_State *L, json_object *value);
 
 static void push_array(lua_State *L, json_object *array) {
   int count = (int)json_object_array_length(array);
-  luaL_checkstack(L, 4, NULL);
+  luaL_checkstack(L, 4, nullptr);
   lua_createtable(L, count, 0);
   luaL_setmetatable(L, ARRAY_CLASS);
   for (int i = 0; i < count; i++) {
@@ -68,7 +68,7 @@ static void note_order(lua_State *L, json_object *object) {
 }
 
 static void push_members(lua_State *L, json_object *object) {
-  luaL_checkstack(L, 4, NULL);
+  luaL_checkstack(L, 4, nullptr);
   lua_createtable(L, 0, json_object_object_length(object));
   json_object_iter member;
   json_object_object_foreachC(object, member) {
@@ -81,7 +81,7 @@ static void push_members(lua_State *L, json_object *object) {
 
 static void push_value(lua_State *L, json_object *value) {
   switch (json_object_get_type(value)) {
-  case json_type_null: lua_pushlightuserdata(L, NULL); break;
+  case json_type_null: lua_pushlightuserdata(L, nullptr); break;
   case json_type_boolean: lua_pushboolean(L, json_object_get_boolean(value)); break;
   case json_type_int: lua_pushinteger(L, json_object_get_int64(value)); break;
   case json_type_double: push_decimal(L, value); break;
@@ -128,13 +128,13 @@ static ScanResult parse(Codec *codec, Slice text, json_object **tree) {
 
 static void drop_large_tree(Codec *codec) {
   json_object_put(codec->large);
-  codec->large = NULL;
+  codec->large = nullptr;
 }
 
 // The tree is the codec's.
 static ScanResult obtain_tree(Codec *codec, Slice text, json_object **tree) {
   bool is_short = text.size <= LONGEST_KEPT_TEXT;
-  if (is_short && trees_find(&codec->kept, text, tree)) return (ScanResult){0};
+  if (is_short && trees_find(&codec->kept, text, tree)) return (ScanResult){};
   drop_large_tree(codec);
   ScanResult result = parse(codec, text, tree);
   if (result.problem) return result;
@@ -150,7 +150,7 @@ int json_decode(lua_State *L) {
   Slice text = check_slice(L, 1);
   lua_settop(L, ORDERS);
   if (strncmp(text.data, "\xef\xbb\xbf", 3) == 0) text = (Slice){text.data + 3, text.size - 3};
-  json_object *tree = NULL;
+  json_object *tree = nullptr;
   ScanResult result = obtain_tree(codec, text, &tree);
   if (result.problem) return refuse(L, codec, text, result);
   push_value(L, tree);
@@ -163,7 +163,7 @@ int json_peek(lua_State *L) {
   Slice text = check_slice(L, 1);
   if (text.size > LONGEST_KEPT_TEXT || lua_type(L, 2) != LUA_TSTRING) return 0;
   Slice key = check_slice(L, 2);
-  json_object *tree = NULL, *member;
+  json_object *tree = nullptr, *member;
   if (strlen(key.data) != key.size || obtain_tree(codec, text, &tree).problem) return 0;
   lua_pushboolean(L, true);
   if (!json_object_object_get_ex(tree, key.data, &member)) return 1;

@@ -21,7 +21,7 @@ FloatText json_format_float(double value) {
   FloatText result;
   for (int digits = 15; digits <= 17; digits++) {
     snprintf(result.text, sizeof result.text, "%.*g", digits, value);
-    if (strtod(result.text, NULL) == value) break;
+    if (strtod(result.text, nullptr) == value) break;
   }
   return result;
 }
@@ -110,11 +110,11 @@ static bool consult_metatable(lua_State *L) {
 
 static void write_table(lua_State *L, Codec *codec, const Place *place) {
   if (place->depth >= codec->max_depth)
-    refuse(L, NULL, lua_pushfstring(L, "a cycle, or %s of %d", TOO_DEEP, codec->max_depth));
+    refuse(L, nullptr, lua_pushfstring(L, "a cycle, or %s of %d", TOO_DEEP, codec->max_depth));
   int most = (int)(codec->max_bytes / BYTES_PER_CONTAINER); // or it could not be read back
   if (++codec->containers > (size_t)most)
-    refuse(L, NULL, lua_pushfstring(L, "%s of %d", TOO_MANY, most));
-  luaL_checkstack(L, 8, NULL);
+    refuse(L, nullptr, lua_pushfstring(L, "%s of %d", TOO_MANY, most));
+  luaL_checkstack(L, 8, nullptr);
   bool is_array = consult_metatable(L);
   size_t keys_from = codec->keys.size;
   lua_Integer items = 0, last = 0;
@@ -158,7 +158,7 @@ static void write_value(lua_State *L, Codec *codec, const Place *place) {
     refuse(L, place, lua_pushfstring(L, "a %s", luaL_typename(L, -1)));
   if (out->size > codec->max_bytes)
     refuse(
-        L, NULL,
+        L, nullptr,
         lua_pushfstring(L, "more than the size limit of %I bytes", (lua_Integer)codec->max_bytes));
   lua_pop(L, 1);
 }
@@ -174,7 +174,7 @@ int json_encode(lua_State *L) {
   buffer_truncate(&codec->out, 0);
   buffer_truncate(&codec->keys, 0);
   codec->containers = 0;
-  write_value(L, codec, &(Place){0});
+  write_value(L, codec, &(Place){});
   push_slice(L, buffer_slice(&codec->out));
   if (codec->out.capacity > KEPT_BUFFER_BYTES) buffer_free(&codec->out);
   return 1;

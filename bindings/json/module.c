@@ -63,12 +63,12 @@ static int json_type_name(lua_State *L) {
 }
 
 void bind_json(lua_State *L, int max_depth, size_t max_bytes) {
-  static const luaL_Reg CODEC[] = {{"__gc", free_codec}, {0}};
+  static const luaL_Reg CODEC[] = {{"__gc", free_codec}, {}};
   static const luaL_Reg EXACT[] = {
-      {"__tostring", exact_number_text}, {"__eq", exact_numbers_equal}, {0}};
+      {"__tostring", exact_number_text}, {"__eq", exact_numbers_equal}, {}};
   static const luaL_Reg FUNCTIONS[] = {{"decode", json_decode},  {"peek", json_peek},
                                        {"encode", json_encode},  {"array", mark_array},
-                                       {"type", json_type_name}, {0}};
+                                       {"type", json_type_name}, {}};
   define_class(L, "JSON codec", CODEC);
   define_class(L, EXACT_NUMBER_CLASS, EXACT);
   luaL_newmetatable(L, ARRAY_CLASS);
@@ -79,7 +79,7 @@ void bind_json(lua_State *L, int max_depth, size_t max_bytes) {
   *codec = (Codec){max_depth, max_bytes, must(json_tokener_new_ex(max_depth + 1))};
   json_tokener_set_flags(codec->tokener, JSON_TOKENER_STRICT);
   luaL_setfuncs(L, FUNCTIONS, 1);
-  lua_pushlightuserdata(L, NULL);
+  lua_pushlightuserdata(L, nullptr);
   lua_newtable(L);
   lua_pushcfunction(L, null_text);
   lua_setfield(L, -2, "__tostring");

@@ -28,13 +28,13 @@ static void mend(Scan *scan, const char *from, Slice replacement) {
 // The code unit of a \uXXXX escape, or -1 if none is next.
 static long take_code_unit(Scan *scan) {
   if (scan->at[0] != '\\' || scan->at[1] != 'u') return -1;
-  char digits[5] = {0};
+  char digits[5] = {};
   for (int i = 0; i < 4; i++) {
     if (!isxdigit((unsigned char)scan->at[2 + i])) return -1;
     digits[i] = scan->at[2 + i];
   }
   scan->at += 6;
-  return strtol(digits, NULL, 16);
+  return strtol(digits, nullptr, 16);
 }
 
 static const char *scan_escape(Scan *scan, bool *has_nul) {
@@ -42,19 +42,19 @@ static const char *scan_escape(Scan *scan, bool *has_nul) {
   long unit = take_code_unit(scan);
   if (unit < 0) scan->at += scan->at[1] ? 2 : 1; // json-c checks the other escapes
   *has_nul |= unit == 0;
-  if (unit < 0xd800 || unit > 0xdfff) return NULL;
+  if (unit < 0xd800 || unit > 0xdfff) return nullptr;
   long low = take_code_unit(scan);
   if (unit > 0xdbff || low < 0xdc00 || low > 0xdfff) return "half of a surrogate pair";
   uint8_t bytes[4];
   u8_uctomb(bytes, (ucs4_t)(0x10000 + ((unit & 0x3ff) << 10 | (low & 0x3ff))), sizeof bytes);
   mend(scan, start, (Slice){(const char *)bytes, sizeof bytes});
-  return NULL;
+  return nullptr;
 }
 
 static const char *scan_string(Scan *scan) {
   bool has_nul = false;
   for (scan->at++; *scan->at != '"';) {
-    const char *problem = NULL;
+    const char *problem = nullptr;
     if ((unsigned char)*scan->at < ' ')
       problem = "an unfinished string, or a control character in one";
     else if (*scan->at == '\\')
@@ -64,7 +64,7 @@ static const char *scan_string(Scan *scan) {
     if (problem) return problem;
   }
   scan->at++;
-  return has_nul && scan->at[strspn(scan->at, " \t\r\n")] == ':' ? "\\u0000 in a key" : NULL;
+  return has_nul && scan->at[strspn(scan->at, " \t\r\n")] == ':' ? "\\u0000 in a key" : nullptr;
 }
 
 static bool take_digits(Scan *scan) {
@@ -81,7 +81,7 @@ static bool take_one_of(Scan *scan, char a, char b) {
 
 bool is_long_integer(const char *digits) {
   errno = 0;
-  (void)strtoll(digits, NULL, 10);
+  (void)strtoll(digits, nullptr, 10);
   return errno == ERANGE;
 }
 
@@ -98,7 +98,7 @@ static const char *scan_number(Scan *scan) {
   if (!valid || (*scan->at && strchr(DIGITS ".eE+-", *scan->at))) return "a malformed number";
   if (scan->at == integer_end && scan->at - start > 18 && is_long_integer(start))
     mend(scan, scan->at, SLICE(LONG_INTEGER_MARK));
-  return NULL;
+  return nullptr;
 }
 
 static const char *scan_word(Scan *scan) {
@@ -106,7 +106,7 @@ static const char *scan_word(Scan *scan) {
   for (size_t i = 0; i < COUNT_OF(WORDS); i++) {
     if (strncmp(scan->at, WORDS[i], strlen(WORDS[i])) != 0) continue;
     scan->at += strlen(WORDS[i]);
-    return NULL;
+    return nullptr;
   }
   return "an unexpected character";
 }
@@ -115,7 +115,7 @@ ScanResult json_scan(Slice text, int max_depth, size_t max_containers, Buffer *m
   const char *invalid = (const char *)u8_check((const uint8_t *)text.data, text.size);
   if (invalid) return (ScanResult){"text that is not UTF-8", (size_t)(invalid - text.data)};
   Scan scan = {text.data, text.data, mended};
-  const char *problem = NULL;
+  const char *problem = nullptr;
   for (int depth = 0; !problem && scan.at < text.data + text.size;) {
     switch (*scan.at) {
     case '"': problem = scan_string(&scan); break;
@@ -126,7 +126,7 @@ ScanResult json_scan(Slice text, int max_depth, size_t max_containers, Buffer *m
       scan.at++;
       break;
     case ']':
-    case '}': depth--; // fall through
+    case '}': depth--; [[fallthrough]];
     case ',':
     case ':':
     case ' ':

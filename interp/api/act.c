@@ -14,7 +14,7 @@ static void deliver_action(Operation *operation) {
       operation, (Message){operation->message.kind, text_member(fields, "step"),
                            .by = text_member(fields, "by"), .reason = text_member(fields, "reason"),
                            .data = text_member(fields, "data"),
-                           .target = operation->version ? &operation->version->program : NULL,
+                           .target = operation->version ? &operation->version->program : nullptr,
                            .dry_run = integer_member(fields, "dry_run"),
                            .injected = number_of_name(FAULT_NAMES, text_member(fields, "fail"))});
 }
@@ -98,7 +98,7 @@ static bool read_callback_url(Operation *operation, Message *message) {
   const char *run = strsep(&rest, "."), *phase = strsep(&rest, "."), *hex = strsep(&rest, ".");
   const char *key = strsep(&rest, ".");
   long size = 0;
-  unsigned char *path = rest ? OPENSSL_hexstr2buf(hex, &size) : NULL;
+  unsigned char *path = rest ? OPENSSL_hexstr2buf(hex, &size) : nullptr;
   buffer_add(&operation->path, path, path ? (size_t)size : 0);
   OPENSSL_free(path);
   *message =
@@ -145,7 +145,7 @@ static void add_service(Buffer *out, const GateView *gate, Slice pauses) {
 static void on_pauses_read(StoreRequest *request) {
   Operation *operation = operation_answered(request);
   if (!operation) return;
-  Buffer gates = {0};
+  Buffer gates = {};
   gates_list(engine_gates(operation->api->engine), &gates);
   buffer_add_text(&operation->out, "{\"services\":[");
   FOR_EACH (const GateView, gate, gates)
@@ -164,7 +164,7 @@ void list_services(Operation *operation) {
 static void on_pause_stored(StoreRequest *request) {
   Operation *operation = operation_answered(request);
   if (!operation) return;
-  bool paused = request->record.value.data != NULL;
+  bool paused = request->record.value.data != nullptr;
   gates_pause(engine_gates(operation->api->engine), request->record.name, paused);
   if (operation->api->outbox.logs_lines)
     log_line("INFO", "service '%s' is %s by %s", operation->argument.data,

@@ -62,7 +62,7 @@ static void start(Api *api) {
                      settings->alert_window_ms,
                      !settings->silent};
   outbox_init(&api->outbox, courier, settings->alert_service, settings->logs_lines);
-  api->meter = api->outbox.meter = settings->measures ? meter_new(clock) : NULL;
+  api->meter = api->outbox.meter = settings->measures ? meter_new(clock) : nullptr;
   feed_init(api->outbox.feed = &api->feed, clock);
   api->sweeper = (Sweeper){clock, store};
   take_watch(api, settings);
@@ -84,7 +84,7 @@ Api *api_new(Surroundings *surroundings, const ApiSettings *settings) {
 
 void api_restart(Api *api, bool keeps_sagas) {
   if (!keeps_sagas) library_free(api->library);
-  if (!keeps_sagas) api->library = NULL;
+  if (!keeps_sagas) api->library = nullptr;
   start(api);
 }
 
@@ -121,7 +121,7 @@ void api_stop(Api *api) {
   api_set_mode(api, ENGINE_DEAD);
   cluster_free(api);
   engine_free(api->engine);
-  api->engine = NULL;
+  api->engine = nullptr;
   meter_free(api->meter);
   feed_free(&api->feed);
   replays_free(api);

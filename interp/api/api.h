@@ -46,8 +46,8 @@ typedef struct Surroundings {
   Store *store;
   Faults *faults; // around the transport
   void (*offload)(struct Surroundings *, Chore *);
-  void (*request_reload)(struct Surroundings *);            // NULL if there is no folder to reload
-  void (*list_loads)(struct Surroundings *, Buffer *loads); // adds ServiceLoads; may be NULL
+  void (*request_reload)(struct Surroundings *);            // null if there is no folder to reload
+  void (*list_loads)(struct Surroundings *, Buffer *loads); // adds ServiceLoads; may be null
 } Surroundings;
 
 // An engine with all that stands around it.
@@ -59,7 +59,7 @@ typedef struct {
   Library *library;
   Engine *engine;
   Outbox outbox;
-  Meter *meter; // or NULL
+  Meter *meter; // or null
   Feed feed;
   Sweeper sweeper;
   Arena redactions; // every list of names that there has been, since an attempt may point to it
@@ -72,7 +72,7 @@ typedef struct {
   size_t chores;           // that are out
   struct Operation *calls; // to services, by hand
   struct Operation *reloads_asked, *reloads_begun;
-  struct Cluster *cluster;        // or NULL
+  struct Cluster *cluster;        // or null
   struct OpenQuestion *questions; // to other nodes
   int64_t questions_asked;
 } Api;

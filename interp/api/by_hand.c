@@ -53,9 +53,9 @@ void call_service(Operation *operation) {
 
 void calls_abandon(Api *api) {
   Operation *calls = api->calls, *operation, *next;
-  api->calls = NULL;
+  api->calls = nullptr;
   DL_FOREACH_SAFE (calls, operation, next) {
     api->library->transport->cancel(api->library->transport, &operation->call);
-    operation_refuse_watch(operation, WATCH_FAILED, NULL, "the server has stopped");
+    operation_refuse_watch(operation, WATCH_FAILED, nullptr, "the server has stopped");
   }
 }

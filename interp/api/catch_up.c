@@ -16,7 +16,7 @@ static void on_compiled(Operation *operation) {
              stored->saga.data, stored->id.data, operation->error.data);
     library_retire(operation->api->library, stored->saga);
   }
-  operation->version = NULL;
+  operation->version = nullptr;
   buffer_free(&operation->error);
   check_next_saga(operation);
 }

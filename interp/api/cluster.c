@@ -41,11 +41,11 @@ static int64_t steady_now(const Cluster *cluster) {
 static const Peer *find_among(const Buffer *peers, Epoch epoch) {
   FOR_EACH (const Peer, peer, *peers)
     if (peer->epoch == epoch) return peer;
-  return NULL;
+  return nullptr;
 }
 
 const Peer *cluster_find(const Api *api, Epoch epoch) {
-  return api->cluster ? find_among(&api->cluster->peers, epoch) : NULL;
+  return api->cluster ? find_among(&api->cluster->peers, epoch) : nullptr;
 }
 
 Slice cluster_peers(const Api *api) {
@@ -83,6 +83,7 @@ static void take_peers(Cluster *cluster, Buffer *peers) {
 
 static void on_lease_over(Timer *timer) {
   Cluster *cluster = CONTAINER_OF(timer, Cluster, lease_timer);
+  // NOLINTNEXTLINE(clang-analyzer-security.ArrayBound): it misreads CONTAINER_OF
   if (!cluster->has_lapsed)
     log_line("WARN", "this node's lease has run out, so its open attempts are dropped");
   cluster->has_lapsed = true;
@@ -141,7 +142,7 @@ static void take_failure(Cluster *cluster, const char *why) {
   buffer_add_text(&cluster->trouble, why);
   cluster->renews_at = 0;
   DL_CONCAT(cluster->awaiting_this, cluster->awaiting);
-  cluster->awaiting = NULL;
+  cluster->awaiting = nullptr;
   cluster->reaps_from = NEVER;
   relays_fail(cluster->api, why);
 }
@@ -158,7 +159,7 @@ static void take_news(Cluster *cluster) {
 
 static void resume_all(Operation **list) {
   Operation *operations = *list, *operation, *next;
-  *list = NULL;
+  *list = nullptr;
   DL_FOREACH_SAFE (operations, operation, next) operation->resume(operation);
 }
 
@@ -196,6 +197,7 @@ static void try_the_writer(Cluster *cluster) {
 
 static void send_pulse(Timer *timer) {
   Cluster *cluster = CONTAINER_OF(timer, Cluster, pulse_timer);
+  // NOLINTNEXTLINE(clang-analyzer-security.ArrayBound): it misreads CONTAINER_OF
   Api *api = cluster->api;
   if (api->mode == ENGINE_DEAD) return;
   Peer self = cluster->self;
@@ -212,7 +214,7 @@ static void send_pulse(Timer *timer) {
                    .reaps = now >= cluster->reaps_from};
   engine_list_followed(api->engine, &cluster->pulse.followed);
   cluster->awaiting_this = cluster->awaiting;
-  cluster->awaiting = NULL;
+  cluster->awaiting = nullptr;
   cluster->request = (StoreRequest){STORE_PULSE, .pulse = &cluster->pulse, .done = on_pulse};
   api->store->submit(api->store, &cluster->request);
 }
@@ -233,10 +235,10 @@ void cluster_await_pulse(Operation *operation) {
 
 const char *cluster_trouble(const Api *api) {
   const Cluster *cluster = api->cluster;
-  if (!cluster) return NULL;
+  if (!cluster) return nullptr;
   if (api->mode == ENGINE_DEAD) return "the engine has stopped";
   if (cluster->trouble.data) return cluster->trouble.data;
-  return cluster->has_lapsed ? "this node's lease has run out" : NULL;
+  return cluster->has_lapsed ? "this node's lease has run out" : nullptr;
 }
 
 int64_t cluster_generation(const Api *api) {
@@ -269,5 +271,5 @@ void cluster_free(Api *api) {
   buffer_free(&cluster->peers);
   buffer_free(&cluster->trouble);
   free(cluster);
-  api->cluster = NULL;
+  api->cluster = nullptr;
 }

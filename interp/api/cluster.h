@@ -19,7 +19,7 @@ const Peer *cluster_find(const Api *api, Epoch epoch);
 // The first server after an epoch, or 0.
 Epoch cluster_next_server(const Api *api, Epoch after);
 
-// Why the store is out of reach, or NULL.
+// Why the store is out of reach, or null.
 const char *cluster_trouble(const Api *api);
 
 // Calls the operation's `resume` after a pulse that has yet to begin, whether that succeeds or not.

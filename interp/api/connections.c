@@ -79,8 +79,8 @@ static void on_closed(struct evhttp_connection *handle, void *argument) {
 static void adopt_newest(evutil_socket_t unused, short what, void *argument) {
   Connections *all = argument;
   if (!all->newest) return;
-  void *handle = NULL;
-  bufferevent_getcb(all->newest, NULL, NULL, NULL, &handle);
+  void *handle = nullptr;
+  bufferevent_getcb(all->newest, nullptr, nullptr, nullptr, &handle);
   if (handle) {
     Connection *connection = NEW(Connection);
     *connection = (Connection){
@@ -91,14 +91,14 @@ static void adopt_newest(evutil_socket_t unused, short what, void *argument) {
     evhttp_connection_set_closecb(handle, on_closed, connection);
   }
   bufferevent_decref(all->newest);
-  all->newest = NULL;
+  all->newest = nullptr;
 }
 
 // Rounds then come quickly, until one has made room.
 static void stop_at_the_bound(Connections *all) {
   if (HASH_COUNT(all->by_handle) + 1 < all->most || !all->listening) return;
   evconnlistener_disable(evhttp_bound_socket_get_listener(all->listening));
-  if (!event_pending(all->relief, EV_TIMEOUT, NULL))
+  if (!event_pending(all->relief, EV_TIMEOUT, nullptr))
     event_add(all->relief, &(struct timeval){0, RELIEF_US});
 }
 
@@ -128,7 +128,7 @@ static void drop_if_departed(Connection *connection) {
   struct evhttp_request *request = connection->waiting;
   evhttp_request_own(request);
   evhttp_connection_free(connection->handle);
-  request->evcon = NULL; // so that its reply only frees it
+  request->evcon = nullptr; // so that its reply only frees it
 }
 
 static size_t bytes_in_transit(const Connection *connection) {
@@ -200,7 +200,7 @@ void connections_note_reply(Connections *all, struct evhttp_request *request, si
   Connection *connection = find_connection(all, request);
   if (!connection) return; // its caller has left
   all->bytes_waiting -= connection->received;
-  connection->waiting = NULL;
+  connection->waiting = nullptr;
   connection->received = connection->unsent = 0;
   DL_APPEND(all->idle, connection);
   count_bytes(all, size);
@@ -209,16 +209,16 @@ void connections_note_reply(Connections *all, struct evhttp_request *request, si
 bool connections_have_callers(const Connections *all) {
   const Connection *connection = all->by_handle;
   while (connection && !connection->has_called) connection = connection->hh.next;
-  return connection != NULL;
+  return connection != nullptr;
 }
 
 bool connections_are_listening(const Connections *all) {
-  return all->listening != NULL;
+  return all->listening != nullptr;
 }
 
 void connections_stop_listening(Connections *all) {
   if (all->listening) evhttp_del_accept_socket(all->http, all->listening);
-  all->listening = NULL;
+  all->listening = nullptr;
 }
 
 Connections *connections_new(struct event_base *base, struct evhttp *http, int listener,

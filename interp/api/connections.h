@@ -6,7 +6,6 @@
 #pragma once
 
 #include <event2/http.h>
-#include <stdbool.h>
 
 typedef struct Connections Connections;
 

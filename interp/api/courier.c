@@ -114,7 +114,7 @@ static void on_reply(HttpCall *call) {
 
 static void log_alert(const Mail *mail) {
   json_object *alert = json_tokener_parse(mail->body.data);
-  Buffer repeats = {0};
+  Buffer repeats = {};
   int64_t fresh = mail->count - mail->logged;
   if (fresh > 1) buffer_printf(&repeats, " (the latest of %lld)", (long long)fresh);
   LogSubject subject = {text_member(alert, "type"), text_member(alert, "saga"),

@@ -32,7 +32,7 @@ static void stop_listening(evutil_socket_t unused, short what, void *socket) {
 static void say_farewell(struct bufferevent *stream) {
   int socket = fcntl(bufferevent_getfd(stream), F_DUPFD_CLOEXEC, 0);
   if (socket < 0) return;
-  Buffer problem = {0}, reply = {0};
+  Buffer problem = {}, reply = {};
   problem_write(&problem, 413, "too_large",
                 "the body is past the size limit (limits.body in skald.conf; 4 MiB by default)");
   buffer_printf(&reply,

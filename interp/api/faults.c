@@ -17,7 +17,7 @@ void look_at_faults(Operation *operation) {
 
 void set_faults(Operation *operation) {
   Faults *faults = operation->api->surroundings->faults;
-  Buffer text = {0};
+  Buffer text = {};
   buffer_add_slice(&text, operation->request->body);
   json_object *rules = operation->fields = must(json_tokener_parse(text.data));
   buffer_free(&text);

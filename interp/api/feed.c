@@ -52,5 +52,5 @@ void feed_read(Feed *feed, int64_t after, Buffer *out) {
 void feed_free(Feed *feed) {
   for (size_t i = 0; feed->changes && i < FEED_SIZE; i++) buffer_free(&feed->changes[i].json);
   free(feed->changes);
-  feed->changes = NULL;
+  feed->changes = nullptr;
 }

@@ -55,7 +55,7 @@ static void replace_hook(Operation *operation, Sandbox *sandbox) {
 }
 
 void load_hook(Operation *operation) {
-  Sandbox *sandbox = sandbox_new("skald.sandbox.hook", &operation->api->settings.limits, NULL);
+  Sandbox *sandbox = sandbox_new("skald.sandbox.hook", &operation->api->settings.limits, nullptr);
   if (sandbox_call(sandbox, "load", &operation->request->body, 1, &operation->error, 1)) {
     replace_hook(operation, sandbox);
     return;
@@ -65,7 +65,7 @@ void load_hook(Operation *operation) {
 }
 
 void unload_hook(Operation *operation) {
-  replace_hook(operation, NULL);
+  replace_hook(operation, nullptr);
 }
 
 // Receiving
@@ -126,7 +126,7 @@ static void succeed(Webhook *webhook) {
   const Buffer *parts = webhook->parts;
   operation->request->reply_type = parts[REPLY_TYPE].data;
   buffer_add_slice(&operation->out, buffer_slice(&parts[REPLY]));
-  operation_reply(operation, (int)strtol(parts[STATUS].data, NULL, 10));
+  operation_reply(operation, (int)strtol(parts[STATUS].data, nullptr, 10));
   webhook_free(webhook);
 }
 
@@ -149,7 +149,7 @@ static void on_stored(ApiRequest *request, int status, Slice body) {
 static bool run_hook(const Hook *hook, Webhook *webhook) {
   const Api *api = webhook->operation->api;
   const ApiRequest *request = webhook->operation->request;
-  Buffer now = {0};
+  Buffer now = {};
   buffer_add_integer(&now, api->clock->wall(api->clock));
   Slice arguments[] = {slice_of(request->target), request->head, request->body, buffer_slice(&now),
                        buffer_slice(&api->library->profiles)};
@@ -164,11 +164,11 @@ static void check_late_start(const Webhook *webhook) {
   enum { INPUT, PROBLEM, CHECKED };
   Operation *operation = webhook->operation;
   const Buffer *saga = &webhook->parts[LATE_SAGA];
-  Buffer checked[CHECKED] = {0}, complaint = {0};
+  Buffer checked[CHECKED] = {}, complaint = {};
   Slice input = buffer_slice(&webhook->parts[LATE_INPUT]);
   Version *version = library_current(operation->api->library, buffer_slice(saga));
   if (version) sandbox_call(version->sandbox, "check_input", &input, 1, checked, CHECKED);
-  if (version ? checked[PROBLEM].data != NULL : operation->api->settings.serves) {
+  if (version ? checked[PROBLEM].data != nullptr : operation->api->settings.serves) {
     buffer_printf(&complaint, "if this signal is late, the saga '%s' will not start: %s",
                   saga->data, version ? checked[PROBLEM].data : "it is not deployed");
     complain(operation, true, complaint.data);
@@ -203,7 +203,7 @@ void take_webhook(Operation *operation) {
         .reply = on_stored,
         .trace = operation->request->trace,
         .hook = buffer_slice(&operation->argument),
-        .lateness = {parts[ALERTS].data != NULL, buffer_slice(&parts[STEP]),
+        .lateness = {parts[ALERTS].data != nullptr, buffer_slice(&parts[STEP]),
                      buffer_slice(&parts[LATE_TARGET]), buffer_slice(&parts[LATE_INPUT])}};
     api_handle(operation->api, &webhook->request);
   }

@@ -50,7 +50,7 @@ static void add_letter(Operation *operation, const Letter *letter) {
 static void on_letters(StoreRequest *request) {
   Operation *operation = operation_answered(request);
   if (!operation) return;
-  Buffer *out = &operation->out, next = {0};
+  Buffer *out = &operation->out, next = {};
   const Letter *letters = (const Letter *)request->rows.data;
   size_t count = request->rows.size / sizeof *letters;
   if (count == request->letters.limit) { // one more than was asked for
@@ -134,7 +134,7 @@ static Replay *find_replay(Operation *operation) {
 
 static void reply_with_progress(StoreRequest *request) {
   Operation *operation = operation_answered(request);
-  const Replay *replay = operation ? find_replay(operation) : NULL;
+  const Replay *replay = operation ? find_replay(operation) : nullptr;
   if (!replay) return;
   replay_add_progress(&operation->out, replay);
   operation_reply(operation, 200);

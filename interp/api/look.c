@@ -7,7 +7,7 @@
 
 enum { DEFAULT_PAGE = 50, LARGEST_PAGE = 1000 };
 
-#define LATEST_TIME ((INT64_C(1) << 48) - 1) // that an id can hold
+static constexpr int64_t LATEST_TIME = (INT64_C(1) << 48) - 1; // that an id can hold
 
 void look_at_run(Operation *operation) {
   if (!operation_read_wait(operation) || !operation_read_id(operation)) return;
@@ -194,11 +194,11 @@ void look_at_server(Operation *operation) {
 
 void look_at_health(Operation *operation) {
   if (operation->api->mode != ENGINE_RUNNING) {
-    operation_refuse_watch(operation, WATCH_DRAINING, NULL, NULL);
+    operation_refuse_watch(operation, WATCH_DRAINING, nullptr, nullptr);
     return;
   }
   if (cluster_trouble(operation->api)) {
-    operation_refuse_watch(operation, WATCH_FAILED, NULL, "the database is out of reach");
+    operation_refuse_watch(operation, WATCH_FAILED, nullptr, "the database is out of reach");
     return;
   }
   buffer_add_text(&operation->out, "{\"status\":\"ok\"}");

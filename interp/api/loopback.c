@@ -8,7 +8,7 @@
 typedef struct {
   ApiRequest request;
   Clock *clock;
-  HttpCall *call; // NULL once it is cancelled
+  HttpCall *call; // null once it is cancelled
   Buffer target, body;
 } OwnStart;
 
@@ -35,7 +35,7 @@ static void on_reply(ApiRequest *request, int status, Slice body) {
       call->status = status;
     else
       take_refusal(call, body);
-    call->carrier = NULL;
+    call->carrier = nullptr;
     call->timer.fire = on_answered;
     start->clock->start(start->clock, &call->timer, 0);
   }
@@ -65,7 +65,7 @@ static void cancel_call(Transport *transport, HttpCall *call) {
   if (!slice_equal(call->service, OWN_API))
     api->library->transport->cancel(api->library->transport, call);
   else if (call->carrier)
-    ((OwnStart *)call->carrier)->call = NULL;
+    ((OwnStart *)call->carrier)->call = nullptr;
   else
     api->clock->stop(api->clock, &call->timer);
 }

@@ -9,7 +9,7 @@
 
 typedef struct {
   Api *api;
-  Attempt *attempt; // NULL once it is abandoned
+  Attempt *attempt; // null once it is abandoned
   Uuid to;
   UuidText from;
   Buffer encoded, parent_step; // copies, since the sender may be dropped meanwhile
@@ -68,7 +68,7 @@ static void on_answered(Watch *watch, WatchResult result, const RunState *state,
 // Takes over the reference to `version`.
 static void start_version(Delivery *delivery, Version *version) {
   enum { INPUT, PROBLEM, PARTS };
-  Buffer parts[PARTS] = {0};
+  Buffer parts[PARTS] = {};
   bool checked =
       sandbox_call(version->sandbox, "check_input", &delivery->note.input, 1, parts, PARTS);
   delivery->watch = (Watch){.done = on_answered};
@@ -85,7 +85,7 @@ static void start_version(Delivery *delivery, Version *version) {
 }
 
 static void start_source(Delivery *delivery, Slice source) {
-  Buffer error = {0};
+  Buffer error = {};
   Version *version = library_load(delivery->api->library, source, &error);
   if (version)
     start_version(delivery, version);
@@ -164,7 +164,7 @@ static void deliver(Messenger *messenger, Attempt *attempt) {
 // A watch or request that is out frees the delivery when it is answered.
 static void abandon(Messenger *messenger, Attempt *attempt) {
   Delivery *delivery = attempt->runner_data;
-  delivery->attempt = NULL;
+  delivery->attempt = nullptr;
   if (!delivery->timer.handle) return;
   delivery->api->clock->stop(delivery->api->clock, &delivery->timer);
   delivery_free(delivery);

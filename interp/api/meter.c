@@ -63,7 +63,7 @@ static StepMeter *obtain_step(Meter *meter, SagaMeter *saga, Slice pattern) {
 static void count_attempt(Meter *meter, const RunState *state, const Event *event) {
   const Track *track = instance_track(state_find(state, event->path), event->phase);
   if (!track->opened_at) return; // such as a wait that has timed out
-  Buffer pattern = {0};
+  Buffer pattern = {};
   if (memchr(event->path.data, '[', event->path.size)) path_add_pattern(&pattern, event->path);
   StepMeter *step = obtain_step(meter, obtain_saga(meter, state->saga),
                                 pattern.data ? buffer_slice(&pattern) : event->path);
@@ -84,7 +84,7 @@ static void count_end(Meter *meter, const RunState *state, const Event *event) {
   histogram_add(is_completed ? &saga->completed : &saga->compensated, seconds);
   series_add(is_completed ? &meter->completed : &meter->compensated, slot);
   Histogram *latency = &meter->latencies[slot % CHART_SLOTS].runs;
-  if (meter->latencies[slot % CHART_SLOTS].slot != slot) *latency = (Histogram){0};
+  if (meter->latencies[slot % CHART_SLOTS].slot != slot) *latency = (Histogram){};
   meter->latencies[slot % CHART_SLOTS].slot = slot;
   histogram_add(latency, (double)state->busy_ms / 1000);
 }
@@ -92,13 +92,13 @@ static void count_end(Meter *meter, const RunState *state, const Event *event) {
 static FailingShare check_alarm(Meter *meter, int64_t now, bool has_failed) {
   int64_t slot = now / (meter->alarm.window_ms / WINDOW_SLOTS + 1);
   series_add(has_failed ? &meter->not_undone : &meter->undone, slot);
-  if (!has_failed || now < meter->alarm_is_quiet_until) return (FailingShare){0};
-  FailingShare share = {0};
+  if (!has_failed || now < meter->alarm_is_quiet_until) return (FailingShare){};
+  FailingShare share = {};
   for (int64_t each = slot - WINDOW_SLOTS + 1; each <= slot; each++) {
     share.failed += series_count(&meter->not_undone, each);
     share.all += series_count(&meter->not_undone, each) + series_count(&meter->undone, each);
   }
-  if ((double)share.failed <= meter->alarm.share * (double)share.all) return (FailingShare){0};
+  if ((double)share.failed <= meter->alarm.share * (double)share.all) return (FailingShare){};
   meter->alarm_is_quiet_until = now + meter->alarm.window_ms;
   return share;
 }
@@ -108,9 +108,9 @@ static FailingShare count_compensation(Meter *meter, const RunState *state, cons
   UndoOutcome outcome = event->type == EVENT_ATTEMPT_SUCCEEDED ? UNDO_SUCCEEDED
                         : event->type == EVENT_STEP_SKIPPED    ? UNDO_SKIPPED
                                                                : UNDO_FAILED;
-  if (event->phase != PHASE_COMPENSATE || event->wake_at) return (FailingShare){0};
+  if (event->phase != PHASE_COMPENSATE || event->wake_at) return (FailingShare){};
   obtain_saga(meter, state->saga)->compensations[outcome]++;
-  if (!meter->alarm.window_ms || outcome == UNDO_SKIPPED) return (FailingShare){0};
+  if (!meter->alarm.window_ms || outcome == UNDO_SKIPPED) return (FailingShare){};
   return check_alarm(meter, event->at, outcome == UNDO_FAILED);
 }
 
@@ -128,12 +128,12 @@ FailingShare meter_count_event(Meter *meter, const RunState *state, const Event 
     if (event->attempt > 1) count_attempt(meter, state, event);
     break;
   case EVENT_ATTEMPT_SUCCEEDED:
-  case EVENT_ATTEMPT_FAILED: count_attempt(meter, state, event); // fall through
+  case EVENT_ATTEMPT_FAILED: count_attempt(meter, state, event); [[fallthrough]];
   case EVENT_STEP_OVERRULED:
   case EVENT_STEP_SKIPPED: return count_compensation(meter, state, event);
   default: break;
   }
-  return (FailingShare){0};
+  return (FailingShare){};
 }
 
 void meter_count_call(Meter *meter, Slice name, bool answered_well) {

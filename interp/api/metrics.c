@@ -18,7 +18,7 @@ typedef struct {
   Slice value;
 } Tag;
 
-#define TAGS(...) ((const Tag[]){__VA_ARGS__, {0}})
+#define TAGS(...) ((const Tag[]){__VA_ARGS__, {}})
 
 static void begin(Page *page, const char *name, const char *type, const char *help) {
   page->name = name;
@@ -39,11 +39,11 @@ static void add_sample(Page *page, const char *suffix, const Tag *tags, const ch
 }
 
 static void add_count(Page *page, const Tag *tags, int64_t count) {
-  add_sample(page, "", tags, NULL, (double)count);
+  add_sample(page, "", tags, nullptr, (double)count);
 }
 
 static void add_histogram(Page *page, const Tag *tags, const Histogram *histogram) {
-  Buffer bound = {0};
+  Buffer bound = {};
   int64_t count = 0;
   for (int i = 0; i < HISTOGRAM_BOUNDS; i++) {
     buffer_truncate(&bound, 0);
@@ -52,8 +52,8 @@ static void add_histogram(Page *page, const Tag *tags, const Histogram *histogra
   }
   buffer_free(&bound);
   add_sample(page, "_bucket", tags, "+Inf", (double)histogram->count);
-  add_sample(page, "_sum", tags, NULL, histogram->seconds);
-  add_sample(page, "_count", tags, NULL, (double)histogram->count);
+  add_sample(page, "_sum", tags, nullptr, histogram->seconds);
+  add_sample(page, "_count", tags, nullptr, (double)histogram->count);
 }
 
 // NOLINTBEGIN(bugprone-macro-parentheses): they declare a variable
@@ -116,7 +116,7 @@ static void add_services(Page *page, Api *api) {
     add_count(page, TAGS({"service", each->name}, {"outcome", SLICE("answered")}), each->answered);
     add_count(page, TAGS({"service", each->name}, {"outcome", SLICE("failed")}), each->failed);
   }
-  Buffer gates = {0}, loads = {0};
+  Buffer gates = {}, loads = {};
   gates_list(engine_gates(api->engine), &gates);
   begin(page, "service_breaker_open", "gauge", "1 while a service's breaker holds its calls.");
   FOR_EACH (const GateView, gate, gates)
@@ -137,17 +137,17 @@ static void add_services(Page *page, Api *api) {
 
 static void add_process(Page *page, const Api *api) {
   begin(page, "commit_duration_seconds", "histogram", "A transaction of the store, with its sync.");
-  add_histogram(page, NULL, &api->store->commits);
+  add_histogram(page, nullptr, &api->store->commits);
   begin(page, "store_requests_queued", "gauge", "Requests that the store has yet to answer.");
-  add_count(page, NULL, (int64_t)api->store->unanswered);
+  add_count(page, nullptr, (int64_t)api->store->unanswered);
   begin(page, "active_runs", "gauge", "Runs in memory, which limits.active_runs bounds.");
-  add_count(page, NULL, (int64_t)engine_active_runs(api->engine));
+  add_count(page, nullptr, (int64_t)engine_active_runs(api->engine));
   begin(page, "reloads_total", "counter",
         "Readings of the folder, by whether all of it was sound.");
   add_count(page, TAGS({"outcome", SLICE("succeeded")}), api->meter->reloads);
   add_count(page, TAGS({"outcome", SLICE("failed")}), api->meter->failed_reloads);
   begin(page, "runs_pruned_total", "counter", "Ended runs that have been removed.");
-  add_count(page, NULL, api->sweeper.removed);
+  add_count(page, nullptr, api->sweeper.removed);
   begin(page, "build_info", "gauge", "Always 1.");
   add_count(page, TAGS({"version", SLICE(SKALD_VERSION)}), 1);
 }
@@ -174,15 +174,15 @@ static void on_causes_read(StoreRequest *request) {
   }
   Page page = {&operation->out};
   begin(&page, "dead_letters", "gauge", "Steps that are parked.");
-  add_count(&page, NULL, count);
+  add_count(&page, nullptr, count);
   begin(&page, "oldest_dead_letter_age_seconds", "gauge", "0 if there is none.");
-  add_sample(&page, "", NULL, NULL, (double)(now - oldest) / 1000);
+  add_sample(&page, "", nullptr, nullptr, (double)(now - oldest) / 1000);
   finish_page(operation);
 }
 
 // Every status of each saga, so that a series falls to 0 and does not vanish.
 static void add_tallies(Page *page, Slice tallies) {
-  int64_t counts[STATUS_COMPENSATED + 1] = {0};
+  int64_t counts[STATUS_COMPENSATED + 1] = {};
   FOR_EACH (const Tally, tally, tallies) {
     counts[number_of_name(STATUS_NAMES, tally->status)] = tally->count;
     bool is_last = (const char *)(tally + 1) == tallies.data + tallies.size;

@@ -20,7 +20,7 @@ static void add_node(Buffer *out, const Peer *peer) {
 static void reply_with_nodes(Operation *operation) {
   const Api *api = operation->api;
   if (cluster_trouble(api)) {
-    operation_refuse_watch(operation, WATCH_FAILED, NULL, cluster_trouble(api));
+    operation_refuse_watch(operation, WATCH_FAILED, nullptr, cluster_trouble(api));
     return;
   }
   Slice peers = cluster_peers(api);

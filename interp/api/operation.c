@@ -31,7 +31,7 @@ void operation_reply(Operation *operation, int status) {
 }
 
 void operation_refuse(Operation *operation, int status, const char *code, const char *format, ...) {
-  Buffer detail = {0};
+  Buffer detail = {};
   va_list arguments;
   va_start(arguments, format);
   buffer_vprintf(&detail, format, arguments);
@@ -90,8 +90,8 @@ void operation_submit(Operation *operation, StoreRequest request) {
 Operation *operation_answered(StoreRequest *request) {
   Operation *operation = CONTAINER_OF(request, Operation, store_request);
   if (request->result == STORE_OK) return operation;
-  operation_refuse_watch(operation, WATCH_FAILED, NULL, request->error.data);
-  return NULL;
+  operation_refuse_watch(operation, WATCH_FAILED, nullptr, request->error.data);
+  return nullptr;
 }
 
 enum { MAX_KEY_BYTES = 255 };
@@ -120,8 +120,8 @@ bool operation_read_key(Operation *operation) {
 bool operation_read_body(Operation *operation, const char *reader) {
   Api *api = operation->api;
   if (!api->body_reader)
-    api->body_reader = sandbox_new("skald.sandbox.bodies", &api->settings.limits, NULL);
-  Buffer result = {0};
+    api->body_reader = sandbox_new("skald.sandbox.bodies", &api->settings.limits, nullptr);
+  Buffer result = {};
   Slice arguments[] = {operation->request->body, slice_of(operation->request->caller)};
   bool read = sandbox_call(api->body_reader, reader, arguments, COUNT_OF(arguments), &result, 1);
   if (read)

@@ -50,8 +50,8 @@ typedef struct Operation {
 } Operation;
 
 void operation_reply(Operation *operation, int status); // with `out`
-void operation_refuse(Operation *operation, int status, const char *code, const char *format, ...)
-    PRINTF_LIKE(4, 5);
+[[gnu::format(printf, 4, 5)]]
+void operation_refuse(Operation *operation, int status, const char *code, const char *format, ...);
 
 // As a watch's `done`: replies with the run, or with why there is none.
 void operation_reply_with_run(Watch *watch, WatchResult result, const RunState *state,
@@ -63,7 +63,7 @@ void operation_deliver(Operation *operation, Message message);
 // `done` can get the operation with operation_answered.
 void operation_submit(Operation *operation, StoreRequest request);
 
-// The operation of a store request that succeeded. Refuses it otherwise, and returns NULL.
+// The operation of a store request that succeeded. Refuses it otherwise, and returns null.
 Operation *operation_answered(StoreRequest *request);
 
 // For a watch that did not end in WATCH_OK.
@@ -88,7 +88,7 @@ bool operation_read_body(Operation *operation, const char *reader);
 // Compiles a bundle off the loop, into `version`, and goes on with `then`. Refuses a broken one.
 void operation_compile(Operation *operation, Slice bundle, void (*then)(Operation *));
 
-// The one version that a request found. Refuses its operation if there is none, and returns NULL.
+// The one version that a request found. Refuses its operation if there is none, and returns null.
 const StoredVersion *operation_found_version(StoreRequest *request);
 
 bool operation_may_operate(Operation *operation); // false, and refused, with the client token

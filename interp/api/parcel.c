@@ -5,7 +5,7 @@
 #include <endian.h>
 
 typedef struct {
-  Buffer *out; // NULL to read
+  Buffer *out; // null to read
   Slice in;
 } Wire;
 
@@ -24,7 +24,7 @@ static int64_t pass_number(Wire *wire, int64_t number) {
   return (int64_t)be64toh(bytes);
 }
 
-#define PASS(field) ((field) = (__typeof__(field))pass_number(wire, field))
+#define PASS(field) ((field) = (typeof(field))pass_number(wire, field))
 
 static void pass_slice(Wire *wire, Slice *slice) {
   size_t size = (size_t)pass_number(wire, slice->data ? (int64_t)slice->size + 1 : 0);
@@ -103,7 +103,7 @@ void parcel_encode(Buffer *out, Parcel parcel) {
 }
 
 Parcel parcel_decode(Slice bytes) {
-  Parcel parcel = {0};
-  pass_parcel(&(Wire){NULL, bytes}, &parcel);
+  Parcel parcel = {};
+  pass_parcel(&(Wire){nullptr, bytes}, &parcel);
   return parcel;
 }

@@ -56,7 +56,7 @@ static void ask(Api *api, OpenQuestion wanted, Parcel parcel) {
 
 void relay_message(Api *api, Epoch owner, Uuid run, Watch *watch) {
   const Message *message = watch->message;
-  Buffer note = {0};
+  Buffer note = {};
   if (message->note) event_encode(&note, message->note);
   ask(api, (OpenQuestion){.node = owner, .run = run, .watch = watch},
       (Parcel){PARCEL_MESSAGE, .run = run, *message,
@@ -84,7 +84,7 @@ static OpenQuestion close_question(Api *api, OpenQuestion *question) {
 }
 
 static void refuse(ApiRequest *request, const char *code, const char *why) {
-  Buffer problem = {0};
+  Buffer problem = {};
   problem_write(&problem, 503, code, why);
   request->reply(request, 503, buffer_slice(&problem));
   buffer_free(&problem);
@@ -93,7 +93,7 @@ static void refuse(ApiRequest *request, const char *code, const char *why) {
 static void fail(Api *api, OpenQuestion *open, const char *why) {
   OpenQuestion question = close_question(api, open);
   if (question.watch)
-    question.watch->done(question.watch, WATCH_FAILED, NULL, why);
+    question.watch->done(question.watch, WATCH_FAILED, nullptr, why);
   else
     refuse(question.request, "node_lost", why);
 }
@@ -112,7 +112,7 @@ static void take_answer(Api *api, OpenQuestion *open, const Parcel *answer) {
     return;
   }
   OpenQuestion question = close_question(api, open);
-  if (question.request) {
+  if (!question.watch) {
     question.request->reply(question.request, answer->status, answer->body);
     return;
   }
@@ -176,7 +176,7 @@ static void on_replied(ApiRequest *request, int status, Slice body) {
 
 static void deliver_message(Favour *favour) {
   Parcel *parcel = &favour->parcel;
-  Buffer error = {0};
+  Buffer error = {};
   if (event_decode(&parcel->note, &favour->note)) parcel->message.note = &favour->note;
   if (parcel->target.data)
     favour->target = library_load(favour->api->library, parcel->target, &error);

@@ -39,7 +39,7 @@ static void answer_caller(Replay *replay) {
   if (!replay->caller) return;
   replay_add_progress(&replay->caller->out, replay);
   operation_reply(replay->caller, replay->finished ? 200 : 202);
-  replay->caller = NULL;
+  replay->caller = nullptr;
 }
 
 static void tick_soon(Replay *replay, int64_t delay_ms) {
@@ -221,7 +221,7 @@ static void on_recalled(StoreRequest *request) {
     json_object *fields = json_tokener_parse(record->value.data);
     if (uuid_parse(record->name, &id) && !replay_find(recall->api, record->name.data) &&
         !cluster_find(recall->api, integer_member(fields, "node")))
-      replay_begin(recall->api, id, json_object_get(fields), NULL);
+      replay_begin(recall->api, id, json_object_get(fields), nullptr);
     json_object_put(fields);
   }
   store_request_clear(request);

@@ -26,7 +26,7 @@ static void add_run(Buffer *body, const RunState *state) {
 static void write_late_alert(const RunState *state, const Event *event, Buffer *key, Buffer *body) {
   UuidText run = uuid_format(state->id);
   buffer_printf(key, "late/%s/%.*s", run.text, SLICE_ARGS(event->key));
-  Buffer summary = {0};
+  Buffer summary = {};
   buffer_printf(&summary, "%s %s: hook '%.*s' says '%.*s' (%.*s), but %s has been rolled back",
                 state->saga.data, run.text, SLICE_ARGS(event->by), SLICE_ARGS(event->signal),
                 SLICE_ARGS(event->key),
@@ -42,7 +42,7 @@ static void write_late_alert(const RunState *state, const Event *event, Buffer *
 
 static void write_slow_alert(const RunState *state, const Event *event, Buffer *key, Buffer *body) {
   buffer_printf(key, "slow/%s", state->saga.data);
-  Buffer summary = {0};
+  Buffer summary = {};
   buffer_printf(&summary, "%s %s is slow: %.*s", state->saga.data, uuid_format(state->id).text,
                 SLICE_ARGS(event->failure.message));
   begin_alert(body, "slow_run", event->alert, buffer_slice(&summary), event->at);
@@ -62,7 +62,7 @@ static void write_alert(const RunState *state, const Event *event, Buffer *key, 
   UuidText run = uuid_format(state->id);
   buffer_printf(key, "%s/%s/%s/%s/", type, kind, phase, state->saga.data);
   path_add_pattern(key, event->path);
-  Buffer summary = {0};
+  Buffer summary = {};
   Slice where = event->path.data ? event->path : SLICE("the run");
   buffer_printf(&summary, "%s %s: %.*s (%s) %s%s (%.*s): %.*s", state->saga.data, run.text,
                 SLICE_ARGS(where), phase, parked ? "is a dead letter: " : "has a ", kind,
@@ -105,7 +105,7 @@ static void compose(Reporter *reporter, RunState *state, Slice events, Buffer *m
   int notices = 0;
   for (Event event; event_decode(&events, &event);) {
     bool ends = event.type == EVENT_RUN_COMPLETED || event.type == EVENT_RUN_COMPENSATED;
-    Buffer key = {0}, body = {0};
+    Buffer key = {}, body = {};
     Mail mail;
     if (event.alert) {
       write_masked_alert(outbox, state, &event, &key, &body);
@@ -174,7 +174,7 @@ static void breaker_changed(Reporter *reporter, Slice service, bool open) {
       log_line("INFO", "service '%s' answers again, and its held calls go on", service.data);
     return;
   }
-  Buffer summary = {0};
+  Buffer summary = {};
   buffer_printf(&summary, "service '%s' keeps failing, so its calls are held", service.data);
   Posting *posting = begin_posting(outbox, "breaker_open", &summary);
   buffer_printf(&posting->key, "breaker/%s", service.data);
@@ -183,7 +183,7 @@ static void breaker_changed(Reporter *reporter, Slice service, bool open) {
 }
 
 static void post_failing_share(Outbox *outbox, FailingShare share) {
-  Buffer summary = {0};
+  Buffer summary = {};
   buffer_printf(&summary, "%lld of %lld compensations have failed within %g s",
                 (long long)share.failed, (long long)share.all,
                 (double)outbox->meter->alarm.window_ms / 1000);
@@ -211,7 +211,7 @@ static void committed(Reporter *reporter, const Commit *commit) {
   for (Event event; event_decode(&events, &event);) {
     if (event.type == EVENT_LOGGED && outbox->logs_lines) log_script_line(commit->state, &event);
     FailingShare share =
-        outbox->meter ? meter_count_event(outbox->meter, commit->state, &event) : (FailingShare){0};
+        outbox->meter ? meter_count_event(outbox->meter, commit->state, &event) : (FailingShare){};
     if (share.failed) post_failing_share(outbox, share);
   }
 }
@@ -229,7 +229,7 @@ void outbox_direct_alerts(Outbox *outbox, Slice service, int64_t quiet_ms) {
 
 void outbox_init(Outbox *outbox, Courier courier, Slice alert_service, bool logs_lines) {
   *outbox = (Outbox){
-      {compose, committed, call_ended, breaker_changed}, {0}, logs_lines, {courier, courier}};
+      {compose, committed, call_ended, breaker_changed}, {}, logs_lines, {courier, courier}};
   outbox->couriers[MAIL_NOTICE].kind = MAIL_NOTICE;
   outbox->couriers[MAIL_NOTICE].quiet_ms = 0;
   outbox_direct_alerts(outbox, alert_service, courier.quiet_ms);

@@ -12,7 +12,7 @@ typedef struct {
   Buffer alert_service; // absent: alerts are only logged
   bool logs_lines;
   Courier couriers[2]; // by MailKind, so that a backlog of notices delays no alert
-  Meter *meter;        // or NULL
+  Meter *meter;        // or null
   Feed *feed;
   Slice redacted; // see Redaction
 } Outbox;

@@ -148,9 +148,9 @@ void api_handle(Api *api, ApiRequest *request) {
   operation->request = request;
   operation->redaction.names = api->outbox.redacted;
   TAILQ_INIT(&operation->query);
-  const char *other_method = NULL;
+  const char *other_method = nullptr;
   for (const Route *route = ROUTES; route < ROUTES + COUNT_OF(ROUTES); route++) {
-    Slice arguments[MAX_ARGUMENTS] = {0};
+    Slice arguments[MAX_ARGUMENTS] = {};
     if (route->internal && !request->is_local) continue;
     if (!matches(route->pattern, request->target, arguments)) continue;
     if (strcmp(route->method, request->method) == 0) {

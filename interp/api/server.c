@@ -80,12 +80,12 @@ void server_reply(Server *server, struct evhttp_request *request, int status, Sl
     evhttp_add_header(headers, "Connection", "close");
   if (evhttp_request_get_command(request) != EVHTTP_REQ_HEAD)
     evbuffer_add(evhttp_request_get_output_buffer(request), body.data, body.size);
-  evhttp_send_reply(request, status, status_title(status), NULL);
+  evhttp_send_reply(request, status, status_title(status), nullptr);
 }
 
 static void refuse(Server *server, struct evhttp_request *request, int status, const char *code,
                    const char *detail) {
-  Buffer problem = {0};
+  Buffer problem = {};
   problem_write(&problem, status, code, detail);
   server_reply(server, request, status, buffer_slice(&problem));
   buffer_free(&problem);

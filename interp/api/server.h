@@ -36,7 +36,7 @@ bool server_has_connections(const Server *server);
 
 const char *request_method(const struct evhttp_request *request);
 const char *request_header(struct evhttp_request *request, const char *name);
-bool request_has_token(struct evhttp_request *request, const char *token); // which may be NULL
+bool request_has_token(struct evhttp_request *request, const char *token); // which may be null
 const char *request_join_headers(struct evhttp_request *request, const char *name, Buffer *joined);
 const char *request_peer(struct evhttp_request *request);
 Slice request_body(struct evhttp_request *request);

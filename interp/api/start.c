@@ -26,9 +26,10 @@ static bool begin_start(Operation *operation) {
 
 static void conclude_refusal(StoreRequest *lookup) {
   Refusal *refusal = CONTAINER_OF(lookup, Refusal, lookup);
+  // NOLINTNEXTLINE(clang-analyzer-security.ArrayBound): it misreads CONTAINER_OF
   Operation *operation = refusal->operation;
   if (lookup->result != STORE_OK)
-    operation_refuse_watch(operation, WATCH_FAILED, NULL, lookup->error.data);
+    operation_refuse_watch(operation, WATCH_FAILED, nullptr, lookup->error.data);
   else if (lookup->list.count == 0)
     operation_refuse(operation, refusal->status, refusal->code, "%s", refusal->detail.data);
   else
@@ -76,7 +77,7 @@ static bool lacks_child(const Version *version, Buffer *problem) {
 // Takes over the reference to `version`.
 static void start(Operation *operation, Version *version, Slice text) {
   enum { INPUT, PROBLEM, PARTS }; // canonical JSON if it is JSON at all; what is wrong with it
-  Buffer parts[PARTS] = {0};
+  Buffer parts[PARTS] = {};
   Program *program = &version->program;
   Transport *transport = version->library->transport;
   bool checked = sandbox_call(version->sandbox, "check_input", &text, 1, parts, PARTS);
@@ -109,7 +110,7 @@ static void start(Operation *operation, Version *version, Slice text) {
                            parts[PROBLEM].data);
   } else {
     engine_start(operation->api->engine, program, wanted, &operation->watch);
-    version = NULL;
+    version = nullptr;
   }
   if (version) version_release(version);
   for (size_t i = 0; i < PARTS; i++) buffer_free(&parts[i]);
@@ -124,7 +125,7 @@ void start_deployed(Operation *operation) {
     return;
   }
   if (!operation_read_body(operation, "input")) return;
-  Buffer detail = {0};
+  Buffer detail = {};
   buffer_printf(&detail, "there is no saga '%s' among those that are deployed", saga.data);
   refuse_unless_repeated(operation, saga, text_member(operation->fields, "input"), 404,
                          "unknown_saga", detail.data);
@@ -133,7 +134,7 @@ void start_deployed(Operation *operation) {
 
 static void start_compiled(Operation *operation) {
   Version *version = operation->version;
-  operation->version = NULL;
+  operation->version = nullptr;
   start(operation, version, text_member(operation->fields, "input"));
 }
 

@@ -12,7 +12,7 @@ static void rest(Sweeper *sweeper, bool is_midway) {
 
 static void on_pruned(StoreRequest *request) {
   Sweeper *sweeper = CONTAINER_OF(request, Sweeper, request);
-  StorePrune done = request->result == STORE_OK ? request->prune : (StorePrune){0};
+  StorePrune done = request->result == STORE_OK ? request->prune : (StorePrune){};
   sweeper->request_is_out = false;
   sweeper->removed += done.removed;
   store_request_clear(request);

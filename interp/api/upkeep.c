@@ -17,7 +17,7 @@ static void on_pruned(StoreRequest *request) {
 
 void prune_runs(Operation *operation) {
   const Api *api = operation->api;
-  StorePrune prune = {0};
+  StorePrune prune = {};
   int64_t age_ms = api->sweeper.retention_ms;
   const char *given = operation_parameter(operation, "older_than").data;
   if (!operation_read_position(operation, &prune.after)) return;

@@ -47,7 +47,7 @@ static void query(Operation *operation, StoredVersion wanted, void (*done)(Store
 }
 
 void list_sagas(Operation *operation) {
-  query(operation, (StoredVersion){0}, on_listed);
+  query(operation, (StoredVersion){}, on_listed);
 }
 
 void list_versions(Operation *operation) {
@@ -57,7 +57,7 @@ void list_versions(Operation *operation) {
 const StoredVersion *operation_found_version(StoreRequest *request) {
   Operation *operation = operation_answered(request);
   if (!operation || request->rows.size)
-    return operation ? (const StoredVersion *)request->rows.data : NULL;
+    return operation ? (const StoredVersion *)request->rows.data : nullptr;
   if (request->version.id.data)
     operation_refuse(operation, 404, "unknown_version", "there is no version '%s'",
                      request->version.id.data);
@@ -66,7 +66,7 @@ const StoredVersion *operation_found_version(StoreRequest *request) {
                      "there is no run %s of a saga that is deployed, so name the version or script "
                      "to migrate to",
                      uuid_format(operation->id).text);
-  return NULL;
+  return nullptr;
 }
 
 static void on_source_read(StoreRequest *request) {
@@ -82,7 +82,7 @@ void look_at_version(Operation *operation) {
 }
 
 static void reply_with_shape(Operation *operation) {
-  sandbox_call(operation->version->sandbox, "shape", NULL, 0, &operation->out, 1);
+  sandbox_call(operation->version->sandbox, "shape", nullptr, 0, &operation->out, 1);
   operation_reply(operation, 200);
 }
 
@@ -196,7 +196,7 @@ void roll_saga_back(Operation *operation) {
 void ask_for_reload(Operation *operation) {
   Api *api = operation->api;
   if (api->mode != ENGINE_RUNNING) {
-    operation_refuse_watch(operation, WATCH_DRAINING, NULL, NULL);
+    operation_refuse_watch(operation, WATCH_DRAINING, nullptr, nullptr);
   } else if (!api->surroundings->request_reload) {
     operation_refuse(operation, 409, "wrong_state",
                      "no server is running, so there is nothing to reload");
@@ -208,7 +208,7 @@ void ask_for_reload(Operation *operation) {
 
 void begin_reload(Operation *operation) {
   DL_CONCAT(operation->api->reloads_begun, operation->api->reloads_asked);
-  operation->api->reloads_asked = NULL;
+  operation->api->reloads_asked = nullptr;
   buffer_add_text(&operation->out, "{}");
   operation_reply(operation, 200);
 }
@@ -217,7 +217,7 @@ void end_reload(Operation *operation) {
   int64_t status = 200;
   if (!operation_read_count(operation, "status", 200, 599, &status)) return;
   Operation *callers = operation->api->reloads_begun, *caller, *next;
-  operation->api->reloads_begun = NULL;
+  operation->api->reloads_begun = nullptr;
   DL_FOREACH_SAFE (callers, caller, next) {
     buffer_add_slice(&caller->out, operation->request->body);
     operation_reply_once_known(caller, (int)status);
@@ -237,7 +237,7 @@ void count_reload(Operation *operation) {
 void reloads_turn_away(Api *api) {
   Operation *callers = api->reloads_begun, *caller, *next;
   DL_CONCAT(callers, api->reloads_asked);
-  api->reloads_begun = api->reloads_asked = NULL;
+  api->reloads_begun = api->reloads_asked = nullptr;
   DL_FOREACH_SAFE (callers, caller, next)
-    operation_refuse_watch(caller, WATCH_DRAINING, NULL, NULL);
+    operation_refuse_watch(caller, WATCH_DRAINING, nullptr, nullptr);
 }

@@ -53,15 +53,15 @@ void view_add_events(Buffer *out, JournalPart part, Redaction *redaction) {
 
 // The phase that a step has come to.
 static Phase latest_phase(const Instance *step) {
-  const Visit *visit = step->parent ? step->parent->visit : NULL;
+  const Visit *visit = step->parent ? step->parent->visit : nullptr;
   if (visit && visit->phase && step->tracks[visit->phase]) return visit->phase;
   if (step->tracks[PHASE_COMPENSATE]) return PHASE_COMPENSATE;
   return step->tracks[PHASE_CONFIRM] ? PHASE_CONFIRM : PHASE_ACTION;
 }
 
 static const char *step_status(const Instance *step, Phase phase) {
-  static const char *const DONE[PHASE_COUNT] = {NULL, "completed", "compensated", "confirmed"};
-  static const char *const BUSY[PHASE_COUNT] = {NULL, "running", "compensating", "confirming"};
+  static const char *const DONE[PHASE_COUNT] = {nullptr, "completed", "compensated", "confirmed"};
+  static const char *const BUSY[PHASE_COUNT] = {nullptr, "running", "compensating", "confirming"};
   const Track *track = instance_track(step, phase);
   if (step->passed) return "skipped";
   if (step->caught && step->children) return "failed";
@@ -117,7 +117,7 @@ static void add_step(Buffer *out, const Instance *step, bool steers, Mask *mask)
   if (step->child) json_add_string_member(out, "child", slice_of(step->child->run.text));
   if (step->child && step->child->stuck) json_add_raw_member(out, "child_stuck", SLICE("true"));
   if (step->caught) json_add_raw_member(out, "caught", SLICE("true"));
-  if (failure_of_step(step, track)) add_failure(out, NULL, failure_of_step(step, track), mask);
+  if (failure_of_step(step, track)) add_failure(out, nullptr, failure_of_step(step, track), mask);
   bool waits = track->stage >= STAGE_BACKOFF && track->stage <= STAGE_DEFERRED;
   if (track->wake_at && (waits || track->stage == STAGE_PARKED))
     json_add_time_member(out, "wake_at", track->wake_at);
@@ -161,7 +161,7 @@ static void add_owed(Buffer *out, const RunState *state) {
 }
 
 static void add_labels(Buffer *out, const RunState *state, Mask *mask) {
-  Buffer labels = {0};
+  Buffer labels = {};
   buffer_add_char(&labels, '{');
   for (const RunLabel *label = state->labels; label; label = label->hh.next) {
     json_separate(&labels);

@@ -25,7 +25,7 @@ static size_t chain_of(const char *start) {
 }
 
 static const Blank *blank_at(const Blanks *blanks, size_t number) {
-  return number ? (const Blank *)blanks->all.data + number - 1 : NULL;
+  return number ? (const Blank *)blanks->all.data + number - 1 : nullptr;
 }
 
 // The size of the longest that `text` starts with.

@@ -3,7 +3,7 @@
 
 #include "base/bytes.h"
 
-typedef struct Blanks Blanks; // NULL is the empty set
+typedef struct Blanks Blanks; // null is the empty set
 
 // It leaves out a value so short that it would be found by chance, and all past the first thousand.
 void blanks_add(Blanks **blanks, Slice value);

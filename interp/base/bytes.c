@@ -16,14 +16,14 @@ void *must(void *allocated) {
 
 #ifdef SKALD_MIMALLOC
 static void on_allocator_error(int error, void *unused) {
-  if (error == ENOMEM) must(NULL);
+  if (error == ENOMEM) must(nullptr);
 }
 
-void end_process_when_out_of_memory(void) {
-  mi_register_error(on_allocator_error, NULL);
+void end_process_when_out_of_memory() {
+  mi_register_error(on_allocator_error, nullptr);
 }
 #else
-void end_process_when_out_of_memory(void) {} // a sanitizer's allocator does so already
+void end_process_when_out_of_memory() {} // a sanitizer's allocator does so already
 #endif
 
 void *allocate(size_t size) {
@@ -53,8 +53,8 @@ void buffer_grow(Buffer *buffer, size_t extra) {
 }
 
 void buffer_vprintf(Buffer *buffer, const char *format, va_list arguments) {
-  char *text = NULL;
-  if (vasprintf(&text, format, arguments) < 0) text = NULL;
+  char *text = nullptr;
+  if (vasprintf(&text, format, arguments) < 0) text = nullptr;
   buffer_add_text(buffer, must(text));
   free(text);
 }
@@ -80,7 +80,7 @@ void buffer_add_integer(Buffer *buffer, int64_t value) {
 void buffer_blank(Buffer *buffer, Slice secrets) {
   enum { SHORTEST_SECRET = 6 }; // anything shorter would also be found in ordinary text
   if (!buffer->size || !secrets.size) return;
-  Buffer original = {0};
+  Buffer original = {};
   buffer_add_slice(&original, buffer_slice(buffer));
   const char *end = original.data + original.size;
   for (Slice secret; slice_next_entry(&secrets, &secret);) {
@@ -94,7 +94,7 @@ void buffer_blank(Buffer *buffer, Slice secrets) {
 
 void buffer_free(Buffer *buffer) {
   free(buffer->data);
-  *buffer = (Buffer){0};
+  *buffer = (Buffer){};
 }
 
 #define obstack_chunk_alloc malloc
@@ -110,9 +110,10 @@ void *arena_allocate(Arena *arena, size_t size) {
 
 Slice arena_copy(Arena *arena, Slice slice) {
   if (!slice.data) return slice;
+  // NOLINTNEXTLINE(clang-analyzer-core.NullPointerArithm): it is how obstack.h aligns
   return (Slice){obstack_copy0(arena, slice.data, (int)slice.size), slice.size};
 }
 
 void arena_free(Arena *arena) {
-  obstack_free(arena, NULL);
+  obstack_free(arena, nullptr);
 }

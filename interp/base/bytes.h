@@ -1,35 +1,33 @@
 // Memory and byte strings: borrowed slices, growing buffers and arenas.
-// Allocation never returns NULL. Out of memory ends the process, which the journal makes safe.
+// Allocation never returns null. Out of memory ends the process, which the journal makes safe.
 #pragma once
 
 #include <obstack.h>
 #include <stdarg.h>
-#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <string.h>
 
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
-#define CONTAINER_OF(pointer, type, member) ((type *)((char *)(pointer)-offsetof(type, member)))
-#define PRINTF_LIKE(format_at, first_at) __attribute__((format(printf, format_at, first_at)))
+#define CONTAINER_OF(pointer, type, member) ((type *)((char *)(pointer) - offsetof(type, member)))
 
 // From now on the allocator itself ends the process when it fails. Libraries cannot be left to
 // cope: json-c would leave a member out of what it parses, and report success.
-void end_process_when_out_of_memory(void);
+void end_process_when_out_of_memory();
 
 // Ends the process if an allocation, ours or a library's, has failed.
-void *must(void *allocated) __attribute__((returns_nonnull));
-void *allocate(size_t size) __attribute__((returns_nonnull)); // zeroed
+[[gnu::returns_nonnull]] void *must(void *allocated);
+[[gnu::returns_nonnull]] void *allocate(size_t size); // zeroed
 #define NEW(type) ((type *)allocate(sizeof(type)))
 
-// Borrowed bytes. NULL data means "absent", which is not the same as empty.
+// Borrowed bytes. Null data means "absent", which is not the same as empty.
 typedef struct {
   const char *data;
   size_t size;
 } Slice;
 
 #define SLICE(literal) ((Slice){literal, sizeof(literal) - 1})
-#define ABSENT ((Slice){NULL, 0})
+#define ABSENT ((Slice){nullptr, 0})
 #define SLICE_ARGS(slice) (int)(slice).size, (slice).data ? (slice).data : "" // for "%.*s"
 
 static inline Slice slice_of(const char *text) {
@@ -51,8 +49,10 @@ typedef struct {
 } Buffer;
 
 void buffer_grow(Buffer *buffer, size_t extra); // makes room
-void buffer_printf(Buffer *buffer, const char *format, ...) PRINTF_LIKE(2, 3);
-void buffer_vprintf(Buffer *buffer, const char *format, va_list arguments) PRINTF_LIKE(2, 0);
+[[gnu::format(printf, 2, 3)]]
+void buffer_printf(Buffer *buffer, const char *format, ...);
+[[gnu::format(printf, 2, 0)]]
+void buffer_vprintf(Buffer *buffer, const char *format, va_list arguments);
 void buffer_add_integer(Buffer *buffer, int64_t value);
 void buffer_blank(Buffer *buffer, Slice secrets); // each NUL-terminated one, with asterisks
 void buffer_free(Buffer *buffer);

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <time.h>
 
-#define LONGEST_DURATION_MS (100 * 365 * 86400e3)
+static constexpr double LONGEST_DURATION_MS = 100 * 365 * 86400e3;
 
 bool duration_parse(const char *text, int64_t *milliseconds) {
   static const struct {
@@ -28,7 +28,7 @@ bool duration_parse(const char *text, int64_t *milliseconds) {
 
 TimeText time_format(int64_t unix_ms) {
   time_t seconds = unix_ms / 1000;
-  struct tm parts = {0};
+  struct tm parts = {};
   gmtime_r(&seconds, &parts);
   TimeText result;
   size_t size = strftime(result.text, sizeof result.text, "%FT%T", &parts);
@@ -45,7 +45,7 @@ static const char *take_fraction(const char *text, int64_t *milliseconds) {
 }
 
 bool time_parse(const char *text, int64_t *unix_ms) {
-  struct tm parts = {0};
+  struct tm parts = {};
   int64_t fraction = 0;
   const char *rest = strptime(text, "%F", &parts);
   if (rest && *rest) {
@@ -65,15 +65,15 @@ static int64_t read_ms(clockid_t which) {
   return now.tv_sec * 1000 + now.tv_nsec / 1000000;
 }
 
-int64_t wall_clock_ms(void) {
+int64_t wall_clock_ms() {
   return read_ms(CLOCK_REALTIME);
 }
 
-int64_t steady_clock_ms(void) {
+int64_t steady_clock_ms() {
   return read_ms(CLOCK_MONOTONIC);
 }
 
-double steady_clock_seconds(void) {
+double steady_clock_seconds() {
   struct timespec now;
   clock_gettime(CLOCK_MONOTONIC, &now);
   return (double)now.tv_sec + (double)now.tv_nsec / 1e9;

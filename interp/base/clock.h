@@ -4,12 +4,12 @@
 
 #include "base/bytes.h"
 
-#define NEVER INT64_MAX
+static constexpr int64_t NEVER = INT64_MAX;
 
 // Embedded in its owner, who sets `fire` and stops the timer before freeing it.
 typedef struct Timer {
   void (*fire)(struct Timer *);
-  void *handle; // the clock's; NULL unless the timer is running
+  void *handle; // the clock's; null unless the timer is running
 } Timer;
 
 typedef struct Clock Clock;
@@ -35,6 +35,6 @@ TimeText time_format(int64_t unix_ms);
 // Reads RFC 3339 in any zone, or a date as its first moment in UTC.
 bool time_parse(const char *text, int64_t *unix_ms);
 
-int64_t wall_clock_ms(void);
-int64_t steady_clock_ms(void);
-double steady_clock_seconds(void);
+int64_t wall_clock_ms();
+int64_t steady_clock_ms();
+double steady_clock_seconds();

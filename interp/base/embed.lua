@@ -1,5 +1,5 @@
 -- usage: lua5.4 embed.lua FOLDER FILE...
--- Prints the C table of embedded.h, whose files the assembler reads. The stdlib goes in as bytecode, by
+-- Prints the C table of embedded.h, whose files the compiler reads. The stdlib goes in as bytecode, by
 -- way of the folder, since parsing it would be half of a command's start.
 
 local folder = table.remove(arg, 1)
@@ -27,13 +27,8 @@ print '#include "base/embedded.h"'
 for number, path in ipairs(arg) do
   local stem = path:match "^stdlib/(.*)%.lua$"
   local content = stem and compile(path, (stem:gsub("/init$", ""):gsub("/", "."))) or path
-  print(
-    ([[__asm__(".pushsection .rodata; embedded_%d: .incbin \"%s\"; .byte 0; .popsection");]]):format(
-      number,
-      content
-    )
-  )
-  print(("extern const char embedded_%d[];"):format(number))
-  rows[number] = ('{"%s", {embedded_%d, %d}},'):format(path, number, #read(content))
+  local name = "file_" .. number
+  print(('static const unsigned char %s[] = {\n#embed "%s" suffix(,)\n0};'):format(name, content))
+  rows[number] = ('{"%s", {(const char *)%s, sizeof %s - 1}},'):format(path, name, name)
 end
-print(("const EmbeddedFile EMBEDDED_FILES[] = {\n%s\n{0}};"):format(table.concat(rows, "\n")))
+print(("const EmbeddedFile EMBEDDED_FILES[] = {\n%s\n{}};"):format(table.concat(rows, "\n")))

@@ -6,5 +6,5 @@ const EmbeddedFile *embedded_find(const char *folder, Slice name) {
   for (const EmbeddedFile *file = EMBEDDED_FILES; file->path; file++)
     if (strncmp(file->path, folder, size) == 0 && slice_equal(slice_of(file->path + size), name))
       return file;
-  return NULL;
+  return nullptr;
 }

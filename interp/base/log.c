@@ -13,7 +13,7 @@
 static atomic_uint lines_logged;
 static atomic_bool uses_json;
 
-unsigned log_count(void) {
+unsigned log_count() {
   return lines_logged;
 }
 
@@ -26,7 +26,7 @@ static void add_if_present(Buffer *json, const char *name, Slice text) {
 }
 
 static void add_as_json(Buffer *line, const char *level, LogSubject subject, Slice message) {
-  Buffer json = {0};
+  Buffer json = {};
   buffer_add_char(&json, '{');
   json_add_time_member(&json, "time", wall_clock_ms());
   json_add_string_member(&json, "level", slice_of(level));
@@ -51,7 +51,7 @@ static void add_as_text(Buffer *line, const char *level, Slice message) {
   bool is_terminal = isatty(STDERR_FILENO) && !is_set("TERM", "dumb");
   if (is_terminal) buffer_add_text(line, "\r\033[K"); // a prompt or a spinner
   int colour = *level == 'I' ? GREEN : *level == 'W' ? YELLOW : RED;
-  if (is_terminal && !is_set("NO_COLOR", NULL))
+  if (is_terminal && !is_set("NO_COLOR", nullptr))
     buffer_printf(line, "\033[2m%s\033[0m \033[%dm%-5s\033[0m ", time.text, colour, level);
   else
     buffer_printf(line, "%s %-5s ", time.text, level);
@@ -59,7 +59,7 @@ static void add_as_text(Buffer *line, const char *level, Slice message) {
 }
 
 void log_about(const char *level, LogSubject subject, const char *format, ...) {
-  Buffer message = {0}, line = {0};
+  Buffer message = {}, line = {};
   va_list arguments;
   va_start(arguments, format);
   buffer_vprintf(&message, format, arguments);

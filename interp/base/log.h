@@ -8,11 +8,12 @@ typedef struct {
   Slice alert, saga, run, step;
 } LogSubject;
 
-void log_about(const char *level, LogSubject subject, const char *format, ...) PRINTF_LIKE(3, 4);
+[[gnu::format(printf, 3, 4)]]
+void log_about(const char *level, LogSubject subject, const char *format, ...);
 
-#define log_line(level, ...) log_about(level, (LogSubject){{0}}, __VA_ARGS__)
+#define log_line(level, ...) log_about(level, (LogSubject){}, __VA_ARGS__)
 
 void log_use_json(bool wanted);
 
 // How many lines have been logged, so that a prompt can tell when to draw itself again.
-unsigned log_count(void);
+unsigned log_count();

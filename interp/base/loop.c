@@ -39,12 +39,12 @@ static uint64_t real_random(Clock *clock) {
 
 static void real_stop(Clock *clock, Timer *timer) {
   if (timer->handle) event_free(timer->handle);
-  timer->handle = NULL;
+  timer->handle = nullptr;
 }
 
 static void on_timer(evutil_socket_t unused, short what, void *argument) {
   Timer *timer = argument;
-  real_stop(NULL, timer);
+  real_stop(nullptr, timer);
   timer->fire(timer);
 }
 
@@ -62,12 +62,12 @@ static void run_errands(evutil_socket_t doorbell, short what, void *argument) {
   eventfd_read(doorbell, &rings);
   pthread_mutex_lock(&loop->mutex);
   Errand *errands = loop->errands, *errand, *next;
-  loop->errands = NULL;
+  loop->errands = nullptr;
   pthread_mutex_unlock(&loop->mutex);
   DL_FOREACH_SAFE (errands, errand, next) errand->run(errand);
 }
 
-Loop *loop_new(void) {
+Loop *loop_new() {
   Loop *loop = NEW(Loop);
   struct event_config *config = must(event_config_new());
   // The default clock ticks every 4 ms, so timers would fire early.
@@ -75,10 +75,10 @@ Loop *loop_new(void) {
   loop->base = must(event_base_new_with_config(config));
   event_config_free(config);
   loop->clock = (Clock){real_now, real_wall, real_steady, real_random, real_start, real_stop};
-  pthread_mutex_init(&loop->mutex, NULL);
+  pthread_mutex_init(&loop->mutex, nullptr);
   int doorbell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
   loop->doorbell = must(event_new(loop->base, doorbell, EV_READ | EV_PERSIST, run_errands, loop));
-  event_add(loop->doorbell, NULL);
+  event_add(loop->doorbell, nullptr);
   return loop;
 }
 
@@ -90,15 +90,15 @@ pthread_t thread_start(const char *name, void *(*body)(void *), void *argument) 
   sigaddset(&blocked, SIGHUP);
   pthread_sigmask(SIG_BLOCK, &blocked, &before);
   pthread_t thread;
-  if (pthread_create(&thread, NULL, body, argument) != 0) must(NULL);
-  pthread_sigmask(SIG_SETMASK, &before, NULL);
+  if (pthread_create(&thread, nullptr, body, argument) != 0) must(nullptr);
+  pthread_sigmask(SIG_SETMASK, &before, nullptr);
   pthread_setname_np(thread, name);
   return thread;
 }
 
 static void *dispatch(void *base) {
   event_base_dispatch(base);
-  return NULL;
+  return nullptr;
 }
 
 void loop_start(Loop *loop, const char *thread_name) {
@@ -107,7 +107,7 @@ void loop_start(Loop *loop, const char *thread_name) {
 
 void loop_post(Loop *loop, Errand *errand) {
   pthread_mutex_lock(&loop->mutex);
-  bool has_been_rung = loop->errands != NULL;
+  bool has_been_rung = loop->errands != nullptr;
   DL_APPEND(loop->errands, errand);
   pthread_mutex_unlock(&loop->mutex);
   if (!has_been_rung) eventfd_write(event_get_fd(loop->doorbell), 1);
@@ -118,7 +118,7 @@ void loop_quit(Loop *loop) {
 }
 
 void loop_join(Loop *loop) {
-  pthread_join(loop->thread, NULL);
+  pthread_join(loop->thread, nullptr);
 }
 
 typedef struct {

@@ -28,7 +28,7 @@ typedef struct {
   size_t random_left;
 } Loop;
 
-Loop *loop_new(void);
+Loop *loop_new();
 void loop_start(Loop *loop, const char *thread_name);
 void loop_post(Loop *loop, Errand *errand);
 void loop_quit(Loop *loop); // from the loop's own thread; no further callback runs

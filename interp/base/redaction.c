@@ -99,14 +99,14 @@ void redaction_learn_value(Redaction *redaction, Slice value) {
     blanks_add(&redaction->values, slice_of(escaped));
     free(escaped);
   }
-  Buffer quoted = {0};
+  Buffer quoted = {};
   json_add_string(&quoted, value);
   blanks_add(&redaction->values, (Slice){quoted.data + 1, quoted.size - 2});
   buffer_free(&quoted);
 }
 
 static void keep_leaf(Redaction *redaction, Slice token) {
-  Buffer content = {0};
+  Buffer content = {};
   if (token.data[0] == '\'' && token.size > 1)
     buffer_add(&content, token.data + 1, token.size - 2);
   else
@@ -141,7 +141,8 @@ static size_t size_of_word(Slice text) {
 static size_t size_of_joint(Slice text) {
   size_t size = starts_with(text, "%5D") ? 3 : 0; // a form's closing bracket
   size += span(after(text, size), "\\\"'] ", true);
-  if (size == text.size || !is_among(text.data[size++], ":=")) return 0;
+  if (size == text.size || !is_among(text.data[size], ":=")) return 0;
+  size++;
   return size + span(after(text, size), " ", true);
 }
 
@@ -168,7 +169,7 @@ static void add_masked_by_name(Redaction *redaction, Buffer *out, Slice text) {
 
 // A known value goes first, since it may reach further than one that follows a name seems to.
 static void add_text(Redaction *redaction, Buffer *out, Slice text) {
-  Buffer blanked = {0};
+  Buffer blanked = {};
   buffer_add_slice(&blanked, text);
   blanks_apply(redaction->values, &blanked);
   add_masked_by_name(redaction, out, buffer_slice(&blanked));
@@ -193,7 +194,7 @@ static bool add_token(Redaction *redaction, Buffer *out, Slice token, Buffer scr
 }
 
 static void add_json(Redaction *redaction, Buffer *out, Slice json) {
-  Buffer scratch[2] = {0};
+  Buffer scratch[2] = {};
   bool is_hidden = false;
   while (json.size) {
     size_t size = span(json, is_hidden ? " \t\r\n:" : " \t\r\n:,{}[]", true);
@@ -218,7 +219,7 @@ typedef void Masker(Redaction *, Buffer *out, Slice given);
 
 static Slice masked_copy(Masker *add, Redaction *redaction, Slice given, Arena *arena) {
   if (!redaction->names.size || !given.size) return given;
-  Buffer masked = {0};
+  Buffer masked = {};
   add(redaction, &masked, given);
   Slice copy = arena ? arena_copy(arena, buffer_slice(&masked)) : ABSENT;
   buffer_free(&masked);
@@ -234,10 +235,10 @@ Slice redaction_of_text(Redaction *redaction, Slice text, Arena *arena) {
 }
 
 void redaction_learn(Redaction *redaction, Slice text) {
-  masked_copy(add_masked_by_name, redaction, text, NULL);
+  masked_copy(add_masked_by_name, redaction, text, nullptr);
 }
 
 void redaction_free(Redaction *redaction) {
   blanks_free(redaction->values);
-  redaction->values = NULL;
+  redaction->values = nullptr;
 }

@@ -8,7 +8,7 @@
 #include <unistr.h>
 
 bool text_is_utf8(Slice text) {
-  return u8_check((const uint8_t *)text.data, text.size) == NULL;
+  return u8_check((const uint8_t *)text.data, text.size) == nullptr;
 }
 
 static ucs4_t take_character(Slice *text) {
@@ -72,7 +72,7 @@ static bool is_plain(Slice text) {
 }
 
 static bool add_escaped(Buffer *out, Slice text) {
-  Buffer mended = {0};
+  Buffer mended = {};
   bool valid = text_is_utf8(text);
   if (!valid) {
     text_add_mended(&mended, text);

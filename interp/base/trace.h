@@ -9,7 +9,7 @@ typedef struct {
   Slice parent, state;
 } Trace;
 
-// Keeps what is valid of a caller's headers, each of which may be NULL.
+// Keeps what is valid of a caller's headers, each of which may be null.
 Trace trace_read(const char *parent, const char *state);
 
 Slice trace_id_of(Trace trace); // absent if it has no parent

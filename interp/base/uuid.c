@@ -28,7 +28,7 @@ Uuid uuid_v7(int64_t unix_ms, const uint64_t random[2], Uuid previous) {
 }
 
 Uuid uuid_at(int64_t unix_ms) {
-  Uuid id = {{0}};
+  Uuid id = {};
   uint64_t first_half = htobe64((uint64_t)(unix_ms > 0 ? unix_ms : 0) << 16);
   memcpy(id.bytes, &first_half, sizeof first_half);
   return id;
@@ -87,7 +87,7 @@ Digest digest_of(Slice bytes) {
   SHA256_Init(&hash);
   SHA256_Update(&hash, bytes.data, bytes.size);
   SHA256_Final(sum, &hash);
-  Digest digest = {{0}};
+  Digest digest = {};
   hex_encode(digest.text, (Slice){(char *)sum, sizeof sum});
   return digest;
 }

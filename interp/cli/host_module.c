@@ -69,7 +69,7 @@ static int open_host(lua_State *L) {
   lua_setiuservalue(L, -2, 1);
   HostSettings settings = read_settings(L, 1, box);
   bool busy = false;
-  Buffer error = {0};
+  Buffer error = {};
   box->host = host_open(&settings, &busy, &error);
   if (box->host) return 1;
   int results = fail_with(L, &error);
@@ -101,7 +101,7 @@ static int host_method_start(lua_State *L) {
 }
 
 static int host_method_request(lua_State *L) {
-  Buffer body = {0};
+  Buffer body = {};
   lua_pushinteger(L, host_request(check_host(L), check_request(L, 2), &body));
   push_and_free(L, &body);
   return 2;
@@ -109,9 +109,9 @@ static int host_method_request(lua_State *L) {
 
 static int host_method_close(lua_State *L) {
   HostBox *box = luaL_checkudata(L, 1, HOST_CLASS);
-  Buffer failure = {0};
+  Buffer failure = {};
   if (box->host) host_close(box->host, &failure);
-  box->host = NULL;
+  box->host = nullptr;
   buffer_free(&box->services);
   api_lists_free(&box->lists);
   push_and_free(L, &failure);
@@ -119,7 +119,7 @@ static int host_method_close(lua_State *L) {
 }
 
 static int back_up(lua_State *L) {
-  Buffer error = {0};
+  Buffer error = {};
   return back_up_file(luaL_checkstring(L, 1), luaL_checkstring(L, 2), &error)
              ? 1
              : fail_with(L, &error);
@@ -139,7 +139,7 @@ static void report_progress(CopyProgress *progress) {
 }
 
 static int copy(lua_State *L) {
-  Buffer error = {0};
+  Buffer error = {};
   Copying copying = {{.report = report_progress}, L};
   if (!copy_to_postgres(luaL_checkstring(L, 1), luaL_checkstring(L, 2), &copying.progress, &error))
     return fail_with(L, &error);
@@ -161,7 +161,7 @@ static Participants *check_participants(lua_State *L) {
 }
 
 static int participants_method_add(lua_State *L) {
-  Buffer error = {0};
+  Buffer error = {};
   bool added =
       participants_add(check_participants(L), check_slice(L, 2), luaL_checkstring(L, 3), &error);
   return added ? 1 : fail_with(L, &error);
@@ -178,7 +178,7 @@ static int participants_method_start(lua_State *L) {
 static int participants_method_close(lua_State *L) {
   Participants **box = luaL_checkudata(L, 1, PARTICIPANTS_CLASS);
   if (*box) participants_close(*box);
-  *box = NULL;
+  *box = nullptr;
   return 0;
 }
 
@@ -189,17 +189,17 @@ void bind_host(lua_State *L) {
                                   {"request", host_method_request},
                                   {"close", host_method_close},
                                   {"__gc", host_method_close},
-                                  {0}};
+                                  {}};
   static const luaL_Reg PARTICIPANTS[] = {{"add", participants_method_add},
                                           {"start", participants_method_start},
                                           {"close", participants_method_close},
                                           {"__gc", participants_method_close},
-                                          {0}};
+                                          {}};
   static const luaL_Reg FUNCTIONS[] = {{"open", open_host},
                                        {"participants", open_participants},
                                        {"back_up", back_up},
                                        {"copy", copy},
-                                       {0}};
+                                       {}};
   define_class(L, HOST_CLASS, HOST);
   define_class(L, PARTICIPANTS_CLASS, PARTICIPANTS);
   luaL_newlib(L, FUNCTIONS);

@@ -24,7 +24,7 @@ static int sandbox_method_call(lua_State *L) {
   Sandbox **sandbox = luaL_checkudata(L, 1, SANDBOX_CLASS);
   luaL_argcheck(L, *sandbox, 1, "it is closed");
   Slice arguments[MAX_VALUES];
-  Buffer results[MAX_VALUES] = {0};
+  Buffer results[MAX_VALUES] = {};
   for (int i = 0; i < MAX_VALUES; i++) arguments[i] = optional_slice(L, i + 3);
   lua_pushboolean(L, sandbox_call(*sandbox, luaL_checkstring(L, 2), arguments, MAX_VALUES, results,
                                   MAX_VALUES));
@@ -35,14 +35,14 @@ static int sandbox_method_call(lua_State *L) {
 static int sandbox_close(lua_State *L) {
   Sandbox **sandbox = luaL_checkudata(L, 1, SANDBOX_CLASS);
   sandbox_free(*sandbox);
-  *sandbox = NULL;
+  *sandbox = nullptr;
   return 0;
 }
 
 void bind_sandbox(lua_State *L) {
   static const luaL_Reg METHODS[] = {
-      {"call", sandbox_method_call}, {"__close", sandbox_close}, {"__gc", sandbox_close}, {0}};
-  static const luaL_Reg FUNCTIONS[] = {{"open", sandbox_open}, {0}};
+      {"call", sandbox_method_call}, {"__close", sandbox_close}, {"__gc", sandbox_close}, {}};
+  static const luaL_Reg FUNCTIONS[] = {{"open", sandbox_open}, {}};
   define_class(L, SANDBOX_CLASS, METHODS);
   luaL_newlib(L, FUNCTIONS);
   provide_module(L, "skald.sandbox");

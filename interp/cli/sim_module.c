@@ -65,7 +65,7 @@ static void push_call(lua_State *L, const HttpCall *call) {
     set_slice(L, "plain_target", origin->target);
   if (origin->target.data && origin->body.data != call->body.data)
     set_slice(L, "plain_body", origin->body.data ? origin->body : SLICE(""));
-  Buffer step = {0};
+  Buffer step = {};
   faults_add_step(&step, origin);
   push_and_free(L, &step);
   lua_setfield(L, -2, "step");
@@ -130,7 +130,7 @@ static void push_events(lua_State *L, Simulation *simulation, const StoreRequest
 }
 
 static CommitFate decide_commit(Simulation *simulation, const StoreRequest *writes) {
-  static const char *const FATES[] = {"succeeds", "fails", "unconfirmed", NULL};
+  static const char *const FATES[] = {"succeeds", "fails", "unconfirmed", nullptr};
   Box *box = CONTAINER_OF(simulation, Box, simulation);
   push_events(box->L, simulation, writes);
   bool answered = call_back(box, "commit");
@@ -176,14 +176,14 @@ static int sim_jump(lua_State *L) {
 
 // So that a script's own chance is the same in each simulation with the same seed.
 static void seed_script(Library *library, Version *version) {
-  Buffer seed = {0};
+  Buffer seed = {};
   buffer_add_integer(&seed, (int64_t)(library->clock->random(library->clock) >> 1));
   sandbox_call(version->sandbox, "seed", &(Slice){seed.data, seed.size}, 1, &seed, 1);
   buffer_free(&seed);
 }
 
 static int sim_deploy(lua_State *L) {
-  Buffer error = {0};
+  Buffer error = {};
   Library *library = check_api(L)->library;
   Version *version = library->current;
   Slice bundle = check_slice(L, 2);
@@ -202,10 +202,10 @@ static int sim_deploy(lua_State *L) {
 
 static int sim_residue(lua_State *L) {
   const Api *api = check_box(L)->simulation.api;
-  Buffer found = {0};
-  for (Version *version = api ? api->library->current : NULL; version && !found.data;
+  Buffer found = {};
+  for (Version *version = api ? api->library->current : nullptr; version && !found.data;
        version = version->by_saga.next)
-    sandbox_call(version->sandbox, "residue", NULL, 0, &found, 1);
+    sandbox_call(version->sandbox, "residue", nullptr, 0, &found, 1);
   push_and_free(L, &found);
   return 1;
 }
@@ -285,8 +285,8 @@ void bind_sim(lua_State *L) {
                                      {"step", sim_step},
                                      {"now", sim_now},
                                      {"__gc", sim_free},
-                                     {0}};
-  static const luaL_Reg FUNCTIONS[] = {{"open", sim_open}, {0}};
+                                     {}};
+  static const luaL_Reg FUNCTIONS[] = {{"open", sim_open}, {}};
   define_class(L, SIMULATION_CLASS, METHODS);
   luaL_newlib(L, FUNCTIONS);
   provide_module(L, "skald.sim");

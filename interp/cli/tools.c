@@ -12,7 +12,7 @@
 // The API wraps users' JSON, which has its own limits, in a few more levels.
 enum { TOOL_JSON_DEPTH = 1100, INTERNAL_ERROR = 4 };
 
-static void prepare_process(void) {
+static void prepare_process() {
   end_process_when_out_of_memory();
   signal(SIGPIPE, SIG_IGN);
   signal(SIGXFSZ, SIG_IGN); // a file size limit is then a failed write, like a full disk
@@ -24,7 +24,7 @@ static void prepare_process(void) {
   curl_global_init(CURL_GLOBAL_DEFAULT);
 }
 
-lua_State *tools_open(void) {
+lua_State *tools_open() {
   prepare_process();
   lua_State *L = must(luaL_newstate());
   luaL_openlibs(L);
@@ -42,7 +42,7 @@ lua_State *tools_open(void) {
 }
 
 static int add_traceback(lua_State *L) {
-  luaL_traceback(L, L, luaL_tolstring(L, 1, NULL), 1);
+  luaL_traceback(L, L, luaL_tolstring(L, 1, nullptr), 1);
   return 1;
 }
 

@@ -6,7 +6,7 @@
 #include "bindings.h"
 
 // Prepares the process too: signals, descriptor limit and libcurl.
-lua_State *tools_open(void);
+lua_State *tools_open();
 
 // Calls `module` with the command line's arguments, closes the state, and returns an exit status.
 int tools_run(lua_State *L, const char *module, int argc, char **argv);

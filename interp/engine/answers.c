@@ -24,7 +24,7 @@ static void record_visits(Turn *turn, Place machine, Slice entries) {
   if (!has_room(turn, machine, count_entries(entries) / 2)) return;
   const Instance *instance = instance_of(turn, machine);
   size_t number = instance ? instance->children_reached : 0;
-  Buffer path = {0};
+  Buffer path = {};
   while (slice_next_entry(&entries, &child) && slice_next_entry(&entries, &input)) {
     buffer_truncate(&path, 0);
     buffer_printf(&path, "%.*s[%zu]", SLICE_ARGS(machine.path), ++number);
@@ -39,7 +39,7 @@ static void record_own(Turn *turn, Place place, Slice answer) {
   if (!node->parent)
     conclude(turn, answer);
   else if (node->kind == NODE_WAIT)
-    start_wait(turn, place, strtoll(answer.data, NULL, 10));
+    start_wait(turn, place, strtoll(answer.data, nullptr, 10));
   else if (node->kind == NODE_TASK)
     start_child(turn, place, answer);
   else if (node->steers)

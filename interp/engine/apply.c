@@ -26,7 +26,7 @@ static bool drop_signal(Signal **list, const Event *event) {
                                      : slice_equal(signal->name, event->signal)))
     signal = signal->next;
   if (signal) DL_DELETE(*list, signal);
-  return signal != NULL;
+  return signal != nullptr;
 }
 
 static void apply_start(RunState *state, const Event *event) {

@@ -26,7 +26,7 @@ static void change_link(RunState *state, Link *link, const Event *event) {
     link->unconfirmed = event->unconfirmed;
     link->stuck = false;
     break;
-  case NOTE_ROLLED_BACK: link->undone = true; // fall through
+  case NOTE_ROLLED_BACK: link->undone = true; [[fallthrough]];
   case NOTE_CONFIRMED:
   case NOTE_RETRY:
   case NOTE_UNSTUCK: link->stuck = false; break;
@@ -36,7 +36,7 @@ static void change_link(RunState *state, Link *link, const Event *event) {
 }
 
 static void queue_note(RunState *state, Link *link, const Event *event) {
-  Buffer encoded = {0};
+  Buffer encoded = {};
   event_encode(&encoded, event);
   Note *note = arena_allocate(&state->arena, sizeof *note);
   *note = (Note){link, ++link->sent, arena_copy(&state->arena, buffer_slice(&encoded))};
@@ -52,7 +52,7 @@ static void drop_note(RunState *state, Slice run) {
   DL_DELETE(state->notes, note);
 }
 
-// NULL only in a journal that is damaged.
+// Null only in a journal that is damaged.
 static Link *link_of(RunState *state, const Event *event) {
   bool is_sent = event->type == EVENT_NOTE_SENT, is_for_child = note_is_for_child(event->note);
   bool as_parent = is_sent ? is_for_child : !is_for_child;

@@ -84,7 +84,7 @@ static void add_rollback_news(RunState *state) {
 static void ask_for_rollback(RunState *state) {
   Instance *machine = state->steering->machine;
   stop_tracks(state, machine);
-  for (Visit *visit = machine->visits ? machine->visits->queues[PHASE_ACTION] : NULL; visit;
+  for (Visit *visit = machine->visits ? machine->visits->queues[PHASE_ACTION] : nullptr; visit;
        visit = visit->next[PHASE_ACTION])
     if (visit->phase == PHASE_ACTION) stop_tree(state, visit->instance);
   add_rollback_news(state);

@@ -134,7 +134,7 @@ static void finish_track(RunState *state, Track *track, Slice result) {
   track->result = arena_copy(&state->arena, result);
   track->stage = STAGE_DONE;
   track->is_letter = false;
-  track->callbacks = NULL;
+  track->callbacks = nullptr;
 }
 
 static void park_track(RunState *state, Track *track, const Event *event) {
@@ -163,7 +163,7 @@ static void retry_track(RunState *state, Track *track) {
 static void forget_calls(Track *track) {
   for (const CallHistory *call = track->calls; call; call = call->next)
     if (call->key_number > track->key_number) track->key_number = call->key_number;
-  track->calls = NULL;
+  track->calls = nullptr;
   track->interrupted = track->skipped = false;
 }
 
@@ -182,7 +182,7 @@ void reopen_track(RunState *state, Track *track) {
   begin_change(state, track);
   if (track->stage == STAGE_DONE) forget_calls(track);
   retry_track(state, track);
-  track->pending = NULL;
+  track->pending = nullptr;
   end_change(state, track);
 }
 
@@ -216,7 +216,7 @@ static void change_track(RunState *state, Track *track, const Event *event) {
   switch (event->type) {
   case EVENT_ATTEMPT_STARTED: open_track(state, track, event, STAGE_OPEN); break;
   case EVENT_NOTE_SENT: open_track(state, track, event, STAGE_DELEGATED); break;
-  case EVENT_OUTPUT_COMPUTED: track->is_output = true; // fall through
+  case EVENT_OUTPUT_COMPUTED: track->is_output = true; [[fallthrough]];
   case EVENT_ATTEMPT_SUCCEEDED:
   case EVENT_SLEEP_ENDED: finish_track(state, track, event->result); break;
   case EVENT_SIGNAL_CONSUMED:
@@ -225,7 +225,7 @@ static void change_track(RunState *state, Track *track, const Event *event) {
     break;
   case EVENT_ATTEMPT_FAILED:
     track->failures[event->failure.kind]++;
-    track->callbacks = NULL;
+    track->callbacks = nullptr;
     pause_track(state, track, event, event->wake_at ? STAGE_BACKOFF : STAGE_FAILED);
     break;
   case EVENT_ATTEMPT_HELD:

@@ -17,7 +17,7 @@ void mark_tried(Instance *instance, Phase phase) {
 Instance *reach(RunState *state, Slice path) {
   Instance *instance = state_find(state, path);
   if (instance) return instance;
-  Instance *parent = path.size ? reach(state, path_parent(path)) : NULL;
+  Instance *parent = path.size ? reach(state, path_parent(path)) : nullptr;
   instance = arena_allocate(&state->arena, sizeof *instance);
   instance->path = arena_copy(&state->arena, path);
   instance->parent = parent;
@@ -90,7 +90,7 @@ static void end_visit(Visits *visits, Visit *visit, Phase phase) {
 static void stop_visits(Visits *visits) {
   for (Visit *visit = visits->queues[PHASE_ACTION]; visit; visit = visit->next[PHASE_ACTION])
     if (visit->instance->children) queue_to_undo(visits, visit);
-  visits->queues[PHASE_ACTION] = NULL;
+  visits->queues[PHASE_ACTION] = nullptr;
 }
 
 // Scopes

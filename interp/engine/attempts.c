@@ -22,7 +22,7 @@ void attempts_free(Attempt **list) {
     for (size_t i = 0; i < COUNT_OF(owned); i++) buffer_free(owned[i]);
     free(CONTAINER_OF(attempt, RunAttempt, attempt));
   }
-  *list = NULL;
+  *list = nullptr;
 }
 
 void run_abandon_deliveries(Run *run) {

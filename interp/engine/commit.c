@@ -29,7 +29,7 @@ static void leave_in_store(Run *run, const char *why) {
 
 void run_find_program(Run *run, Slice source) {
   Runner *runner = run->engine->options.runner;
-  Buffer error = {0};
+  Buffer error = {};
   if (!run->program) run->program = runner->acquire(runner, run->state.version, source, &error);
   if (error.data) leave_in_store(run, error.data);
   buffer_free(&error);
@@ -47,7 +47,7 @@ static void restore(Run *run, const StoreLoad *load) {
   if (run->program &&
       !slice_equal(run->program->version, run->state.version)) { // a migration was lost
     run->engine->options.runner->release(run->engine->options.runner, run->program);
-    run->program = NULL;
+    run->program = nullptr;
   }
   state_resume_asking(&run->state, load->wake_at);
   run->owner = load->owner;
@@ -88,7 +88,7 @@ static void on_loaded(StoreRequest *request) {
     restore(run, &request->load);
   } else {
     run->driven = false;
-    watches_fail(run, WATCH_NOT_FOUND, NULL);
+    watches_fail(run, WATCH_NOT_FOUND, nullptr);
   }
   store_request_clear(request);
   run_pump(run);
@@ -160,7 +160,8 @@ static void after_failed_commit(Run *run, const StoreRequest *request) {
     return;
   }
   try_again_later(run); // even a start may be there after all
-  run->asks_for_turn |= request->append.lock.value.data != NULL; // and the next may have its turn
+  run->asks_for_turn |=
+      request->append.lock.value.data != nullptr; // and the next may have its turn
   if (request->append.from_seq == 0)
     watches_fail(run, WATCH_FAILED, error);
   else

@@ -17,10 +17,10 @@ void ask_for_preview(Turn *turn, Place place, Phase phase) {
 
 // It is told of what has happened, so it sees as a compensator does.
 static void call_listener(Turn *turn, const Event *event) {
-  Buffer json = {0};
+  Buffer json = {};
   event_add_entry(&json, event, turn->state->seq);
   bool is_at_step = event->path.data && event->type != EVENT_RUN_STARTED; // or at its parent's
-  add_question(turn, (Task){{NULL, is_at_step ? event->path : SLICE("")},
+  add_question(turn, (Task){{nullptr, is_at_step ? event->path : SLICE("")},
                             .question = QUESTION_LISTENER,
                             .viewpoint = PHASE_COMPENSATE,
                             .event = arena_copy(&turn->state->arena, buffer_slice(&json))});

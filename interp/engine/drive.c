@@ -26,7 +26,7 @@ static void check_pace(Turn *turn) {
   if (!limit || state->is_slow) return;
   int64_t too_late = state->changed_at + limit - state->busy_ms + 1;
   if (state->busy_ms <= limit && !(state_takes_time(state) && has_come(turn, too_late))) return;
-  Buffer message = {0};
+  Buffer message = {};
   buffer_printf(&message, "it has taken more than %g s, its waits aside", (double)limit / 1000);
   emit(turn,
        (Event){EVENT_RUN_SLOW, .failure.message = buffer_slice(&message), .alert = LEVEL_WARN});
@@ -133,7 +133,7 @@ void end_rollback(Turn *turn, Event event) {
 static void go_back(Turn *turn) {
   const RunState *state = turn->state;
   if (state->instances && state->instances->open_forward) return;
-  if (settle(turn, root_of(turn), PHASE_COMPENSATE) == SETTLED) end_rollback(turn, (Event){0});
+  if (settle(turn, root_of(turn), PHASE_COMPENSATE) == SETTLED) end_rollback(turn, (Event){});
 }
 
 static void go_on(Turn *turn) {

@@ -37,13 +37,13 @@ static void begin_run(Run *run, Program *program, Event start, Watch *watch) {
 
 const char *engine_limit_reached(const Engine *engine) {
   if (HASH_COUNT(engine->runs) >= engine->options.max_active_runs) return "active_runs";
-  return engine->bytes >= engine->options.max_active_bytes ? "active_bytes" : NULL;
+  return engine->bytes >= engine->options.max_active_bytes ? "active_bytes" : nullptr;
 }
 
 void engine_start(Engine *engine, Program *program, Start start, Watch *watch) {
   if (engine->mode != ENGINE_RUNNING) {
     engine->options.runner->release(engine->options.runner, program);
-    watch->done(watch, WATCH_DRAINING, NULL, NULL);
+    watch->done(watch, WATCH_DRAINING, nullptr, nullptr);
     return;
   }
   Clock *clock = engine->options.clock;

@@ -99,7 +99,7 @@ typedef struct {
   Trace trace;
 } Start;
 
-// The limit that keeps new runs out now, by its name, or NULL.
+// The limit that keeps new runs out now, by its name, or null.
 const char *engine_limit_reached(const Engine *engine);
 
 // Starts a run, or finds the one that has this business key and input.

@@ -134,7 +134,8 @@ static Slice get_slice(const Event *event, const Field *field) {
 }
 
 static bool has_field(const Event *event, const Field *field) {
-  return field->form <= NAME ? get_number(event, field) != 0 : get_slice(event, field).data != NULL;
+  return field->form <= NAME ? get_number(event, field) != 0
+                             : get_slice(event, field).data != nullptr;
 }
 
 static void add_varint(Buffer *out, uint64_t value) {

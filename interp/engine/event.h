@@ -139,7 +139,7 @@ typedef struct {
   bool is_quiet; // it is applied and never stored: see pending.c
 } Event;
 
-// The public names, by type. It has "" for 0 and ends with NULL.
+// The public names, by type. It has "" for 0 and ends with null.
 extern const char *const EVENT_NAMES[];
 
 void event_encode(Buffer *journal, const Event *event);

@@ -29,7 +29,7 @@ void roll_child_back(Turn *turn, const Instance *step) {
   tell_child(turn, step,
              (Event){.note = NOTE_ROLL_BACK,
                      .phase = PHASE_COMPENSATE,
-                     .failure = *state_stopped_by(turn->state, step->path, NULL)});
+                     .failure = *state_stopped_by(turn->state, step->path, nullptr)});
 }
 
 static UuidText new_child_id(const Turn *turn) {
@@ -40,7 +40,7 @@ static UuidText new_child_id(const Turn *turn) {
   // After its parent's, so that one sweep for old runs can take both.
   int64_t earliest = uuid_time(turn->state->id) + 1;
   return uuid_format(
-      uuid_v7(turn->input->now > earliest ? turn->input->now : earliest, random, (Uuid){0}));
+      uuid_v7(turn->input->now > earliest ? turn->input->now : earliest, random, (Uuid){}));
 }
 
 static bool may_start_child(Turn *turn, Place place) {
@@ -51,7 +51,7 @@ static bool may_start_child(Turn *turn, Place place) {
     return false;
   }
   if (turn->state->lineage.depth < turn->input->max_depth) return true;
-  Buffer message = {0};
+  Buffer message = {};
   buffer_printf(&message, "the child would pass the limit of %lld levels of children",
                 (long long)turn->input->max_depth);
   record_failure(turn, place, (Failure){FAILURE_BUG, SLICE("too_deep"), buffer_slice(&message)});
@@ -62,7 +62,7 @@ static bool may_start_child(Turn *turn, Place place) {
 void start_child(Turn *turn, Place place, Slice input) {
   const RunState *state = turn->state;
   if (!may_start_child(turn, place)) return;
-  Buffer locks = {0};
+  Buffer locks = {};
   if (state->lineage.locks.data) buffer_add_slice(&locks, state->lineage.locks);
   if (state->lock.data) buffer_add(&locks, state->lock.data, state->lock.size + 1);
   Lineage lineage = {state->lineage.depth + 1,
@@ -71,7 +71,7 @@ void start_child(Turn *turn, Place place, Slice input) {
   TraceText own = trace_of_run(state->id, state->id);
   if (!lineage.trace.parent.data) lineage.trace.parent = slice_of(own.text);
   UuidText id = new_child_id(turn);
-  send_note(turn, NULL, place.path,
+  send_note(turn, nullptr, place.path,
             (Event){.note = NOTE_START,
                     .run = slice_of(id.text),
                     .phase = PHASE_ACTION,
@@ -141,14 +141,14 @@ static const Failure *why_stuck(const RunState *state) {
     if (track->is_letter && !track->detached) return &track->failure;
     if (child && child->stuck) return &child->failure;
   }
-  return NULL;
+  return nullptr;
 }
 
 // What can still be done is done first, since whoever follows the parent then stops.
 void report_stuck(Turn *turn) {
   const RunState *state = turn->state;
   if (!state->parent) return;
-  const Failure *why = state_status(state) == STATUS_STUCK ? why_stuck(state) : NULL;
+  const Failure *why = state_status(state) == STATUS_STUCK ? why_stuck(state) : nullptr;
   if (why && !state->parent->stuck && !state_has_attempts(state))
     tell_parent(turn, (Event){.note = NOTE_STUCK, .failure = *why});
   if (!why && state->parent->stuck) tell_parent(turn, (Event){.note = NOTE_UNSTUCK});
@@ -156,7 +156,7 @@ void report_stuck(Turn *turn) {
 
 static void roll_back_for_parent(Turn *turn, const Failure *cause) {
   if (turn->state->failure.kind) return;
-  Buffer message = {0};
+  Buffer message = {};
   buffer_printf(&message, "its parent is taking it back: %.*s", SLICE_ARGS(cause->message));
   stop_run(turn, (Failure){FAILURE_CANCELLED, SLICE("parent"), buffer_slice(&message)});
   buffer_free(&message);
@@ -176,8 +176,8 @@ static void hear_from_parent(Turn *turn, const Event *note) {
 void take_note(Turn *turn, Message *message) {
   const Event *note = message->note;
   bool from_parent = note_is_for_child(note->note);
-  const Instance *step = from_parent ? NULL : state_find(turn->state, note->path);
-  const Link *link = from_parent ? turn->state->parent : step ? step->child : NULL;
+  const Instance *step = from_parent ? nullptr : state_find(turn->state, note->path);
+  const Link *link = from_parent ? turn->state->parent : step ? step->child : nullptr;
   if (!link || !slice_equal(slice_of(link->run.text), note->run) || note->number <= link->heard)
     message->fate = MESSAGE_IGNORED;
   else if (from_parent)

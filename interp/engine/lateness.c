@@ -39,7 +39,7 @@ typedef enum { IN_TIME, PERHAPS_LATE, LATE } Timing;
 static Timing timing_of(const Turn *turn, const Signal *signal) {
   const RunState *state = turn->state;
   const Instance *named =
-      signal->lateness.step.data ? state_find(state, signal->lateness.step) : NULL;
+      signal->lateness.step.data ? state_find(state, signal->lateness.step) : nullptr;
   if (named) return named->stopped && !has_learned(turn, named, signal) ? LATE : IN_TIME;
   if (!state->failure.kind && !state->has_caught) return IN_TIME;
   bool is_learned = false, may_be_missed = false;

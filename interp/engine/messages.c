@@ -145,7 +145,7 @@ static bool is_being_tried(const Track *track) {
 
 static bool can_retry_or_skip(const Turn *turn, Message *message) {
   int meant = 0, ready = 0;
-  const Link *child = NULL;
+  const Link *child = nullptr;
   FOR_EACH_LIVE(track, turn->state) {
     if (!is_meant(message, track)) continue;
     meant++;
@@ -254,7 +254,8 @@ static void take_step(Turn *turn, Message *message) {
   const RunState *state = turn->state;
   bool resumes = message->has_migrated && slice_equal(message->target->version, state->version);
   if (!resumes && (!can_step(turn, message) || !migrate_if_asked(turn, message))) return;
-  bool is_walking = resumes ? turn->input->finished != NULL : turn->decision->migrated_to != NULL;
+  bool is_walking =
+      resumes ? turn->input->finished != nullptr : turn->decision->migrated_to != nullptr;
   message->has_migrated = message->kind == MESSAGE_STEP && message->target && is_walking &&
                           !state->tracks_at[STAGE_PAUSED];
   if (message->has_migrated)

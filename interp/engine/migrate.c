@@ -105,7 +105,7 @@ static bool keeps_order(const Check *check, const Instance *instance, bool passe
 
 static bool keeps_order_of_children(const Check *check, Place group, bool passed) {
   const Turn *turn = check->turn;
-  const Node *later = NULL; // the next reached child, as the old plan has it
+  const Node *later = nullptr; // the next reached child, as the old plan has it
   bool is_ordered = !group.node->concurrent;
   for (size_t i = group.node->child_count; i-- > 0;) {
     Place child = place_of_child(turn, group, group.node->children[i]);
@@ -159,7 +159,7 @@ static bool keeps_steering(const Check *check, const Node *old) {
 bool can_migrate(const Turn *turn, const Plan *target, Buffer *why) {
   const Check check = {turn, target, why};
   const RunState *state = turn->state;
-  bool at_output = state_find(state, OUTPUT_PATH) != NULL;
+  bool at_output = state_find(state, OUTPUT_PATH) != nullptr;
   if (at_output && !target->nodes[0].asks)
     return refuse(&check, OUTPUT_PATH, "has been attempted, and is gone");
   if (state->parent && state->parent->done && !at_output && target->nodes[0].asks &&

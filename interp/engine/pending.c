@@ -18,7 +18,7 @@ bool takes_news(const Track *track) {
 void offer_news(Turn *turn, Place place, const Track *track) {
   const Pending *pending = track->pending;
   if (!takes_news(track) || !pending->signal.data || pending->is_nudged) return;
-  const Signal *latest = NULL;
+  const Signal *latest = nullptr;
   for (const Signal *signal = turn->state->kept_signals; signal; signal = signal->next)
     if (signal->seq > pending->heard_seq && slice_equal(signal->name, pending->signal))
       latest = signal;
@@ -42,7 +42,7 @@ bool is_asked_quietly(const Track *track) {
 
 bool stays_quiet(const Attempt *attempt) {
   const Outcome *outcome = &attempt->outcome;
-  const Pending *pending = outcome->pending ? attempt->ledger.track->pending : NULL;
+  const Pending *pending = outcome->pending ? attempt->ledger.track->pending : nullptr;
   return pending && pending->is_quiet && !ledger_has_news(&attempt->ledger) &&
          slice_equal(pending->signal, buffer_slice(&outcome->signal)) &&
          (pending->every_ms == outcome->every_ms || pending->answers >= MOST_PENDING_ANSWERS);
@@ -76,5 +76,5 @@ const Track *find_pended(const Instance *step, Slice signal) {
     const Track *track = instance_track(step, phase);
     if (track->pending && slice_equal(track->pending->signal, signal)) return track;
   }
-  return NULL;
+  return nullptr;
 }

@@ -7,7 +7,7 @@ Place place_parent(Place place) {
 
 Place plan_find(const Plan *plan, Slice path) {
   if (path_has_no_node(path)) return (Place){plan->nodes, path};
-  Buffer pattern = {0};
+  Buffer pattern = {};
   if (path.size && memchr(path.data, '[', path.size)) path_add_pattern(&pattern, path);
   Slice wanted = pattern.data ? buffer_slice(&pattern) : path;
   const Node *node;
@@ -19,7 +19,7 @@ Place plan_find(const Plan *plan, Slice path) {
 const Node *plan_child(const Node *group, Slice name) {
   for (size_t i = 0; i < group->child_count; i++)
     if (slice_equal(group->children[i]->name, name)) return group->children[i];
-  return NULL;
+  return nullptr;
 }
 
 bool plan_picks(const Node *group) {
@@ -29,7 +29,7 @@ bool plan_picks(const Node *group) {
 
 bool plan_contains(const Node *ancestor, const Node *node) {
   while (node && node != ancestor) node = node->parent;
-  return node != NULL;
+  return node != nullptr;
 }
 
 const Node *plan_toward(const Node *ancestor, const Node *node) {

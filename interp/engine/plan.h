@@ -89,10 +89,10 @@ static inline bool path_has_no_node(Slice path) {
 
 Place place_parent(Place place); // not of the root
 
-// The place's node is NULL if the plan has none for that path.
+// The place's node is null if the plan has none for that path.
 Place plan_find(const Plan *plan, Slice path);
 
-// NULL if the group has no child of that name.
+// Null if the group has no child of that name.
 const Node *plan_child(const Node *group, Slice name);
 
 // Whether a group runs one of its children, and not all.

@@ -36,7 +36,7 @@ static void fail_attempt(Turn *turn, Place place, Event event, int64_t retry_aft
 }
 
 void record_held_too_long(Turn *turn, Place place, Phase phase) {
-  Buffer message = {0};
+  Buffer message = {};
   buffer_printf(&message, "service '%s' keeps failing", track_of(turn, place, phase)->awaited.data);
   Failure failure = {FAILURE_UNAVAILABLE, SLICE("breaker_open"), buffer_slice(&message)};
   emit(turn, (Event){EVENT_ATTEMPT_FAILED, .path = place.path, .phase = phase, .failure = failure,
@@ -77,7 +77,7 @@ void record_callback(Turn *turn, Place place, Phase phase) {
 static void record_unfinished(Turn *turn, const Attempt *attempt) {
   Place place = attempt->place;
   const Outcome *outcome = &attempt->outcome;
-  Buffer notes = {0};
+  Buffer notes = {};
   Event event = {.path = place.path, .phase = attempt->phase, .failure = outcome_failure(outcome)};
   event.effect = ledger_close(&attempt->ledger, outcome->kind, &notes);
   event.calls = buffer_slice(&notes);

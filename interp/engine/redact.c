@@ -19,14 +19,14 @@ static void learn_label(Redaction *redaction, Slice name, Slice value) {
 
 void redaction_learn_run(Redaction *redaction, const RunState *state, Slice path) {
   if (!redaction->names.size) return;
-  for (const Instance *around = path.size ? state_nearest(state, path) : NULL; around;
+  for (const Instance *around = path.size ? state_nearest(state, path) : nullptr; around;
        around = around->parent)
     learn_instance(redaction, around);
   redaction_learn(redaction, state->input);
   redaction_learn(redaction, state->operator_data);
   redaction_learn(redaction, state->output);
-  const UT_hash_table *all = state->instances ? state->instances->hh.tbl : NULL;
-  const Instance *latest = all ? ELMT_FROM_HH(all, all->tail) : NULL;
+  const UT_hash_table *all = state->instances ? state->instances->hh.tbl : nullptr;
+  const Instance *latest = all ? ELMT_FROM_HH(all, all->tail) : nullptr;
   for (int i = 0; latest && i < LATEST_STEPS; i++, latest = latest->hh.prev)
     learn_instance(redaction, latest);
   const struct BlankList *list = state->blanks;
@@ -62,7 +62,7 @@ void redact_before_storing(Redaction *redaction, Event *event, Arena *arena) {
   failure->detail = redaction_of_json(redaction, failure->detail, arena);
   Slice words[] = {failure->code, failure->message, event->value,
                    event->note ? event->input : ABSENT, event->note ? event->output : ABSENT};
-  Buffer found = {0};
+  Buffer found = {};
   for (size_t i = 0; i < COUNT_OF(words); i++)
     blanks_list_found(redaction->values, words[i], &found);
   event->blanks = arena_copy(arena, buffer_slice(&found));

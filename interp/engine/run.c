@@ -82,7 +82,7 @@ static void change_program(Run *run) {
   runner->retain(runner, run->decision.migrated_to);
   runner->release(runner, run->program);
   run->program = run->decision.migrated_to;
-  run->decision.migrated_to = NULL;
+  run->decision.migrated_to = nullptr;
   run->migrated = true;
 }
 
@@ -109,7 +109,7 @@ static void decide_and_commit(Run *run) {
                            .callback_address = engine->options.callback_address,
                            .address_is_brief = !engine->options.drives_all};
     decide(run->program, &run->state, &input, &run->decision);
-    run->start = NULL;
+    run->start = nullptr;
     if (run->decision.migrated_to) change_program(run);
     run->recovering = false;
     attempts_free(&run->finished);
@@ -187,7 +187,7 @@ static void rest(Run *run) {
   bool troubled = live && (run->stage == RUN_STALE || run->recovering); // the store has failed it
   if (live && !troubled && run->program->unusable.data) {
     report_unusable(run);
-    live = run->state.notes != NULL;
+    live = run->state.notes != nullptr;
   }
   bool can_leave = true;
   int64_t wake_at =
@@ -207,7 +207,7 @@ static void rest(Run *run) {
 static void wake_children(Run *run) {
   run->drives_children = true;
   FOR_EACH_LIVE(track, &run->state) {
-    const Link *child = track->stage == STAGE_DELEGATED ? track->instance->child : NULL;
+    const Link *child = track->stage == STAGE_DELEGATED ? track->instance->child : nullptr;
     Uuid id;
     if (child && child->delivered && uuid_parse(slice_of(child->run.text), &id))
       run_wake(run->engine, id);

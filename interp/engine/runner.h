@@ -76,7 +76,7 @@ typedef void SignalCheck(Program *, Slice name, Slice payload, Buffer *problem);
 
 typedef struct Runner Runner;
 struct Runner {
-  // Takes a reference. With `source` absent, NULL with no error means that the source is needed.
+  // Takes a reference. With `source` absent, null with no error means that the source is needed.
   Program *(*acquire)(Runner *, Slice version, Slice source, Buffer *error);
   void (*retain)(Runner *, Program *);
   void (*release)(Runner *, Program *);

@@ -21,7 +21,7 @@ typedef enum {
 typedef struct Run {
   Engine *engine;
   RunState state;
-  Program *program; // NULL until the run is driven
+  Program *program; // null until the run is driven
   RunStage stage;
   bool driven;          // else it is only looked at
   bool on_trial;        // it is driven only for a message, and sends nothing unless that is taken

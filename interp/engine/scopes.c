@@ -4,7 +4,7 @@
 #include "engine/turn.h"
 
 bool is_stopping(const Turn *turn, Place place) {
-  return state_stopped_by(turn->state, place.path, NULL) != NULL;
+  return state_stopped_by(turn->state, place.path, nullptr) != nullptr;
 }
 
 // Pivots
@@ -84,7 +84,7 @@ static void park(Turn *turn, Place place, Phase phase, Failure failure) {
   const Policy *policy = &place.node->policies[phase];
   const Track *track = track_of(turn, place, phase);
   int64_t wait = redrive_wait_ms(policy, track, failure.kind, turn->input->random);
-  Buffer owed = {0};
+  Buffer owed = {};
   if (phase == PHASE_COMPENSATE && !turn->state->letters)
     list_owed(turn, turn->state->instances, false, &owed);
   emit(turn,
@@ -96,7 +96,7 @@ static void park(Turn *turn, Place place, Phase phase, Failure failure) {
 
 // An empty scope is the run. Its children are told at once, so that they too start nothing new.
 static void roll_back(Turn *turn, Slice scope, Slice failed_path, Failure failure) {
-  Buffer owed = {0};
+  Buffer owed = {};
   if (turn->state->letters && !scope.size && !turn->state->steering)
     list_owed(turn, turn->state->instances, true, &owed);
   emit(turn, (Event){scope.size ? EVENT_NODE_FAILED : EVENT_ROLLBACK_STARTED, .path = failed_path,
@@ -154,7 +154,7 @@ bool has_room(Turn *turn, Place place, size_t steps) {
   if (taken + steps <= limit) return true;
   const Instance *above = state_nearest(turn->state, place.path);
   if (above && !above->children && taken - 1 + steps <= limit) return true; // it counted as one
-  Buffer message = {0};
+  Buffer message = {};
   buffer_printf(&message, "the run would pass its limit of %zu steps", limit);
   give_up(turn, place, PHASE_ACTION,
           (Failure){FAILURE_BUG, TOO_MANY_STEPS, buffer_slice(&message)});

@@ -15,8 +15,9 @@ static const Instance *descend(const RunState *state, const Node *node, const In
 static const Instance *descend_from_visits(const RunState *state, const Node *machine,
                                            const Visit *last, const Node *target) {
   const Node *body = machine->children[0];
-  const Visit *visit = machine->rounds ? NULL : visit_latest(last, plan_toward(body, target)->name);
-  return visit ? descend(state, body, visit->instance, target) : NULL;
+  const Visit *visit =
+      machine->rounds ? nullptr : visit_latest(last, plan_toward(body, target)->name);
+  return visit ? descend(state, body, visit->instance, target) : nullptr;
 }
 
 static const Instance *descend(const RunState *state, const Node *node, const Instance *instance,
@@ -24,7 +25,7 @@ static const Instance *descend(const RunState *state, const Node *node, const In
   if (!instance || node == target) return instance;
   if (node->kind == NODE_MACHINE)
     return instance->visits ? descend_from_visits(state, node, instance->visits->last, target)
-                            : NULL;
+                            : nullptr;
   char space[MAX_PATH_BYTES];
   const Node *child = plan_toward(node, target);
   Slice path = child->looped ? path_join(space, instance->path, child->name) : child->path;
@@ -34,8 +35,8 @@ static const Instance *descend(const RunState *state, const Node *node, const In
 static const Instance *find_earlier(const RunState *state, Place inside, const Node *other) {
   while (inside.node->parent && inside.node->parent->kind != NODE_MACHINE)
     inside = place_parent(inside);
-  const Instance *own = inside.node->parent ? state_find(state, inside.path) : NULL;
-  return own ? descend_from_visits(state, inside.node->parent, own->visit->before, other) : NULL;
+  const Instance *own = inside.node->parent ? state_find(state, inside.path) : nullptr;
+  return own ? descend_from_visits(state, inside.node->parent, own->visit->before, other) : nullptr;
 }
 
 static const Instance *locate(const RunState *state, Place reader, Phase phase, const Node *other) {
@@ -50,22 +51,22 @@ static const Instance *locate(const RunState *state, Place reader, Phase phase, 
 }
 
 const Instance *sight_find(const RunState *state, Place reader, Phase phase, const Node *other) {
-  const Instance *found = other->detached ? NULL : locate(state, reader, phase, other);
+  const Instance *found = other->detached ? nullptr : locate(state, reader, phase, other);
   if (!found || !state->has_caught) return found;
   for (const Instance *scope = found->parent; scope; scope = scope->parent)
-    if (scope->caught && !path_is_within(reader.path, scope->path)) return NULL;
+    if (scope->caught && !path_is_within(reader.path, scope->path)) return nullptr;
   return found;
 }
 
 const Visit *sight_visit(const RunState *state, Place reader, bool rounds, bool asks) {
   if (asks && !rounds && reader.node->kind == NODE_MACHINE && !reader.node->rounds) {
     const Instance *machine = state_find(state, reader.path);
-    return machine && machine->visits ? machine->visits->last : NULL;
+    return machine && machine->visits ? machine->visits->last : nullptr;
   }
   for (Place place = reader; place.node->looped; place = place_parent(place)) {
     const Node *above = place.node->parent;
     if (above->kind == NODE_MACHINE && above->rounds == rounds)
       return state_find(state, place.path)->visit;
   }
-  return NULL;
+  return nullptr;
 }

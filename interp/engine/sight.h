@@ -5,7 +5,7 @@
 #include "engine/plan.h"
 #include "engine/state.h"
 
-// The instance of `other` that a function of `reader` sees, or NULL.
+// The instance of `other` that a function of `reader` sees, or null.
 //
 // That is one which precedes it, in its own visit of each machine around it; or else, if the
 // innermost of those is not one of rounds, one from its latest earlier visit that had it. Going
@@ -14,5 +14,5 @@
 const Instance *sight_find(const RunState *state, Place reader, Phase phase, const Node *other);
 
 // The innermost visit around the reader, of a machine of rounds or of the other kind. A machine
-// of the other kind that `asks` its own question gets its last visit. NULL if there is none.
+// of the other kind that `asks` its own question gets its last visit. Null if there is none.
 const Visit *sight_visit(const RunState *state, Place reader, bool rounds, bool asks);

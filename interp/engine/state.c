@@ -2,7 +2,7 @@
 #include "engine/state.h"
 
 const char *const STATUS_NAMES[] = {"",      "running",   "waiting",     "compensating",
-                                    "stuck", "completed", "compensated", NULL};
+                                    "stuck", "completed", "compensated", nullptr};
 
 void state_init(RunState *state, Uuid id) {
   *state = (RunState){.id = id};
@@ -34,18 +34,19 @@ const RunLabel *state_find_label(const RunState *state, Slice name) {
 }
 
 const Failure *state_stopped_by(const RunState *state, Slice path, Slice *failed_path) {
-  const Instance *scope = state->has_caught ? state_nearest(state, path) : NULL;
+  const Instance *scope = state->has_caught ? state_nearest(state, path) : nullptr;
   while (scope && !scope->caught) scope = scope->parent;
   if (failed_path) *failed_path = scope ? scope->caught_at : state->failed_path;
   if (scope) return scope->caught;
-  if (state->steering && state->failure.kind && !state_nearest(state, path)->stopped) return NULL;
-  return state->failure.kind ? &state->failure : NULL;
+  if (state->steering && state->failure.kind && !state_nearest(state, path)->stopped)
+    return nullptr;
+  return state->failure.kind ? &state->failure : nullptr;
 }
 
 const Visit *visit_latest(const Visit *visit, Slice name) {
   for (size_t i = 0; visit && i < visit->latest_count; i++)
     if (slice_equal(visit->latest[i]->instance->picked, name)) return visit->latest[i];
-  return NULL;
+  return nullptr;
 }
 
 const Track *instance_track(const Instance *instance, Phase phase) {

@@ -75,7 +75,7 @@ typedef struct Track {
   bool interrupted;    // so any of its calls may have been sent
   bool probed;         // since its last attempt
 
-  Pending *pending; // or NULL
+  Pending *pending; // or null
 
   Slice last_call;    // the key of the call that a callback can settle; unknown after a crash
   Slice refused_call; // the key that a callback last said no to
@@ -242,7 +242,7 @@ typedef struct {
   struct BlankList {
     Slice values;
     const struct BlankList *earlier;
-  } * blanks; // of its events
+  } *blanks; // of its events
   bool confirming, stepping, rehearsal;
   Instance *instances;   // by path
   Signal *kept_signals;  // not yet consumed, oldest first
@@ -289,12 +289,12 @@ bool state_replay(RunState *state, Slice journal);
 void state_resume_asking(RunState *state, int64_t wake_at);
 
 Instance *state_find(const RunState *state, Slice path);
-// The instance at this path, or else the nearest above it. NULL only if there is none at all.
+// The instance at this path, or else the nearest above it. Null only if there is none at all.
 Instance *state_nearest(const RunState *state, Slice path);
 
 const RunLabel *state_find_label(const RunState *state, Slice name);
 
-// The failure that is rolling back the instance at this path, or NULL. `failed_path` gets its
+// The failure that is rolling back the instance at this path, or null. `failed_path` gets its
 // place.
 const Failure *state_stopped_by(const RunState *state, Slice path, Slice *failed_path);
 
@@ -324,19 +324,19 @@ bool state_is_quiet(const RunState *state);
 // Ended, with no detached step, note or stray attempt left.
 bool state_is_finished(const RunState *state);
 
-// A blank track if there is none, or if the instance is NULL.
+// A blank track if there is none, or if the instance is null.
 const Track *instance_track(const Instance *instance, Phase phase);
 
 // A step that a stepping run has paused before, and never attempted.
 bool instance_is_untried(const Instance *instance);
 
-// The latest visit, up to and with `visit`, that picked this child. Either may be NULL.
+// The latest visit, up to and with `visit`, that picked this child. Either may be null.
 const Visit *visit_latest(const Visit *visit, Slice name);
 
 const CallHistory *track_find_call(const Track *track, Uuid id);
 
 // The key of a callback that came to ctx.callback_url, which speaks for any call of its step.
-#define ANY_CALL ((Slice){(const char[sizeof(Uuid)]){0}, sizeof(Uuid)})
+#define ANY_CALL ((Slice){(const char[sizeof(Uuid)]){}, sizeof(Uuid)})
 
 // For the call with this key; if that is absent, for any.
 const Callback *track_find_callback(const Track *track, Slice call);

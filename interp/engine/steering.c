@@ -38,7 +38,7 @@ static bool take_entries(Slice *answer, Slice *entries, size_t count) {
   take_entries(answer, (Slice *)(record), sizeof *(record) / sizeof(Slice))
 
 static int64_t time_after(const Turn *turn, Slice delay_ms) {
-  return delay_ms.data ? turn->input->now + strtoll(delay_ms.data, NULL, 10) : 0;
+  return delay_ms.data ? turn->input->now + strtoll(delay_ms.data, nullptr, 10) : 0;
 }
 
 static Slice path_of_visit(const Turn *turn, Place machine, Slice number) {
@@ -58,7 +58,7 @@ static void give_order(Turn *turn, Place machine, const Order *order) {
 
 static Slice failed_path(const Turn *turn, Place machine, Slice number) {
   const Instance *visit =
-      number.data ? state_find(turn->state, path_of_visit(turn, machine, number)) : NULL;
+      number.data ? state_find(turn->state, path_of_visit(turn, machine, number)) : nullptr;
   return visit && visit->children ? visit->children->path : ABSENT;
 }
 
@@ -72,7 +72,7 @@ static void follow_verdict(Turn *turn, Place machine, const Verdict *verdict) {
                        .failure = failure, .wake_at = time_after(turn, verdict->redrive_ms),
                        .alert = alert_level(failure.kind)});
   else if (turn->state->failure.kind)
-    end_rollback(turn, (Event){0});
+    end_rollback(turn, (Event){});
   else
     end_rollback(turn, (Event){.path = failed_path(turn, machine, verdict->failed_visit),
                                .failure = failure});
@@ -80,7 +80,7 @@ static void follow_verdict(Turn *turn, Place machine, const Verdict *verdict) {
 
 static size_t count_new_visits(Slice orders) {
   size_t count = 0;
-  for (Order order; TAKE(&orders, &order);) count += order.child.data != NULL;
+  for (Order order; TAKE(&orders, &order);) count += order.child.data != nullptr;
   return count;
 }
 
@@ -99,7 +99,7 @@ void record_steering(Turn *turn, Place machine, Slice answer) {
   Verdict verdict;
   TAKE(&answer, &hearing);
   TAKE(&answer, &verdict);
-  const News *news = turn->state->steering ? turn->state->steering->news : NULL;
+  const News *news = turn->state->steering ? turn->state->steering->news : nullptr;
   if (news && news->kind == NEWS_ROLLBACK && !slice_equal(hearing.news, SLICE("rollback"))) return;
   size_t new_visits = count_new_visits(answer);
   if (new_visits && !has_room(turn, machine, new_visits)) return;
@@ -131,8 +131,8 @@ void drive_steered(Turn *turn) {
   const Node *node = turn->program->plan.nodes[0].children[0];
   Place machine = {node, node->path};
   const Steering *steering = turn->state->steering;
-  const Visits *visits = steering ? steering->machine->visits : NULL;
-  for (const Visit *visit = visits ? visits->queues[PHASE_ACTION] : NULL, *next; visit;
+  const Visits *visits = steering ? steering->machine->visits : nullptr;
+  for (const Visit *visit = visits ? visits->queues[PHASE_ACTION] : nullptr, *next; visit;
        visit = next) {
     next = visit->next[PHASE_ACTION];
     advance_visit(turn, machine, visit);

@@ -36,7 +36,7 @@ void ask_for_preview(Turn *turn, Place place, Phase phase); // its answer pauses
 // False if it has not, and then the run is woken when it does.
 bool has_come(Turn *turn, int64_t time);
 
-const Instance *instance_of(const Turn *turn, Place place); // NULL if it has not been reached
+const Instance *instance_of(const Turn *turn, Place place); // null if it has not been reached
 const Track *track_of(const Turn *turn, Place place, Phase phase);
 Place place_of(const Turn *turn, const Instance *instance);
 
@@ -93,7 +93,8 @@ void record_answer(Turn *turn, const Attempt *question);
 // messages.c
 
 void take_message(Turn *turn, Message *message);
-void refuse_message(Message *message, const char *format, ...) PRINTF_LIKE(2, 3);
+[[gnu::format(printf, 2, 3)]]
+void refuse_message(Message *message, const char *format, ...);
 void refuse_as_ended(Message *message, const RunState *state);
 
 // Retries the dead letters, and those of stuck children: all, or those at `message->path`.
@@ -121,7 +122,7 @@ bool stays_quiet(const Attempt *attempt); // that has finished
 // `event` has what is known of the calls. False if it is overdue, and has failed for good.
 bool record_pending(Turn *turn, const Attempt *attempt, Event event);
 
-// The step's latest phase that has been pending for this signal, or NULL.
+// The step's latest phase that has been pending for this signal, or null.
 const Track *find_pended(const Instance *step, Slice signal);
 
 // lateness.c

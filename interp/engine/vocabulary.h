@@ -72,7 +72,7 @@ static inline bool note_is_for_child(NoteKind kind) {
   return kind < NOTE_PIVOT_ASKED;
 }
 
-// The public names, by number. Each list has "" for 0 and ends with NULL.
+// The public names, by number. Each list has "" for 0 and ends with null.
 extern const char *const PHASE_NAMES[];
 extern const char *const FAILURE_KIND_NAMES[];
 extern const char *const EFFECT_NAMES[];

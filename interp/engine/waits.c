@@ -62,7 +62,7 @@ static void notice_timeouts(Turn *turn) {
 // True if the message has the key of an earlier signal, and is answered as that one's repeat.
 static bool answer_repeat(const RunState *state, Message *message) {
   Slice key = message->signal_key;
-  const Signal *earlier = NULL;
+  const Signal *earlier = nullptr;
   if (key.data) HASH_FIND(hh, state->signals_by_key, key.data, key.size, earlier);
   if (!earlier) return false;
   message->fate = MESSAGE_IGNORED;
@@ -109,8 +109,8 @@ bool kept_signals_suit(const Turn *turn, Program *target, Buffer *why) {
 }
 
 static const Track *find_pended_anywhere(const RunState *state, Slice signal) {
-  const Track *latest = NULL;
-  if (!state->has_pended) return NULL;
+  const Track *latest = nullptr;
+  if (!state->has_pended) return nullptr;
   FOR_EACH_INSTANCE(step, state) {
     const Track *track = find_pended(step, signal);
     if (track && !(latest && latest->is_live)) latest = track;

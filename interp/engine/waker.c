@@ -97,7 +97,7 @@ static void on_page(StoreRequest *request) {
     read_page(waker);
     return;
   }
-  waker->page.after = (Wake){0};
+  waker->page.after = (Wake){};
   end_sweep(waker, NEVER);
 }
 

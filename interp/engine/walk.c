@@ -90,7 +90,7 @@ static Progress absorb(Turn *turn, Place place, const Instance *scope) {
 
 Progress advance(Turn *turn, Place place) {
   if (!is_stopping(turn, place) && advance_node(turn, place) == SETTLED) return SETTLED;
-  const Instance *scope = turn->state->has_caught ? instance_of(turn, place) : NULL;
+  const Instance *scope = turn->state->has_caught ? instance_of(turn, place) : nullptr;
   return scope && scope->caught && !scope->parent->stopped ? absorb(turn, place, scope) : BLOCKING;
 }
 

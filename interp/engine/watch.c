@@ -27,7 +27,7 @@ void watches_redirect(Run *from, Run *to) {
     buffer_add_slice(&watch->expected_input, from->state.input);
   }
   DL_CONCAT(to->watches, from->watches);
-  from->watches = NULL;
+  from->watches = nullptr;
 }
 
 static void detach(Watch *watch) {
@@ -44,7 +44,7 @@ static void finish(Watch *watch, WatchResult result, const RunState *state, cons
 
 void watches_fail(Run *run, WatchResult result, const char *error) {
   Watch *watch, *next;
-  DL_FOREACH_SAFE (run->watches, watch, next) finish(watch, result, NULL, error);
+  DL_FOREACH_SAFE (run->watches, watch, next) finish(watch, result, nullptr, error);
 }
 
 static bool has_message(const Watch *watch, bool pending) {
@@ -59,7 +59,7 @@ void watches_fail_delivered(Run *run, const char *error) {
   Watch *watch, *next;
   DL_FOREACH_SAFE (run->watches, watch, next)
     if (has_message(watch, false) && !watch->message_is_stored)
-      finish(watch, WATCH_FAILED, NULL, error);
+      finish(watch, WATCH_FAILED, nullptr, error);
 }
 
 void watches_take_back_delivered(Run *run) {
@@ -83,7 +83,7 @@ void watches_forward(Run *run) {
 }
 
 Message *watches_collect_messages(Run *run) {
-  Message *messages = NULL;
+  Message *messages = nullptr;
   Watch *watch;
   DL_FOREACH (run->watches, watch)
     if (has_message(watch, true) && !must_wait(watch)) LL_APPEND(messages, watch->message);
@@ -101,10 +101,10 @@ static bool is_over(const Watch *watch, const Run *run) {
 }
 
 static void review(Run *run, Watch *watch) {
-  const char *unusable = run->program && !run->recovering ? run->program->unusable.data : NULL;
-  bool restarts = watch->expected_input.data != NULL;
+  const char *unusable = run->program && !run->recovering ? run->program->unusable.data : nullptr;
+  bool restarts = watch->expected_input.data != nullptr;
   if (restarts && !slice_equal(buffer_slice(&watch->expected_input), run->state.input)) {
-    finish(watch, WATCH_KEY_REUSED, &run->state, NULL);
+    finish(watch, WATCH_KEY_REUSED, &run->state, nullptr);
     return;
   }
   if (restarts) buffer_free(&watch->expected_input);
@@ -117,9 +117,9 @@ static void review(Run *run, Watch *watch) {
   }
   watch->message_is_stored = true;
   if (watch->message && watch->message->fate == MESSAGE_REFUSED)
-    finish(watch, WATCH_REFUSED, NULL, watch->message->refusal.data);
+    finish(watch, WATCH_REFUSED, nullptr, watch->message->refusal.data);
   else if (is_over(watch, run))
-    finish(watch, WATCH_OK, &run->state, NULL);
+    finish(watch, WATCH_OK, &run->state, nullptr);
   else if (unusable)
     finish(watch, WATCH_OK, &run->state, unusable);
 }

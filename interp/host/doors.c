@@ -64,7 +64,7 @@ static void on_remote_request(void *context, Server *server, struct evhttp_reque
                         evhttp_request_get_uri(http),
                         request_header(http, "Idempotency-Key"),
                         request_body(http),
-                        server == host->servers[GUESTS] ? NULL : request_peer(http),
+                        server == host->servers[GUESTS] ? nullptr : request_peer(http),
                         false,
                         server == host->servers[GUESTS] || host->settings.token,
                         reply_remotely};
@@ -86,7 +86,7 @@ static void on_outside_request(void *context, Server *server, struct evhttp_requ
     on_remote_request(context, server, http);
     return;
   }
-  Buffer problem = {0};
+  Buffer problem = {};
   problem_write(&problem, 404, "unknown_route", "this address takes only callbacks and webhooks");
   server_reply(server, http, 404, buffer_slice(&problem));
   buffer_free(&problem);
@@ -121,7 +121,7 @@ static Server *serve(Host *host, int socket, const char *token, size_t max_body_
 }
 
 bool open_guest_socket(Host *host, Buffer *error) {
-  Buffer path = {0};
+  Buffer path = {};
   buffer_printf(&path, "%s-socket", host->settings.database);
   host->guest_listener = listen_for_guests(&host->socket_path, path.data);
   if (host->guest_listener < 0)
@@ -134,10 +134,11 @@ void open_doors(Host *host, const HostSettings *settings) {
   size_t body_bytes = settings->api.limits.body_bytes;
   cluster_open(host->api);
   if (host->guest_listener >= 0)
-    host->servers[GUESTS] = serve(host, host->guest_listener, NULL, GUEST_BODY_FACTOR * body_bytes);
+    host->servers[GUESTS] =
+        serve(host, host->guest_listener, nullptr, GUEST_BODY_FACTOR * body_bytes);
   if (settings->listener >= 0)
     host->servers[CLIENTS] = serve(host, settings->listener, settings->token, body_bytes);
-  ServerOptions outside = {settings->hooks_listener, NULL, body_bytes, is_anything,
+  ServerOptions outside = {settings->hooks_listener, nullptr, body_bytes, is_anything,
                            on_outside_request,       host};
   if (outside.socket >= 0) host->servers[OUTSIDERS] = server_new(host->loop->base, outside);
 }

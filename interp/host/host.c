@@ -59,6 +59,7 @@ static bool has_clients(const Host *host) {
 
 static void drain(Timer *timer) {
   Host *host = CONTAINER_OF(timer, Host, drain_timer);
+  // NOLINTNEXTLINE(clang-analyzer-security.ArrayBound): it misreads CONTAINER_OF
   if (host->draining == RUNS &&
       (!api_is_busy(host->api) || steady_clock_ms() >= host->drain_deadline)) {
     api_set_mode(host->api, ENGINE_HALTING);
@@ -222,15 +223,15 @@ Host *host_open(const HostSettings *settings, bool *busy, Buffer *error) {
   host->wire = loop_new(); // now, since there may be no descriptors left when it is needed
   loop_start(host->wire, "wire");
   host->services = services_new(loop, host->wire);
-  host->issuers = services_new(loop, NULL);
+  host->issuers = services_new(loop, nullptr);
   oauth_init(&host->oauth, host->services, host->issuers, &loop->clock);
   faults_init(&host->faults, &host->oauth.contract, &loop->clock);
   host->surroundings =
       (Surroundings){&loop->clock, threaded_store_open(loop, options, busy, error), &host->faults,
-                     offload,      settings->api.serves ? request_reload : NULL,    list_loads};
+                     offload,      settings->api.serves ? request_reload : nullptr, list_loads};
   if (!host->surroundings.store || (settings->takes_guests && !open_guest_socket(host, error))) {
-    host_close(host, NULL);
-    return NULL;
+    host_close(host, nullptr);
+    return nullptr;
   }
   set_services(host, settings);
   host->api = api_new(&host->surroundings, &settings->api);

@@ -21,7 +21,7 @@ typedef struct {
   Secrets secrets;
 } HostSettings;
 
-// NULL on failure: `busy` says that another process owns the database, else `error` has the cause.
+// Null on failure: `busy` says that another process owns the database, else `error` has the cause.
 Host *host_open(const HostSettings *settings, bool *busy, Buffer *error);
 
 void host_start(Host *host);

@@ -75,7 +75,7 @@ static void callback_free(CallBack *callback) {
 
 static void on_called_back(HttpCall *call) {
   CallBack *callback = CONTAINER_OF(call, CallBack, call);
-  Buffer status = {0};
+  Buffer status = {};
   buffer_add_integer(&status, call->status);
   Slice arguments[] = {buffer_slice(&callback->job), buffer_slice(&callback->url),
                        buffer_slice(&status)};
@@ -103,10 +103,10 @@ static void call_back(Participant *participant, Buffer job, Buffer url, Buffer b
 static void on_work_due(Timer *timer) {
   Participant *participant = CONTAINER_OF(timer, Participant, work_timer);
   enum { DELAY, JOB, URL, BODY, HEADERS, PARTS };
-  Buffer parts[PARTS] = {0};
-  bool worked = sandbox_call(participant->sandbox, "work", NULL, 0, parts, PARTS);
+  Buffer parts[PARTS] = {};
+  bool worked = sandbox_call(participant->sandbox, "work", nullptr, 0, parts, PARTS);
   if (parts[DELAY].data)
-    work_after(participant, worked ? strtoll(parts[DELAY].data, NULL, 10) : 100);
+    work_after(participant, worked ? strtoll(parts[DELAY].data, nullptr, 10) : 100);
   if (parts[JOB].data) call_back(participant, parts[JOB], parts[URL], parts[BODY], parts[HEADERS]);
   buffer_free(&parts[DELAY]);
 }
@@ -117,7 +117,7 @@ static void on_work_due(Timer *timer) {
 static Participant *find_participant(const Participants *participants, const char **target) {
   size_t size = strcspn(*target + 1, "/?") + 1;
   char *escaped = must(strndup(*target + 1, size - 1));
-  char *name = must(evhttp_uridecode(escaped, 0, NULL));
+  char *name = must(evhttp_uridecode(escaped, 0, nullptr));
   Participant *participant = participants->all;
   while (participant && strcmp(participant->name.data, name) != 0) participant = participant->next;
   free(escaped);
@@ -128,16 +128,16 @@ static Participant *find_participant(const Participants *participants, const cha
 
 static void on_request(void *context, Server *server, struct evhttp_request *request) {
   enum { BODY, STATUS, HAS_WORK, PARTS };
-  Buffer head = {0}, reply[PARTS] = {0};
+  Buffer head = {}, reply[PARTS] = {};
   const char *target = evhttp_request_get_uri(request);
-  Participant *participant = *target == '/' ? find_participant(context, &target) : NULL;
+  Participant *participant = *target == '/' ? find_participant(context, &target) : nullptr;
   int status = 404;
   if (participant) {
     request_add_head(&head, request);
     Slice arguments[] = {slice_of(request_method(request)), slice_of(target), buffer_slice(&head),
                          request_body(request)};
     sandbox_call(participant->sandbox, "handle", arguments, COUNT_OF(arguments), reply, PARTS);
-    status = reply[STATUS].data ? (int)strtol(reply[STATUS].data, NULL, 10) : 500;
+    status = reply[STATUS].data ? (int)strtol(reply[STATUS].data, nullptr, 10) : 500;
     if (reply[HAS_WORK].data) work_after(participant, 0);
   } else {
     problem_write(&reply[BODY], status, "unknown_participant",
@@ -150,11 +150,11 @@ static void on_request(void *context, Server *server, struct evhttp_request *req
 
 void participants_start(Participants *participants, int socket, const char *token) {
   participants->loop = loop_new();
-  ServerOptions options = {socket, token,      participants->limits.body_bytes,
-                           NULL,   on_request, participants};
+  ServerOptions options = {socket,  token,      participants->limits.body_bytes,
+                           nullptr, on_request, participants};
   participants->server = server_new(participants->loop->base, options);
   Endpoint anywhere = {"", .max_reply_bytes = participants->limits.body_bytes};
-  participants->transport = services_new(participants->loop, NULL);
+  participants->transport = services_new(participants->loop, nullptr);
   services_set(participants->transport,
                &(ServiceSettings){ANYWHERE, anywhere, .concurrency = 64, .queue_limit = 10000});
   Participant *participant;

@@ -20,7 +20,7 @@ struct Host {
   Buffer facts;
   int guest_listener;
   Api *api;
-  Server *servers[DOOR_COUNT]; // each may be NULL
+  Server *servers[DOOR_COUNT]; // each may be null
   SocketPath socket_path;
   bool started;
   Buffer failure;

@@ -6,9 +6,9 @@
 
 #include <stdlib.h>
 
-static _Thread_local Execution *running;
+static thread_local Execution *running;
 
-Execution *execution_running(void) {
+Execution *execution_running() {
   return running;
 }
 
@@ -40,7 +40,7 @@ static void take_outcome(Execution *execution, FiberResult how) {
     return;
   }
   enum { MESSAGE, KIND, CODE, DETAIL, RETRY_AFTER, PARTS };
-  Buffer parts[PARTS] = {0};
+  Buffer parts[PARTS] = {};
   sandbox_end(sandbox, &execution->fiber, how, parts, PARTS);
   FailureKind kind = (FailureKind)number_of_name(FAILURE_KIND_NAMES, buffer_slice(&parts[KIND]));
   outcome->kind = kind ? kind : FAILURE_BUG;
@@ -48,7 +48,8 @@ static void take_outcome(Execution *execution, FiberResult how) {
   outcome->code = parts[CODE];
   buffer_free(&outcome->detail);
   outcome->detail = parts[DETAIL];
-  if (parts[RETRY_AFTER].data) outcome->retry_after_ms = strtoll(parts[RETRY_AFTER].data, NULL, 10);
+  if (parts[RETRY_AFTER].data)
+    outcome->retry_after_ms = strtoll(parts[RETRY_AFTER].data, nullptr, 10);
   buffer_free(&parts[KIND]);
   buffer_free(&parts[RETRY_AFTER]);
 }
@@ -113,7 +114,7 @@ static void resume(Execution *execution, int arguments) {
   FiberResult how = fiber_resume(&execution->fiber, arguments, &results);
   bool suspended = how == FIBER_YIELDED || how == FIBER_PAUSED;
   if (!suspended) take_outcome(execution, how);
-  running = NULL;
+  running = nullptr;
   if (suspended && execution->is_over)
     cut_short(execution);
   else if (how == FIBER_YIELDED)

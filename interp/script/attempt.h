@@ -24,8 +24,8 @@ typedef struct {
   Timer next_turn;
 } Execution;
 
-// The execution whose Lua code is running on this thread, or NULL.
-Execution *execution_running(void);
+// The execution whose Lua code is running on this thread, or null.
+Execution *execution_running();
 Execution *check_running(lua_State *L); // raises an error if there is none
 
 // Adds the functions of attempt_readers.c to the table on top of the stack.

@@ -115,9 +115,9 @@ static Attempt *check_answerable(lua_State *L, const char *what) {
 
 static int attempt_callback_url(lua_State *L) {
   const Attempt *attempt = check_answerable(L, "ctx.callback_url");
-  Uuid any_call = {0};
+  Uuid any_call = {};
   UuidText run = uuid_format(attempt->state->id), key_text = uuid_format(any_call);
-  Buffer url = {0};
+  Buffer url = {};
   add_callback_url(&url, attempt, &run, any_call, &key_text);
   push_and_free(L, &url);
   return 1;
@@ -321,7 +321,7 @@ void bind_attempt(lua_State *L) {
                                        {"pend", attempt_pend},
                                        {"next_key", attempt_next_key},
                                        {"callback_url", attempt_callback_url},
-                                       {0}};
+                                       {}};
   luaL_newlib(L, FUNCTIONS);
   add_readers(L);
   provide_module(L, "skald.attempt");

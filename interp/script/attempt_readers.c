@@ -43,12 +43,12 @@ static int attempt_fact(lua_State *L) {
   };
   static const char *const NAMES[] = {"input",   "id",       "key",   "started_at", "operator",
                                       "attempt", "parent",   "event", "now",        "signal",
-                                      "address", "profiles", "path",  "state",      NULL};
+                                      "address", "profiles", "path",  "state",      nullptr};
   const Attempt *attempt = check_running(L)->attempt;
   const RunState *state = attempt->state;
   const Library *library = CONTAINER_OF(attempt->program, Version, program)->library;
-  const Pending *pending = attempt->phase ? attempt->ledger.track->pending : NULL;
-  switch (luaL_checkoption(L, 1, NULL, NAMES)) {
+  const Pending *pending = attempt->phase ? attempt->ledger.track->pending : nullptr;
+  switch (luaL_checkoption(L, 1, nullptr, NAMES)) {
   case INPUT: push_payload(L, attempt, state->input); break;
   case ID: lua_pushstring(L, uuid_format(state->id).text); break;
   case KEY: push_slice(L, state->key); break;
@@ -57,7 +57,7 @@ static int attempt_fact(lua_State *L) {
     push_slice(L, attempt->phase ? attempt->ledger.track->operator_data : state->operator_data);
     break;
   case ATTEMPT: lua_pushinteger(L, attempt->phase ? attempt->ledger.track->attempts : 1); break;
-  case PARENT: lua_pushstring(L, state->parent ? state->parent->run.text : NULL); break;
+  case PARENT: lua_pushstring(L, state->parent ? state->parent->run.text : nullptr); break;
   case EVENT: push_slice(L, attempt->event); break;
   case NOW: lua_pushinteger(L, library->clock->wall(library->clock)); break;
   case NEWS: push_slice(L, pending ? pending->news : ABSENT); break;
@@ -71,7 +71,7 @@ static int attempt_fact(lua_State *L) {
 
 static int attempt_payload(lua_State *L) {
   const Attempt *attempt = check_running(L)->attempt;
-  const Instance *instance = lua_rawlen(L, 1) ? check_instance(L, attempt) : NULL;
+  const Instance *instance = lua_rawlen(L, 1) ? check_instance(L, attempt) : nullptr;
   push_slice(L, instance ? result_of(instance) : attempt->state->input);
   return 1;
 }
@@ -135,7 +135,7 @@ static int attempt_look(lua_State *L) {
 
 static int attempt_latest(lua_State *L) {
   const Instance *machine = check_instance(L, check_running(L)->attempt);
-  const Visit *last = machine && machine->visits ? machine->visits->last : NULL;
+  const Visit *last = machine && machine->visits ? machine->visits->last : nullptr;
   const Visit *visit = visit_latest(last, check_slice(L, 2));
   push_slice(L, visit ? visit->instance->path : ABSENT);
   return 1;
@@ -185,12 +185,12 @@ static int attempt_news(lua_State *L) {
   const Attempt *attempt;
   const Steering *steering = check_steering(L, &attempt);
   const News *news = steering->news;
-  const Visit *visit = news ? news->visit : NULL;
+  const Visit *visit = news ? news->visit : nullptr;
   lua_pushstring(L, NAMES[news ? news->kind : NEWS_START]);
   lua_pushinteger(L, attempt->state_number);
   lua_pushinteger(L, steering->turns);
   lua_pushinteger(L, steering->machine ? (lua_Integer)steering->machine->children_reached : 0);
-  lua_pushinteger(L, steering->out - (visit != NULL));
+  lua_pushinteger(L, steering->out - (visit != nullptr));
   if (!visit) {
     push_slice(L, news ? news->data : ABSENT);
     return 6;
@@ -239,6 +239,6 @@ void add_readers(lua_State *L) {
                                        {"savings", attempt_savings},
                                        {"look_at_visit", attempt_look_at_visit},
                                        {"is_rolling_back", attempt_is_rolling_back},
-                                       {0}};
+                                       {}};
   luaL_setfuncs(L, FUNCTIONS, 0);
 }

@@ -15,11 +15,11 @@ enum {
   HEAPS_PER_STATE = 16, // all fibers of a state together get this many times one's allowance
 };
 
-#define TICK_SIGNAL SIGVTALRM
+static constexpr int TICK_SIGNAL = SIGVTALRM;
 
-static _Thread_local Fiber *volatile running;
-static _Thread_local timer_t cpu_timer;
-static _Thread_local bool has_cpu_timer;
+static thread_local Fiber *volatile running;
+static thread_local timer_t cpu_timer;
+static thread_local bool has_cpu_timer;
 
 static void *heap_allocate(void *argument, void *block, size_t old_size, size_t size) {
   Heap *heap = argument;
@@ -28,12 +28,12 @@ static void *heap_allocate(void *argument, void *block, size_t old_size, size_t 
   if (size == 0) {
     free(block);
     heap->used -= old_size;
-    return NULL;
+    return nullptr;
   }
   const Fiber *fiber = running;
   if (size > old_size && fiber &&
       (fiber->expired || heap->used + (size - old_size) > heap->ceiling))
-    return NULL;
+    return nullptr;
   block = must(realloc(block, size));
   heap->used += size - old_size;
   return block;
@@ -52,7 +52,7 @@ static void on_instruction(lua_State *L, lua_Debug *unused) {
     lua_yield(L, 0);
     return;
   }
-  lua_sethook(L, NULL, 0, 0);
+  lua_sethook(L, nullptr, 0, 0);
   if (fiber && fiber->preemptible && fiber->ticks_this_turn >= TICKS_PER_TURN &&
       lua_isyieldable(L)) {
     fiber->paused = true;
@@ -76,7 +76,7 @@ static void interrupt_if_stalled(Fiber *fiber) {
     sigset_t tick; // the handler will not return to unblock it
     sigemptyset(&tick);
     sigaddset(&tick, TICK_SIGNAL);
-    pthread_sigmask(SIG_UNBLOCK, &tick, NULL);
+    pthread_sigmask(SIG_UNBLOCK, &tick, nullptr);
     lua_error(fiber->thread);
   }
   lua_pop(fiber->thread, 1);
@@ -98,20 +98,20 @@ static void delete_cpu_timer(void *timer) {
 
 static pthread_key_t cpu_timer_key; // only for its destructor
 
-static void prepare_process(void) {
+static void prepare_process() {
   struct sigaction action = {.sa_handler = on_tick, .sa_flags = SA_RESTART};
-  sigaction(TICK_SIGNAL, &action, NULL);
+  sigaction(TICK_SIGNAL, &action, nullptr);
   pthread_key_create(&cpu_timer_key, delete_cpu_timer);
 }
 
-static void start_cpu_timer(void) {
+static void start_cpu_timer() {
   static pthread_once_t once = PTHREAD_ONCE_INIT;
   pthread_once(&once, prepare_process);
   struct sigevent event = {.sigev_notify = SIGEV_THREAD_ID, .sigev_signo = TICK_SIGNAL};
   event._sigev_un._tid = gettid(); // glibc has no public name for this field
-  if (timer_create(CLOCK_THREAD_CPUTIME_ID, &event, &cpu_timer) != 0) must(NULL);
+  if (timer_create(CLOCK_THREAD_CPUTIME_ID, &event, &cpu_timer) != 0) must(nullptr);
   struct timespec tick = {0, TICK_MS * 1000000L};
-  timer_settime(cpu_timer, 0, &(struct itimerspec){tick, tick}, NULL);
+  timer_settime(cpu_timer, 0, &(struct itimerspec){tick, tick}, nullptr);
   pthread_setspecific(cpu_timer_key, &cpu_timer);
   has_cpu_timer = true;
 }
@@ -123,7 +123,7 @@ lua_State *heap_new_state(Heap *heap, const Limits *limits) {
   lua_gc(L, LUA_GCGEN, 0, 0); // nearly all that an attempt allocates dies with it
   if (luaL_dostring(L, "return string.find, string.match, string.gsub, string.gmatch('', ''),"
                        " string.rep, table.move, table.insert"))
-    must(NULL);
+    must(nullptr);
   for (int i = 0; i < lua_gettop(L); i++) heap->interruptible[i] = lua_tocfunction(L, i + 1);
   lua_settop(L, 0);
   return L;
@@ -139,8 +139,8 @@ FiberResult fiber_resume(Fiber *fiber, int arguments, int *results) {
   fiber->ticks_this_turn = fiber->paused = 0;
 
   running = fiber;
-  int status = lua_resume(fiber->thread, NULL, arguments, results);
-  running = NULL;
+  int status = lua_resume(fiber->thread, nullptr, arguments, results);
+  running = nullptr;
 
   fiber->grown = fiber->paused && heap->used > start ? heap->used - start : 0;
   if (status == LUA_OK) return FIBER_RETURNED;

@@ -45,7 +45,7 @@ static void check_services(Version *version) {
   for (Slice services = version->services, name;
        !program->unusable.data && slice_next_entry(&services, &name);) {
     if (transport->knows(transport, name)) continue;
-    Buffer why = {0};
+    Buffer why = {};
     buffer_printf(&why,
                   "saga '%s' uses the unknown service '%s'; give its address with"
                   " --service %s=URL or in skald.conf",
@@ -57,8 +57,8 @@ static void check_services(Version *version) {
 
 static bool compile(Version *version, Slice bundle, int64_t now, Buffer *error) {
   Program *program = &version->program;
-  Buffer time = {0};
-  Buffer results[4] = {0}; // the plan (or the error), the saga's name, its services, its children
+  Buffer time = {};
+  Buffer results[4] = {}; // the plan (or the error), the saga's name, its services, its children
   buffer_add_integer(&time, now);
   Slice arguments[] = {bundle, buffer_slice(&time)};
   bool loaded = sandbox_call(version->sandbox, "load", arguments, 2, results, COUNT_OF(results));
@@ -85,7 +85,7 @@ Version *version_compile(const Limits *limits, Slice bundle, int64_t now, Buffer
       arena_copy(&program->plan.arena, (Slice){digest_of(bundle).text, VERSION_ID_SIZE});
   if (compile(version, bundle, now, error)) return version;
   version_free(version);
-  return NULL;
+  return nullptr;
 }
 
 Version *library_adopt(Library *library, Version *version) {
@@ -109,7 +109,7 @@ Version *library_load(Library *library, Slice bundle, Buffer *error) {
   Version *version = library_find_bundle(library, bundle);
   if (version) return version;
   version = version_compile(&library->limits, bundle, library->clock->now(library->clock), error);
-  return version ? library_adopt(library, version) : NULL;
+  return version ? library_adopt(library, version) : nullptr;
 }
 
 void library_retire(Library *library, Slice saga) {
@@ -134,7 +134,7 @@ void library_check_services(Library *library) {
 static Program *acquire(Runner *runner, Slice id, Slice source, Buffer *error) {
   Library *library = CONTAINER_OF(runner, Library, runner);
   Version *version = source.data ? library_load(library, source, error) : library_find(library, id);
-  return version ? &version->program : NULL;
+  return version ? &version->program : nullptr;
 }
 
 static void check_signal(Program *program, Slice name, Slice payload, Buffer *problem) {

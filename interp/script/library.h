@@ -31,13 +31,13 @@ struct Library {
 Library *library_new(Clock *clock, Transport *transport, const Limits *limits);
 void library_free(Library *library);
 
-// Compiles a bundle, on any thread. NULL if it is broken.
+// Compiles a bundle, on any thread. Null if it is broken.
 Version *version_compile(const Limits *limits, Slice bundle, int64_t now, Buffer *error);
 
 // Takes a compiled version in, and a reference to it, or to its twin if that is loaded already.
 Version *library_adopt(Library *library, Version *version);
 
-// Takes a reference. NULL if the version is not loaded.
+// Takes a reference. Null if the version is not loaded.
 Version *library_find_bundle(Library *library, Slice bundle);
 
 // All of those in one.
@@ -50,7 +50,7 @@ void library_retire(Library *library, Slice saga);
 // After the transport has gained services.
 void library_check_services(Library *library);
 
-// Takes a reference. NULL if there is no such saga.
+// Takes a reference. Null if there is no such saga.
 Version *library_current(Library *library, Slice saga);
 
 void version_release(Version *version);

@@ -8,7 +8,7 @@ static const char *const NODE_KIND_NAMES[] = {[NODE_TASK] = "task",
                                               [NODE_WAIT] = "wait",
                                               [NODE_GROUP] = "group",
                                               [NODE_MACHINE] = "machine",
-                                              NULL};
+                                              nullptr};
 
 static size_t length_of(json_object *array) {
   return array ? json_object_array_length(array) : 0;
@@ -25,7 +25,7 @@ static void read_kinds(bool kinds[FAILURE_KIND_COUNT], json_object *set) {
 
 static void read_policy(Plan *plan, Policy *policy, json_object *description) {
   json_object *retries = member(description, "retries"), *waits = member(description, "waits");
-  *policy = (Policy){.present = description != NULL,
+  *policy = (Policy){.present = description != nullptr,
                      .timeout_ms = integer_member(description, "timeout"),
                      .shared_retries = retries_from(retries),
                      .first_wait_ms = integer_member(description, "first_wait"),
@@ -45,7 +45,7 @@ static void read_node(Plan *plan, Node *node, json_object *description) {
   node->kind = (NodeKind)number_of_name(NODE_KIND_NAMES, text_member(description, "kind"));
   node->path = arena_copy(&plan->arena, text_member(description, "path"));
   node->name = arena_copy(&plan->arena, text_member(description, "name"));
-  node->looped = memchr(node->path.data, '[', node->path.size) != NULL;
+  node->looped = memchr(node->path.data, '[', node->path.size) != nullptr;
   node->asks = integer_member(description, "asks");
   node->guarded = integer_member(description, "guarded");
   read_kinds(node->catches, member(description, "catches"));
@@ -77,7 +77,7 @@ static void read_node(Plan *plan, Node *node, json_object *description) {
 }
 
 static void read_root(Plan *plan, json_object *description) {
-  _Static_assert(EVENT_TYPE_COUNT <= 64, "Plan.listened has a bit for each type");
+  static_assert(EVENT_TYPE_COUNT <= 64, "Plan.listened has a bit for each type");
   plan->deadline_ms = integer_member(description, "deadline");
   plan->locks = integer_member(description, "locks");
   for (int type = EVENT_NONE + 1; type < EVENT_TYPE_COUNT; type++)

@@ -4,7 +4,7 @@
 
 #include <utlist.h>
 
-#define START_OF_TIME 1800000000000 // 2027-01-15T08:00:00Z
+static constexpr int64_t START_OF_TIME = 1'800'000'000'000; // 2027-01-15T08:00:00Z
 
 static void start_timer(Simulation *simulation, Timer *timer, int64_t delay_ms) {
   simulation->time.clock.start(&simulation->time.clock, timer, delay_ms);
@@ -49,12 +49,12 @@ bool simulation_has_key(Simulation *simulation, const StoreAppend *append) {
 
 static void write_batch(Timer *timer) {
   Simulation *simulation = CONTAINER_OF(timer, Simulation, write_timer);
-  StoreRequest *appends = NULL, *reads = NULL, *request, *next;
+  StoreRequest *appends = nullptr, *reads = nullptr, *request, *next;
   DL_FOREACH_SAFE (simulation->waiting, request, next) {
     StoreRequest **list = store_request_writes(request) ? &appends : &reads;
     DL_APPEND(*list, request);
   }
-  simulation->waiting = NULL;
+  simulation->waiting = nullptr;
   CommitFate fate = appends ? simulation->decide_commit(simulation, appends) : COMMIT_SUCCEEDS;
   if (fate != COMMIT_FAILS) database_answer(simulation->database, appends);
   simulation->has_written |= appends && fate != COMMIT_FAILS;
@@ -69,7 +69,7 @@ static void write_batch(Timer *timer) {
 static void answer_batch(Timer *timer) {
   Simulation *simulation = CONTAINER_OF(timer, Simulation, answer_timer);
   StoreRequest *answered = simulation->answered, *request, *next;
-  simulation->answered = NULL;
+  simulation->answered = nullptr;
   if (simulation->waiting) start_timer(simulation, &simulation->write_timer, 1);
   DL_FOREACH_SAFE (answered, request, next) request->done(request);
 }
@@ -117,9 +117,9 @@ static void become_new_node(Simulation *simulation) {
   enum { LEASE_MS = 24 * 3600 * 1000 };
   Database *database = simulation->database;
   if (store_is_shared(&simulation->store))
-    database_pulse(database, &(StorePulse){.leaves = true}, NULL);
+    database_pulse(database, &(StorePulse){.leaves = true}, nullptr);
   StorePulse pulse = {LEASE_MS, {.role = ROLE_SERVING}, .renews = true};
-  simulation->store.node = database_pulse(database, &pulse, NULL);
+  simulation->store.node = database_pulse(database, &pulse, nullptr);
 }
 
 void simulation_boot(Simulation *simulation, bool keeps_sagas) {
@@ -137,7 +137,7 @@ void simulation_crash(Simulation *simulation) {
   api_set_mode(simulation->api, ENGINE_DEAD);
   StoreRequest *lost = simulation->waiting, *request, *next;
   DL_CONCAT(lost, simulation->answered);
-  simulation->waiting = simulation->answered = NULL;
+  simulation->waiting = simulation->answered = nullptr;
   DL_FOREACH_SAFE (lost, request, next) { // so that their owners free them
     fail_request(request, "the engine has stopped");
     request->done(request);
@@ -163,6 +163,6 @@ void simulation_free(Simulation *simulation) {
   if (simulation->database) oauth_free(&simulation->oauth);
   if (simulation->api) api_free(simulation->api);
   database_close(simulation->database);
-  simulation->api = NULL;
-  simulation->database = NULL;
+  simulation->api = nullptr;
+  simulation->database = nullptr;
 }

@@ -29,7 +29,7 @@ static void virtual_stop(Clock *clock, Timer *timer) {
   if (!alarm) return;
   DL_DELETE(CONTAINER_OF(clock, VirtualClock, clock)->alarms, alarm);
   free(alarm);
-  timer->handle = NULL;
+  timer->handle = nullptr;
 }
 
 static void virtual_start(Clock *contract, Timer *timer, int64_t delay_ms) {

@@ -22,7 +22,7 @@ static bool put_in_place(const char *draft, char *path) {
 bool back_up_file(const char *from, const char *to, Buffer *error) {
   Database *database = database_open(from, DATABASE_READ_ONLY, error);
   if (!database) return false;
-  Buffer draft = {0}, target = {0};
+  Buffer draft = {}, target = {};
   buffer_printf(&draft, "%s.partial-XXXXXX", to);
   buffer_add_text(&target, to);
   int file = mkostemp(draft.data, O_CLOEXEC);

@@ -31,7 +31,7 @@ static const Table OTHERS[] = {
 };
 
 static void copy_row(Statement *row, Database *to, const Table *table) {
-  Value values[MOST_COLUMNS + 1] = {0};
+  Value values[MOST_COLUMNS + 1] = {};
   for (int at = 0; table->types[at]; at++) {
     Slice bytes = column_bytes(row, at);
     values[at] = table->types[at] == 'b'
@@ -42,8 +42,8 @@ static void copy_row(Statement *row, Database *to, const Table *table) {
 }
 
 static void copy_runs(Database *from, Database *to, CopyProgress *progress) {
-  progress->total = sql_number(from, "select sum(count) from tallies", NULL);
-  Statement *row = sql_query(from, RUNS.read, NULL);
+  progress->total = sql_number(from, "select sum(count) from tallies", nullptr);
+  Statement *row = sql_query(from, RUNS.read, nullptr);
   while (!to->failure && sql_step(row)) {
     StoreLoad load = {column_id(row, 0)};
     copy_row(row, to, &RUNS);
@@ -57,32 +57,32 @@ static void copy_runs(Database *from, Database *to, CopyProgress *progress) {
 }
 
 static void copy_all(Database *from, Database *to, CopyProgress *progress) {
-  sql_run(to, "begin", NULL);
-  sql_run(to, "set local idle_in_transaction_session_timeout = 0", NULL);
-  sql_run(to, "lock table nodes in share row exclusive mode", NULL); // so that none joins
-  if (sql_number(to, "select exists (select from versions)", NULL))
+  sql_run(to, "begin", nullptr);
+  sql_run(to, "set local idle_in_transaction_session_timeout = 0", nullptr);
+  sql_run(to, "lock table nodes in share row exclusive mode", nullptr); // so that none joins
+  if (sql_number(to, "select exists (select from versions)", nullptr))
     sql_fail(to, 1, "the target has sagas or runs already");
   if (sql_number(to,
                  "select count(*) from nodes where expires_at > extract(epoch from now()) * 1000",
-                 NULL))
+                 nullptr))
     sql_fail(to, 1, "a Skald is using the target; stop it first");
   copy_runs(from, to, progress);
   for (const Table *table = OTHERS; table < OTHERS + COUNT_OF(OTHERS); table++) {
-    Statement *row = sql_query(from, table->read, NULL);
+    Statement *row = sql_query(from, table->read, nullptr);
     while (sql_step(row)) copy_row(row, to, table);
   }
   if (from->failure) sql_fail(to, 1, "%s", from->error.data);
-  sql_run(to, "commit", NULL);
+  sql_run(to, "commit", nullptr);
 }
 
 bool copy_to_postgres(const char *from, const char *to, CopyProgress *progress, Buffer *error) {
-  Ownership ownership = {0};
+  Ownership ownership = {};
   int problem = ownership_take(&ownership, from);
   if (problem)
     buffer_add_text(error, problem == EWOULDBLOCK ? "a Skald is using the file; stop it first"
                                                   : strerror(problem));
-  Database *source = problem ? NULL : database_open(from, DATABASE_EXISTING, error);
-  Database *target = source ? database_open(to, DATABASE_CREATE, error) : NULL;
+  Database *source = problem ? nullptr : database_open(from, DATABASE_EXISTING, error);
+  Database *target = source ? database_open(to, DATABASE_CREATE, error) : nullptr;
   if (target) copy_all(source, target, progress);
   if (target && !sql_settle(target)) buffer_add_slice(error, buffer_slice(&target->error));
   database_close(target);

@@ -12,7 +12,7 @@ static Database *open_shared(const char *url, DatabaseMode mode) {
 #ifdef SKALD_POSTGRES
   return postgres_open(url, mode);
 #else
-  return NULL;
+  return nullptr;
 #endif
 }
 
@@ -25,7 +25,7 @@ Database *database_open(const char *where, DatabaseMode mode, Buffer *error) {
                              : "this Skald was built without libpq, so it cannot use PostgreSQL;"
                                " install libpq-dev and build it again");
   database_close(database);
-  return NULL;
+  return nullptr;
 }
 
 void database_close(Database *database) {
@@ -58,7 +58,7 @@ static void answer_writes(Database *database, StoreRequest *requests) {
 
 // All at once, since after a takeover there are thousands.
 static void answer_loads(Database *database, StoreRequest *requests) {
-  Buffer loads = {0};
+  Buffer loads = {};
   StoreRequest *request;
   DL_FOREACH (requests, request)
     if (request->kind == STORE_LOAD)
@@ -93,7 +93,7 @@ Membership database_pulse(Database *database, StorePulse *pulse, Buffer *error) 
   StoreRequest request = {STORE_PULSE, .pulse = pulse};
   database_answer(database, &request);
   if (error && request.result != STORE_OK) buffer_add_slice(error, buffer_slice(&request.error));
-  Membership node = request.result == STORE_OK ? pulse->membership : (Membership){0};
+  Membership node = request.result == STORE_OK ? pulse->membership : (Membership){};
   store_request_clear(&request);
   store_pulse_free(pulse);
   return node;
@@ -117,6 +117,6 @@ void database_empty(Database *database) {
                                            "delete from sagas",
                                            "commit"};
   database->failure = 0;
-  for (size_t i = 0; i < COUNT_OF(STATEMENTS); i++) sql_run(database, STATEMENTS[i], NULL);
+  for (size_t i = 0; i < COUNT_OF(STATEMENTS); i++) sql_run(database, STATEMENTS[i], nullptr);
   sql_settle(database);
 }

@@ -17,7 +17,7 @@ typedef enum {
 // Whether it is a URL of PostgreSQL's, and not the path of a file.
 bool database_is_shared(const char *where);
 
-// NULL on failure, with the cause in `error`.
+// Null on failure, with the cause in `error`.
 Database *database_open(const char *where, DatabaseMode mode, Buffer *error);
 void database_close(Database *database);
 
@@ -32,7 +32,7 @@ void database_answer(Database *database, StoreRequest *requests);
 // the epoch is 0, and `error` has the cause.
 Membership database_pulse(Database *database, StorePulse *pulse, Buffer *error);
 
-// Non-NULL after a failed sync or the like. What is on disk is then unknown, so every append fails
+// Set after a failed sync or the like. What is on disk is then unknown, so every append fails
 // until a new process has recovered the file.
 const char *database_fatal_error(const Database *database);
 

@@ -7,7 +7,7 @@
 typedef struct Driver {
   void (*query)(Statement *, const Value *);
   void (*run)(Statement *, const Value *);
-  void (*settle)(Database *); // may be NULL
+  void (*settle)(Database *); // may be null
   bool (*step)(Statement *);
   void (*leave)(Statement *);
   Slice (*bytes)(Statement *, int at);
@@ -24,7 +24,7 @@ typedef struct Driver {
 typedef struct Dialect {
   const char *list_by_kind, *read_wakes, *count_causes, *read_mail;
   const char *post, *drop_mail, *put_mail_off;
-  const char *change_tally, *drop_tally; // the second may be NULL
+  const char *change_tally, *drop_tally; // the second may be null
   const char *find_prunable, *remove_journal;
 } Dialect;
 
@@ -47,7 +47,7 @@ typedef struct Dialect {
   " and finished_at <= ?3 and not exists (select 1 from runs where id = child.parent)"             \
   " order by id limit ?4"
 
-// They never return NULL, but may have a `failure`.
+// They never return null, but may have a `failure`.
 Database *sqlite_open(const char *path, DatabaseMode mode);
 Database *postgres_open(const char *url, DatabaseMode mode);
 

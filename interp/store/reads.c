@@ -46,7 +46,7 @@ static void find_runs(Database *database, const StoreList *list, Buffer *ids) {
 // Returns how many of them it has dealt with. One may have been pruned meanwhile.
 static size_t add_runs(Database *database, StoreList *list, const Uuid *ids, size_t count,
                        size_t *bytes) {
-  StoreLoad loads[LOADED_AT_ONCE] = {0}, *pointers[LOADED_AT_ONCE];
+  StoreLoad loads[LOADED_AT_ONCE] = {}, *pointers[LOADED_AT_ONCE];
   if (count > LOADED_AT_ONCE) count = LOADED_AT_ONCE;
   for (size_t i = 0; i < count; i++) (pointers[i] = &loads[i])->id = ids[i];
   database_load(database, pointers, count);
@@ -60,7 +60,7 @@ static size_t add_runs(Database *database, StoreList *list, const Uuid *ids, siz
 }
 
 static void list_runs(Database *database, StoreList *list) {
-  Buffer ids = {0};
+  Buffer ids = {};
   find_runs(database, list, &ids);
   size_t found = ids.size / sizeof(Uuid), wanted = found < list->limit ? found : list->limit;
   size_t done = 0, bytes = 0;
@@ -178,7 +178,8 @@ static Statement *query_versions(Database *database, const StoredVersion *wanted
   if (!wanted->saga.data)
     return sql_query(
         database,
-        VERSIONS("null", "0") " where v.id in (select version from sagas) order by v.saga", NULL);
+        VERSIONS("null", "0") " where v.id in (select version from sagas) order by v.saga",
+        nullptr);
   return sql_query(
       database,
       "with live as materialized (select version, cast(sum(count) as bigint) as runs from tallies"
@@ -204,7 +205,7 @@ static void read_tallies(Database *database, StoreRequest *request) {
   Statement *row = sql_query(database,
                              "select saga, status, cast(sum(count) as bigint) from tallies"
                              " group by saga, status having sum(count) > 0 order by saga, status",
-                             NULL);
+                             nullptr);
   while (sql_step(row)) {
     Tally tally = {keep_column(request, row, 0), keep_column(request, row, 1),
                    column_integer(row, 2)};

@@ -10,7 +10,7 @@ void sql_fail(Database *database, int code, const char *format, ...) {
   va_list arguments;
   va_start(arguments, format);
   buffer_vprintf(&database->error, format, arguments);
-  va_end(arguments);
+  va_end(arguments); // NOLINT(clang-analyzer-security.VAList): it misses C23's va_start
 }
 
 static Statement *obtain(Database *database, const char *sql) {
@@ -64,7 +64,7 @@ int64_t column_integer(Statement *row, int at) {
 }
 
 Uuid column_id(Statement *row, int at) {
-  Uuid id = {{0}};
+  Uuid id = {};
   Slice bytes = column_bytes(row, at);
   if (bytes.size == sizeof id.bytes) memcpy(id.bytes, bytes.data, bytes.size);
   return id;

@@ -41,7 +41,7 @@ typedef struct {
 #define BLOB(slice) ((Value){VALUE_BLOB, .bytes = (slice)})
 #define TIME_OR_NULL(time, none) ((Value){VALUE_INTEGER, (time) == (none), time})
 #define ID(uuid) BLOB(uuid_slice(&(uuid)))
-#define VALUES(...) ((const Value[]){__VA_ARGS__, {0}})
+#define VALUES(...) ((const Value[]){__VA_ARGS__, {}})
 
 // The values must outlive the stepping. `sql` is a constant, and is prepared once.
 Statement *sql_query(Database *database, const char *sql, const Value *values);
@@ -56,7 +56,8 @@ bool sql_settle(Database *database); // whether nothing has failed
 // The first column of the first row, or 0.
 int64_t sql_number(Database *database, const char *sql, const Value *values);
 
-void sql_fail(Database *database, int code, const char *format, ...) PRINTF_LIKE(3, 4);
+[[gnu::format(printf, 3, 4)]]
+void sql_fail(Database *database, int code, const char *format, ...);
 
 Slice column_bytes(Statement *row, int at);     // absent for NULL
 int64_t column_integer(Statement *row, int at); // 0 for NULL

@@ -5,9 +5,9 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-Peer peer_of_this_process(void) {
-  Peer peer = {0};
-  char host[65] = {0};
+Peer peer_of_this_process() {
+  Peer peer = {};
+  char host[65] = {};
   gethostname(host, sizeof host - 1);
   snprintf(peer.name, sizeof peer.name, "%s:%d", host, getpid());
   return peer;
@@ -44,5 +44,5 @@ void store_request_clear(StoreRequest *request) {
   free(request->texts);
   buffer_free(&request->rows);
   buffer_free(&request->error);
-  *request = (StoreRequest){0};
+  *request = (StoreRequest){};
 }

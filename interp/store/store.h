@@ -16,7 +16,7 @@
 #include "base/histogram.h"
 #include "base/uuid.h"
 
-#define WAKE_AT_RECOVERY 0 // the wake time of a run with an attempt open
+static constexpr int64_t WAKE_AT_RECOVERY = 0; // the wake time of a run with an attempt open
 
 // Names one lease of one node, and is never used again. Later ones are greater. 0 is none, which is
 // all there is in a store that is not shared.
@@ -193,7 +193,7 @@ typedef struct {
   char name[96];
 } Peer;
 
-Peer peer_of_this_process(void); // with its name
+Peer peer_of_this_process(); // with its name
 
 // A run as a node that does not own it has last seen it.
 typedef struct {
@@ -294,7 +294,7 @@ static inline bool store_request_writes(const StoreRequest *request) {
   return request->kind < STORE_LOAD;
 }
 
-// For stores: the first request of a list that writes, or NULL.
+// For stores: the first request of a list that writes, or null.
 const StoreRequest *store_first_write(const StoreRequest *requests);
 
 // For stores: a copy that lives as long as the request's rows.

@@ -10,7 +10,7 @@
 #include <stdlib.h>
 #include <utlist.h>
 
-#define QUICK_COMMIT_SECONDS 0.001
+static constexpr double QUICK_COMMIT_SECONDS = 0.001;
 
 typedef struct ThreadedStore ThreadedStore;
 
@@ -46,7 +46,7 @@ static void *work(void *argument) {
   Worker *worker = argument;
   for (;;) {
     if (sem_wait(&worker->wake) != 0) continue;
-    if (!worker->batch) return NULL;
+    if (!worker->batch) return nullptr;
     answer_batch(worker);
     loop_post(worker->store->loop, &worker->answered);
   }
@@ -54,7 +54,7 @@ static void *work(void *argument) {
 
 // On a quick disk, waking the thread and being woken by it take as long as the commit.
 static bool is_quicker_on_the_loop(const Worker *worker) {
-  const StoreRequest *only = worker->batch->next ? NULL : worker->batch;
+  const StoreRequest *only = worker->batch->next ? nullptr : worker->batch;
   return only && only->kind == STORE_APPEND && only->append.is_alone && !worker->is_slow &&
          !worker->failing && !store_is_shared(&worker->store->contract);
 }
@@ -63,7 +63,7 @@ static void hand_over(evutil_socket_t unused, short what, void *argument) {
   Worker *worker = argument;
   if (worker->batch || !worker->waiting) return;
   worker->batch = worker->waiting;
-  worker->waiting = NULL;
+  worker->waiting = nullptr;
   worker->sent_at = steady_clock_ms();
   database_act_for(worker->database, worker->store->contract.node);
   if (is_quicker_on_the_loop(worker)) {
@@ -104,7 +104,7 @@ static void deliver_answers(Errand *errand) {
   const char *fatal = database_fatal_error(worker->database);
   if (fatal && options->on_fatal) {
     options->on_fatal(options->context, fatal);
-    options->on_fatal = NULL;
+    options->on_fatal = nullptr;
   }
   report_trouble(worker);
   StoreRequest *answered = worker->batch, *request, *next;
@@ -117,7 +117,7 @@ static void deliver_answers(Errand *errand) {
   DL_FOREACH (answered, request)
     if (request->kind == STORE_PULSE && request->result == STORE_OK)
       take_pulse(worker->store, request->pulse, worker->sent_at);
-  worker->batch = NULL;
+  worker->batch = nullptr;
   hand_over(-1, 0, worker); // now, so that the thread works while these answers are acted on
   DL_FOREACH_SAFE (answered, request, next) {
     contract->unanswered--;
@@ -152,7 +152,7 @@ static bool worker_open(ThreadedStore *store, Worker *worker, DatabaseMode mode,
 static void worker_close(Worker *worker) {
   if (!worker->database) return;
   sem_post(&worker->wake);
-  pthread_join(worker->thread, NULL);
+  pthread_join(worker->thread, nullptr);
   sem_destroy(&worker->wake);
   event_free(worker->hand_over);
   database_close(worker->database);
@@ -185,13 +185,13 @@ Store *threaded_store_open(Loop *loop, StoreOptions options, bool *busy, Buffer 
       (!is_shared || join(store, error)))
     return &store->contract;
   threaded_store_close(&store->contract);
-  return NULL;
+  return nullptr;
 }
 
 void threaded_store_close(Store *contract) {
   ThreadedStore *store = CONTAINER_OF(contract, ThreadedStore, contract);
   if (store_is_shared(contract))
-    database_pulse(store->keeper.database, &(StorePulse){.leaves = true}, NULL);
+    database_pulse(store->keeper.database, &(StorePulse){.leaves = true}, nullptr);
   worker_close(&store->keeper);
   worker_close(&store->reader);
   worker_close(&store->writer); // last, so that it is the one to checkpoint and remove the WAL

@@ -18,7 +18,7 @@ typedef struct {
   void *context;
 } StoreOptions;
 
-// NULL on failure: `busy` says that another process owns the file, else `error` has the cause.
+// Null on failure: `busy` says that another process owns the file, else `error` has the cause.
 // A shared store sets the loop's clock by its own.
 Store *threaded_store_open(Loop *loop, StoreOptions options, bool *busy, Buffer *error);
 

@@ -4,10 +4,11 @@
 
 #include <stdlib.h>
 
+// NOLINTNEXTLINE(misc-use-internal-linkage): libFuzzer calls it
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
 // So that a new line of Lua counts as coverage too.
-__attribute__((section("__libfuzzer_extra_counters"))) static uint8_t lines_run[1 << 16];
+[[gnu::section("__libfuzzer_extra_counters")]] static uint8_t lines_run[1 << 16];
 
 static void on_line(lua_State *L, lua_Debug *frame) {
   lua_getinfo(L, "S", frame);
@@ -16,7 +17,7 @@ static void on_line(lua_State *L, lua_Debug *frame) {
 
 static void check(lua_State *L, int status) {
   if (status == LUA_OK) return;
-  fprintf(stderr, "%s\n", luaL_tolstring(L, -1, NULL));
+  fprintf(stderr, "%s\n", luaL_tolstring(L, -1, nullptr));
   abort();
 }
 

@@ -3,14 +3,13 @@
 // acknowledged. It then prints "struck".
 #include <dlfcn.h>
 #include <stdatomic.h>
-#include <stdbool.h>
 #include <stdint.h>
 #include <stdlib.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #define NEXT(name)                                                                                 \
-  static __typeof__(name) *next;                                                                   \
+  static typeof(name) *next;                                                                       \
   if (!next) next = dlsym(RTLD_NEXT, #name)
 
 static atomic_bool has_synced;
@@ -18,7 +17,7 @@ static atomic_long allocations_left;
 
 int fdatasync(int fildes) {
   const char *at = getenv("FAULT_AT");
-  if (at && !atomic_exchange(&has_synced, true)) allocations_left = strtol(at, NULL, 10);
+  if (at && !atomic_exchange(&has_synced, true)) allocations_left = strtol(at, nullptr, 10);
   return (int)syscall(SYS_fdatasync, fildes);
 }
 

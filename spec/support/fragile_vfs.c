@@ -8,7 +8,6 @@
 #include <signal.h>
 #include <sqlite3.h>
 #include <stdatomic.h>
-#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -61,7 +60,7 @@ static void forget(sqlite3_file *file) {
   }
 }
 
-static void lose_power(void) {
+static void lose_power() {
   bool is_torn = is_fault("power_torn"), stays = false;
   for (const Undo *undo = unsynced; undo; undo = undo->earlier) {
     stays = is_torn && !stays;
@@ -115,14 +114,14 @@ static int open_file(sqlite3_vfs *vfs, const char *name, sqlite3_file *file, int
 }
 
 static void *allocate(int size) {
-  return strikes("allocation") ? NULL : real_memory.xMalloc(size);
+  return strikes("allocation") ? nullptr : real_memory.xMalloc(size);
 }
 
 static void *reallocate(void *block, int size) {
-  return strikes("allocation") ? NULL : real_memory.xRealloc(block, size);
+  return strikes("allocation") ? nullptr : real_memory.xRealloc(block, size);
 }
 
-__attribute__((constructor)) static void install(void) {
+[[gnu::constructor]] static void install() {
   const char *at = getenv("FAULT_AT");
   fault = getenv("FAULT");
   if (!fault || !at) return;
@@ -131,9 +130,9 @@ __attribute__((constructor)) static void install(void) {
   memory.xMalloc = allocate;
   memory.xRealloc = reallocate;
   sqlite3_config(SQLITE_CONFIG_MALLOC, &memory);
-  fragile_vfs = *(real_vfs = sqlite3_vfs_find(NULL));
+  fragile_vfs = *(real_vfs = sqlite3_vfs_find(nullptr));
   fragile_vfs.zName = "fragile";
   fragile_vfs.xOpen = open_file;
   sqlite3_vfs_register(&fragile_vfs, true);
-  operations_left = strtol(at, NULL, 10);
+  operations_left = strtol(at, nullptr, 10);
 }

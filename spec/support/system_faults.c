@@ -8,7 +8,6 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <netdb.h>
-#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -17,17 +16,17 @@
 #include <unistd.h>
 
 static bool read_fault(const char *name, long *number) {
-  char path[PATH_MAX], text[32] = {0};
+  char path[PATH_MAX], text[32] = {};
   snprintf(path, sizeof path, "%s/%s", getenv("FAULTS"), name);
   int file = open(path, O_RDONLY | O_CLOEXEC);
   if (file < 0) return false;
-  if (number && read(file, text, sizeof text - 1) > 0) *number = strtol(text, NULL, 10);
+  if (number && read(file, text, sizeof text - 1) > 0) *number = strtol(text, nullptr, 10);
   close(file);
   return true;
 }
 
 static bool fails(const char *operation, int error) {
-  bool is_broken = read_fault(operation, NULL);
+  bool is_broken = read_fault(operation, nullptr);
   errno = error;
   return is_broken;
 }
@@ -52,7 +51,7 @@ int clock_gettime(clockid_t clock_id, struct timespec *tp) {
 
 int getaddrinfo(const char *name, const char *service, const struct addrinfo *req,
                 struct addrinfo **pai) {
-  __typeof__(getaddrinfo) *look_up = dlsym(RTLD_NEXT, "getaddrinfo");
+  typeof(getaddrinfo) *look_up = dlsym(RTLD_NEXT, "getaddrinfo");
   if (!name || strcmp(name, "slow.invalid") != 0) return look_up(name, service, req, pai);
   sleep(60);
   return EAI_AGAIN;

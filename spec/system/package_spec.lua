@@ -15,7 +15,7 @@ local function as_user(home, script, prefix)
   local words = {
     "env",
     "HOME=" .. home,
-    "PATH=" .. prefix .. "/bin:/usr/bin:/bin",
+    "PATH=" .. prefix .. "/bin:" .. os.getenv "PATH",
     "bash",
     "-ec",
     script,

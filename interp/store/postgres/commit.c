@@ -46,7 +46,7 @@ static void list_contended(const StoreRequest *request, Columns *contended) {
 
 // They share 2,048 turns, since PostgreSQL has room for only so many locks.
 static void take_turns(Database *database, const StoreRequest *requests) {
-  Columns contended = {0};
+  Columns contended = {};
   bool is_news = false;
   for (const StoreRequest *request = requests; request; request = request->next) {
     list_contended(request, &contended);
@@ -57,7 +57,7 @@ static void take_turns(Database *database, const StoreRequest *requests) {
             TAKE_TURN("turn") " from (select distinct hashtext(encode(name, 'hex')) & 2047 as turn"
                               " from unnest(?) name order by 1) turns",
             contended.values);
-  if (is_news) sql_run(database, "update cluster set generation = generation + 1", NULL);
+  if (is_news) sql_run(database, "update cluster set generation = generation + 1", nullptr);
   columns_free(&contended);
 }
 
@@ -65,7 +65,7 @@ static void take_turns(Database *database, const StoreRequest *requests) {
 
 typedef struct {
   Buffer requests;   // pointers, in the order that they are sent in
-  Statement *answer; // NULL if there are none
+  Statement *answer; // null if there are none
 } Group;
 
 static int compare_slices(Slice a, Slice b) {
@@ -95,7 +95,7 @@ static void add_append(Columns *columns, const StoreAppend *append) {
 }
 
 static Group send_group(Database *database, StoreRequest *requests, bool are_new) {
-  Group group = {0};
+  Group group = {};
   StoreRequest *request;
   DL_FOREACH (requests, request) {
     if (request->kind != STORE_APPEND || (request->append.from_seq == 0) != are_new) continue;
@@ -106,7 +106,7 @@ static Group send_group(Database *database, StoreRequest *requests, bool are_new
   if (!group.requests.size) return group;
   qsort(group.requests.data, group.requests.size / sizeof(StoreRequest *), sizeof(StoreRequest *),
         compare_appends);
-  Columns columns = {0};
+  Columns columns = {};
   FOR_EACH (StoreRequest *, each, group.requests) add_append(&columns, &(*each)->append);
   group.answer = sql_query(database, are_new ? CREATE_RUNS : CHANGE_RUNS, columns.values);
   columns_free(&columns);
@@ -132,7 +132,7 @@ static void take_answers(Database *database, const Group *changed, const Group *
 }
 
 static void write_journals(Database *database, const StoreRequest *requests) {
-  Columns parts = {0};
+  Columns parts = {};
   for (const StoreRequest *request = requests; request; request = request->next) {
     const StoreAppend *append = &request->append;
     if (request->kind == STORE_APPEND && request->result == STORE_OK && append->events.size)
@@ -148,7 +148,7 @@ static void write_journals(Database *database, const StoreRequest *requests) {
 
 // Returns whether it has come as far as asking for the commit.
 static bool try_to_commit(Database *database, StoreRequest *requests) {
-  sql_run(database, "begin", NULL);
+  sql_run(database, "begin", nullptr);
   Statement *fence =
       sql_query(database, FENCE,
                 VALUES(INTEGER(database->node.epoch), INTEGER(++postgres_of(database)->batch)));
@@ -166,7 +166,7 @@ static bool try_to_commit(Database *database, StoreRequest *requests) {
   write_journals(database, requests);
   database_write_rest(database, requests);
   bool asks = !database->failure;
-  sql_run(database, "commit", NULL);
+  sql_run(database, "commit", nullptr);
   sql_settle(database);
   return asks;
 }

@@ -34,7 +34,7 @@ const Dialect POSTGRES_DIALECT = {
 };
 
 void postgres_load(Database *database, StoreLoad **loads, size_t count) {
-  Columns wanted = {0};
+  Columns wanted = {};
   for (size_t i = 0; i < count; i++)
     columns_add_row(&wanted, VALUES(ID(loads[i]->id), INTEGER(loads[i]->after_seq)));
   Statement *row = sql_query(

@@ -16,7 +16,7 @@ enum {
 void postgres_disconnect(Database *database) {
   Postgres *postgres = postgres_of(database);
   PQfinish(postgres->connection);
-  postgres->connection = NULL;
+  postgres->connection = nullptr;
   buffer_truncate(&postgres->awaited, 0);
 }
 
@@ -52,7 +52,7 @@ static bool is_readable(const Postgres *postgres) {
 
 bool postgres_connect(Database *database) {
   static const char *const NAMES[] = {"connect_timeout", "fallback_application_name",
-                                      "target_session_attrs", "dbname", NULL};
+                                      "target_session_attrs", "dbname", nullptr};
   Postgres *postgres = postgres_of(database);
   if (postgres->connection && !postgres->awaited.size &&
       PQtransactionStatus(postgres->connection) == PQTRANS_IDLE && is_readable(postgres))
@@ -62,7 +62,7 @@ bool postgres_connect(Database *database) {
     database->failure = FAILED_CONNECTION; // with the words of the last time
     return false;
   }
-  const char *values[] = {"3", "skald", "read-write", postgres->url.data, NULL};
+  const char *values[] = {"3", "skald", "read-write", postgres->url.data, nullptr};
   PGconn *connection = postgres->connection = must(PQconnectdbParams(NAMES, values, true));
   if (PQstatus(connection) != CONNECTION_OK || PQsetnonblocking(connection, true) ||
       !PQenterPipelineMode(connection)) {
@@ -70,7 +70,7 @@ bool postgres_connect(Database *database) {
     postgres->refused_until = steady_clock_ms() + BETWEEN_CONNECTS_MS;
     return false;
   }
-  PQsetNoticeProcessor(connection, ignore_notice, NULL);
+  PQsetNoticeProcessor(connection, ignore_notice, nullptr);
   postgres->session++;
   sql_run(database, SETTINGS,
           VALUES(INTEGER(postgres->mode == DATABASE_SCRATCH),
@@ -99,7 +99,7 @@ static bool take_result(Postgres *postgres, size_t *taken) {
     return false;
   }
   ExecStatusType status = PQresultStatus(result);
-  Statement *wanting = NULL;
+  Statement *wanting = nullptr;
   if (status == PGRES_COMMAND_OK || status == PGRES_TUPLES_OK) {
     wanting = ((Statement **)postgres->awaited.data)[(*taken)++];
   } else if (status != PGRES_PIPELINE_SYNC) {
@@ -140,7 +140,7 @@ static void expect(Postgres *postgres, bool is_sent, Statement *wanting) {
 
 static void prepare(Postgres *postgres, Statement *statement, const char *name,
                     const Value *values) {
-  Buffer sql = {0};
+  Buffer sql = {};
   int unnumbered = 0, count = 0;
   for (const char *at = statement->sql; *at; at++) {
     buffer_add(&sql, *at == '?' ? "$" : at, 1);
@@ -148,7 +148,7 @@ static void prepare(Postgres *postgres, Statement *statement, const char *name,
   }
   Oid types[MOST_VALUES];
   for (; values && values[count].type; count++) types[count] = postgres_type_of(&values[count]);
-  expect(postgres, PQsendPrepare(postgres->connection, name, sql.data, count, types), NULL);
+  expect(postgres, PQsendPrepare(postgres->connection, name, sql.data, count, types), nullptr);
   statement->session = postgres->session;
   buffer_free(&sql);
 }
@@ -172,12 +172,12 @@ static void send_statement(Statement *statement, const Value *values, bool wants
   if (postgres->connection)
     expect(postgres,
            PQsendQueryPrepared(postgres->connection, name, count, data, sizes, formats, 1),
-           wants_rows ? statement : NULL);
+           wants_rows ? statement : nullptr);
 }
 
 static void leave(Statement *statement) {
   PQclear(statement->handle);
-  statement->handle = NULL;
+  statement->handle = nullptr;
   statement->row = -1;
 }
 
@@ -221,7 +221,7 @@ static void close_database(Database *database) {
 
 // libpq's own complaint may quote the password.
 static bool is_url(const char *url) {
-  PQconninfoOption *options = PQconninfoParse(url, NULL);
+  PQconninfoOption *options = PQconninfoParse(url, nullptr);
   if (!options) return false;
   PQconninfoFree(options);
   return true;

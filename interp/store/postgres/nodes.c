@@ -31,8 +31,8 @@ static void join(Database *database, const StorePulse *pulse) {
 // next time. The later statements see all that the ended ones have committed.
 static void reap(Database *database, Epoch epoch) {
   const Value *which = VALUES(INTEGER(epoch));
-  sql_run(database, "begin", NULL);
-  sql_run(database, TAKE_TURN(TURN_TO_REAP), NULL);
+  sql_run(database, "begin", nullptr);
+  sql_run(database, TAKE_TURN(TURN_TO_REAP), nullptr);
   if (!epoch) sql_run(database, END_WRITERS(HAS_RUN_OUT), which);
   sql_run(database,
           "with ended as (select epoch from nodes join writers using (epoch) where " HAS_RUN_OUT
@@ -40,20 +40,20 @@ static void reap(Database *database, Epoch epoch) {
           " gone as (delete from nodes where epoch in (select epoch from ended))"
           " delete from writers where epoch in (select epoch from ended)",
           which);
-  sql_run(database, "update runs set owner = 0 where owner <> 0 and " IS_UNOWNED, NULL);
+  sql_run(database, "update runs set owner = 0 where owner <> 0 and " IS_UNOWNED, nullptr);
   sql_run(database,
           "with left_behind as (delete from tallies where owner <> 0 and " IS_UNOWNED
           " returning *)"
           " insert into tallies select saga, status, version, sum(count) from left_behind"
           " group by 1, 2, 3 on conflict (saga, status, version, owner)"
           " do update set count = tallies.count + excluded.count",
-          NULL);
-  sql_run(database, "delete from tallies where owner = 0 and count = 0", NULL);
+          nullptr);
+  sql_run(database, "delete from tallies where owner = 0 and count = 0", nullptr);
   sql_run(
       database,
       "delete from relays where not exists (select from nodes where epoch in (sender, recipient))",
-      NULL);
-  sql_run(database, "commit", NULL);
+      nullptr);
+  sql_run(database, "commit", nullptr);
   sql_settle(database);
 }
 
@@ -85,7 +85,7 @@ static Findings look_around(Database *database, StorePulse *pulse) {
                                                 "interval '1 ms' from nodes order by epoch",
       VALUES(INTEGER(node->epoch), INTEGER(node->share), INTEGER(node->shares),
              INTEGER(pulse->lease_ms)));
-  Findings findings = {0};
+  Findings findings = {};
   int64_t servers = 0, own_share = -1;
   while (sql_step(row)) {
     Peer peer = {column_integer(row, 0), (NodeRole)column_integer(row, 1), column_integer(row, 2),
@@ -120,7 +120,7 @@ static void take_relays(Database *database, StoreRequest *request) {
 }
 
 static void find_changed(Database *database, StorePulse *pulse) {
-  Columns seen = {0};
+  Columns seen = {};
   FOR_EACH (const Sighting, each, pulse->followed)
     columns_add_row(&seen, VALUES(ID(each->id), INTEGER(each->seq), INTEGER(each->owner)));
   Statement *row = sql_query(database,

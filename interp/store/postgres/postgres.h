@@ -15,7 +15,7 @@ typedef struct {
   DatabaseMode mode;
   PGconn *connection;
   int session;           // how many it has opened
-  Buffer awaited;        // for each command that is out, the Statement that wants its rows, or NULL
+  Buffer awaited;        // for each command that is out, the Statement that wants its rows, or null
   int64_t refused_until; // after it could not connect, on the steady clock
   int64_t batch, stored_batch; // the number of the latest that it has tried, and that is stored
 } Postgres;

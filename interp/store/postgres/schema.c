@@ -55,7 +55,7 @@ static const char *const FIRST[] = {
     // Each node counts in rows of its own, so that none waits for another's commit.
     "create table tallies (saga bytea, status bytea, version bytea, count bigint not null,"
     " owner bigint default 0, primary key (saga, status, version, owner))",
-    NULL};
+    nullptr};
 
 static const char *const *const MIGRATIONS[] = {FIRST};
 
@@ -64,25 +64,26 @@ static const int64_t FORMAT_VERSION = COUNT_OF(MIGRATIONS);
 static int64_t read_format(Database *database) {
   bool exists = sql_number(
       database,
-      "select count(*) from pg_tables where schemaname = 'skald' and tablename = 'cluster'", NULL);
-  if (exists && !sql_number(database, "select has_schema_privilege('skald', 'usage')", NULL))
+      "select count(*) from pg_tables where schemaname = 'skald' and tablename = 'cluster'",
+      nullptr);
+  if (exists && !sql_number(database, "select has_schema_privilege('skald', 'usage')", nullptr))
     sql_fail(database, FAILED_STATEMENT,
              "its schema 'skald' belongs to another role; use that one");
-  return exists ? sql_number(database, "select format from cluster", NULL) : 0;
+  return exists ? sql_number(database, "select format from cluster", nullptr) : 0;
 }
 
 static void apply_migrations(Database *database, DatabaseMode mode, int64_t format) {
   if (mode == DATABASE_CREATE &&
-      !sql_number(database, "select count(*) from pg_namespace where nspname = 'skald'", NULL))
-    sql_run(database, "create schema skald", NULL);
+      !sql_number(database, "select count(*) from pg_namespace where nspname = 'skald'", nullptr))
+    sql_run(database, "create schema skald", nullptr);
   for (; format < FORMAT_VERSION; format++)
-    for (const char *const *sql = MIGRATIONS[format]; *sql; sql++) sql_run(database, *sql, NULL);
+    for (const char *const *sql = MIGRATIONS[format]; *sql; sql++) sql_run(database, *sql, nullptr);
   sql_run(database, "update cluster set format = ?", VALUES(INTEGER(FORMAT_VERSION)));
 }
 
 void postgres_migrate(Database *database, DatabaseMode mode) {
-  sql_run(database, "begin", NULL);
-  sql_run(database, TAKE_TURN(TURN_TO_MIGRATE), NULL);
+  sql_run(database, "begin", nullptr);
+  sql_run(database, TAKE_TURN(TURN_TO_MIGRATE), nullptr);
   int64_t format = mode == DATABASE_SCRATCH ? 0 : read_format(database);
   if (format > FORMAT_VERSION)
     sql_fail(database, FAILED_STATEMENT,
@@ -92,6 +93,6 @@ void postgres_migrate(Database *database, DatabaseMode mode) {
     sql_fail(database, FAILED_STATEMENT, "it has no tables of Skald's; serve or run makes them");
   else if (format < FORMAT_VERSION)
     apply_migrations(database, mode, format);
-  sql_run(database, "commit", NULL);
+  sql_run(database, "commit", nullptr);
   sql_settle(database);
 }

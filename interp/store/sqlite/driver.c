@@ -36,7 +36,7 @@ static void bind(sqlite3_stmt *handle, int at, const Value *value) {
 static void query(Statement *statement, const Value *values) {
   sqlite3_stmt *handle = statement->handle;
   if (!handle &&
-      sqlite3_prepare_v2(sqlite_of(statement->database), statement->sql, -1, &handle, NULL))
+      sqlite3_prepare_v2(sqlite_of(statement->database), statement->sql, -1, &handle, nullptr))
     note_failure(statement->database);
   statement->handle = handle;
   for (int at = 1; at <= sqlite3_bind_parameter_count(handle); at++) bind(handle, at, values++);
@@ -82,16 +82,16 @@ static bool is_passing(int failure) {
 }
 
 static bool commit(Database *database, StoreRequest *requests) {
-  sql_run(database, "begin immediate", NULL);
+  sql_run(database, "begin immediate", nullptr);
   StoreRequest *request;
   DL_FOREACH (requests, request)
     if (request->kind == STORE_APPEND) request->result = sqlite_append(database, &request->append);
   database_write_rest(database, requests);
-  sql_run(database, "commit", NULL);
+  sql_run(database, "commit", nullptr);
   if (!database->failure) return true;
 
   sqlite3 *db = sqlite_of(database);
-  if (!sqlite3_get_autocommit(db)) sqlite3_exec(db, "rollback", NULL, NULL, NULL);
+  if (!sqlite3_get_autocommit(db)) sqlite3_exec(db, "rollback", nullptr, nullptr, nullptr);
   if (!is_passing(database->failure) || !sqlite3_get_autocommit(db))
     buffer_add_slice(&database->fatal, buffer_slice(&database->error));
   return false;
@@ -119,18 +119,18 @@ static void connect_to(Sqlite *sqlite, const char *path, DatabaseMode mode) {
   bool writes = mode != DATABASE_READ_ONLY;
   int flags = (writes ? SQLITE_OPEN_READWRITE : SQLITE_OPEN_READONLY) | SQLITE_OPEN_NOMUTEX;
   int code =
-      sqlite3_open_v2(mode == DATABASE_SCRATCH ? ":memory:" : path, &sqlite->db, flags, NULL);
+      sqlite3_open_v2(mode == DATABASE_SCRATCH ? ":memory:" : path, &sqlite->db, flags, nullptr);
   sqlite3 *db = sqlite->db;
   if (!code) code = sqlite3_busy_timeout(db, 5000);
   if (!code && !schema_check(db, writes && mode != DATABASE_EXISTING, &database->error))
     code = database->failure = SQLITE_NOTADB;
-  if (!code && writes) code = sqlite3_exec(db, WRITER_SETTINGS, NULL, NULL, NULL);
+  if (!code && writes) code = sqlite3_exec(db, WRITER_SETTINGS, nullptr, nullptr, nullptr);
   if (!code && writes) code = schema_migrate(db);
   if (code) sql_fail(database, code, "%s", sqlite3_errmsg(db));
 }
 
 Database *sqlite_open(const char *path, DatabaseMode mode) {
-  static const Driver DRIVER = {query,      run,    NULL,       step,   leave,      bytes_at,
+  static const Driver DRIVER = {query,      run,    nullptr,    step,   leave,      bytes_at,
                                 integer_at, forget, disconnect, commit, sqlite_load};
   Sqlite *sqlite = NEW(Sqlite);
   sqlite->database = (Database){&DRIVER, &SQLITE_DIALECT};

@@ -2,7 +2,7 @@
 // never edited: a change to the tables, or to what an event may hold, is a new entry.
 #include "store/sqlite/schema.h"
 
-#define APPLICATION_ID 0x534b4c44 // "SKLD"
+static constexpr int APPLICATION_ID = 0x534b4c44; // "SKLD"
 
 static const char *const MIGRATIONS[] = {
     // A run's journal is a chain of rows, from runs.head back through journal.previous. Every
@@ -66,7 +66,7 @@ static int read_header(sqlite3 *db, Header *header) {
   int code = sqlite3_prepare_v2(db,
                                 "select *, (select count(*) from sqlite_schema)"
                                 " from pragma_application_id, pragma_user_version",
-                                -1, &query, NULL);
+                                -1, &query, nullptr);
   if (code != SQLITE_OK) return code;
   if (sqlite3_step(query) == SQLITE_ROW)
     *header = (Header){sqlite3_column_int(query, 0), sqlite3_column_int(query, 1),
@@ -75,7 +75,7 @@ static int read_header(sqlite3 *db, Header *header) {
 }
 
 bool schema_check(sqlite3 *db, bool may_create, Buffer *error) {
-  Header header = {0};
+  Header header = {};
   int code = read_header(db, &header);
   bool blank = code == SQLITE_OK && !header.application_id && !header.version && !header.objects;
   if (blank && may_create) return true;
@@ -92,15 +92,15 @@ bool schema_check(sqlite3 *db, bool may_create, Buffer *error) {
 }
 
 int schema_migrate(sqlite3 *db) {
-  Header header = {0};
+  Header header = {};
   int code = read_header(db, &header);
   if (code != SQLITE_OK || header.version == FORMAT_VERSION) return code;
-  Buffer script = {0};
+  Buffer script = {};
   buffer_add_text(&script, "begin immediate;");
   for (int i = header.version; i < FORMAT_VERSION; i++) buffer_add_text(&script, MIGRATIONS[i]);
   buffer_printf(&script, "pragma application_id = %d; pragma user_version = %d; commit;",
                 APPLICATION_ID, FORMAT_VERSION);
-  code = sqlite3_exec(db, script.data, NULL, NULL, NULL);
+  code = sqlite3_exec(db, script.data, nullptr, nullptr, nullptr);
   buffer_free(&script);
   return code;
 }
