@@ -51,7 +51,7 @@ describe("Skald", function()
     as_user(
       home,
       [[make -sj2 -C skald install CFLAGS=-O0 POSTGRES= PREFIX="$HOME/local"; rm -rf skald]],
-      ""
+      home .. "/local"
     )
     assert_new_project_works(home, home .. "/local")
     local refused =
