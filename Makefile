@@ -102,6 +102,8 @@ test:
 	@$(SUBMAKE) programs build/promtool
 	SKALD_BUILD=$(abspath $(BUILD)) sh spec/support/run.sh $(BUILD)/skald $(SPEC)
 
+# Installing and packaging are for the plain build: a sanitizer's libraries may be in no package.
+sanitize: export UNWANTED_TAG = no_asan
 sanitize: export LSAN_OPTIONS = suppressions=$(CURDIR)/spec/support/leaks.supp:print_suppressions=0
 sanitize:
 	@$(MAKE) --no-print-directory test BUILD=$(BUILD)/sanitize ALLOCATOR= \

@@ -48,7 +48,7 @@ start_postgres() {
 # start_server FOLDER: sets $server and $url. It runs under the command in $under, if any.
 under=()
 start_server() {
-  : >"$work/log"
+  rm -f "$work/log" # an earlier server may still write to it
   "${under[@]}" "${skald:?}" serve "$1" --db "${database:-$work/skald.db}" --listen 127.0.0.1:0 \
     --service "shop=${shop_url:-http://127.0.0.1:$shop_port}" 2>"$work/log" &
   server=$!

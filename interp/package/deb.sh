@@ -19,7 +19,7 @@ gzip -9n "$root/usr/share/man/man1/skald.1"
 # dpkg-shlibdeps wants to be in a source package.
 mkdir "$work/debian" "$root/DEBIAN"
 touch "$work/debian/control"
-libraries=$(cd "$work" && dpkg-shlibdeps -O root/usr/bin/skald 2>/dev/null)
+libraries=$(cd "$work" && dpkg-shlibdeps --warnings=0 -O root/usr/bin/skald)
 
 cat >"$root/DEBIAN/control" <<END
 Package: skald

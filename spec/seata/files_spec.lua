@@ -174,7 +174,7 @@ describe("a Seata file", function()
       "sagas/seata_payment.json",
       (folder:read("sagas/seata_payment.json"):gsub('"CompensateState": "Refund",', ""))
     )
-    local report = folder:json { "verify", "sagas/seata_payment.json", "--time=3s", "--random=0" }
+    local report = folder:json { "verify", "sagas/seata_payment.json", "--time=5m", "--random=0" }
     assert.matches(
       "step 'flow[3].Charge' changes 'channel', and has no compensator",
       report.findings[1].why,

@@ -8,17 +8,20 @@ local project = require "spec.support.project"
 local CAPPED = process.IS_SANITIZED and { "prlimit", "--cpu=80" }
   or { "prlimit", "--cpu=20", "--data=" .. (1 << 30) }
 
+-- 64 MiB. A byte at a time, making it could meet the CPU limit first.
+local HUGE = '("x"):rep(1 << 13):rep(1 << 13)'
+
 local function action(code) return ('step "s" { action = function(ctx) %s end }'):format(code) end
 
 describe("past the limit on", function()
   after_each(process.clean_up)
 
   for _, row in ipairs {
-    { "a result's size", action 'return ("x"):rep(1 << 26)', "size limit" },
-    { "a request's size", action 'api:post("/a", { ("x"):rep(1 << 26) })', "size limit" },
+    { "a result's size", action("return " .. HUGE), "size limit" },
+    { "a request's size", action(('api:post("/a", { %s })'):format(HUGE)), "size limit" },
     {
       "a raw request's size",
-      action 'api:post("/a", ("x"):rep(1 << 26), { raw = true })',
+      action(('api:post("/a", %s, { raw = true })'):format(HUGE)),
       "size limit",
     },
     {

@@ -45,7 +45,7 @@ end
 describe("Skald", function()
   after_each(process.clean_up)
 
-  it("installs from a clone, as an ordinary user, and without libpq", function()
+  it("installs from a clone, as an ordinary user, and without libpq #no_asan", function()
     local home = process.folder().path
     must("git", { "clone", "--quiet", "file://" .. process.ROOT, home .. "/skald" })
     as_user(
@@ -59,7 +59,7 @@ describe("Skald", function()
     assert.matches("built without libpq", refused.err)
   end)
 
-  it("makes a package, with a manual, completions and a unit", function()
+  it("makes a package, with a manual, completions and a unit #no_asan", function()
     local home = process.folder().path
     must("sh", { "interp/package/deb.sh", process.SKALD, home })
     local depends = as_user(home, "dpkg-deb -x *.deb root; dpkg-deb -f *.deb Depends", "")
