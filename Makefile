@@ -48,7 +48,7 @@ SUBMAKE := $(MAKE) --no-print-directory -j$(shell nproc)
 
 all: $(BUILD)/skald
 
-programs: $(BUILD)/skald $(BUILD)/system_faults.so $(BUILD)/fragile_vfs.so $(BUILD)/failing_malloc.so
+programs: $(BUILD)/skald $(patsubst spec/support/%.c,$(BUILD)/%.so,$(wildcard spec/support/*.c))
 
 check-packages:
 	@$(call require,GCC,16,$(CC) -dumpversion)
@@ -136,7 +136,7 @@ soak:
 
 bench:
 	@$(PACKAGES) install build libpq postgres demo bench
-	@$(SUBMAKE) -s all
+	@$(SUBMAKE) -s programs
 	@bash bench/run.sh $(BUILD)/skald
 	@bash bench/wide.sh $(BUILD)/skald
 	@bash bench/dead_letters.sh $(BUILD)/skald

@@ -128,7 +128,9 @@ SQL
 
 case_slow_disk() {
   begin
-  under=(strace -D -fqq -o /dev/null --seccomp-bpf -e trace=fdatasync -e inject=fdatasync:delay_exit=5000)
+  local library=${skald%/*}/slow_sync.so
+  [[ -f $library ]] || die "there is no $library, which 'make programs' builds"
+  under=(env LD_PRELOAD="$library")
   start_server "$work/sagas"
   under=()
   for connections in 1 64 1024; do report "a sync of 5 ms, $connections connections" "$connections"; done

@@ -17,7 +17,7 @@ packages_of() {
     fonts-dejavu-core groff-base ;;
   fuzz) echo clang-22 libclang-rt-22-dev ;;
   deb) echo dpkg-dev ;;
-  bench) echo wrk nginx libnginx-mod-http-echo strace openssl sqlite3 ;;
+  bench) echo wrk nginx libnginx-mod-http-echo openssl sqlite3 ;;
   lint) echo clang-format-22 clang-tidy-22 lua5.1 lua-check shellcheck ;;
   esac
 }
