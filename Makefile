@@ -38,9 +38,9 @@ objects = $(patsubst %.c,$(BUILD)/objects/%.o,$(1))
 # Of the linters and the fuzzer. interp/packages.sh installs the same.
 LLVM := 22
 PACKAGES := sh interp/packages.sh
-# $(call require,NAME,MAJOR VERSION,COMMAND THAT PRINTS THE VERSION)
-require = [ "0$$($(3) | grep -oE '[0-9]+' | head -n 1)" -ge $(2) ] || \
-  { echo "This needs $(1) $(2) or later, which '$(3)' does not report." >&2; exit 1; }
+# $(call require,NAME,MAJOR VERSION,COMMAND THAT PRINTS THE VERSION,ADVICE)
+require = found=$$($(3) | grep -oE '[0-9]+' | head -n 1); [ "0$$found" -ge $(2) ] || \
+  { echo "This needs $(1) $(2) or later, but '$(3)' gives $${found:-nothing}. $(4)" >&2; exit 1; }
 SUBMAKE := $(MAKE) --no-print-directory -j$(shell nproc)
 
 .PHONY: all programs install deb demo test sanitize tsan fuzz soak bench lint format clean check-packages
@@ -50,8 +50,9 @@ all: $(BUILD)/skald
 
 programs: $(BUILD)/skald $(patsubst spec/support/%.c,$(BUILD)/%.so,$(wildcard spec/support/*.c))
 
+# Only the number is checked, so that the fuzzer's clang passes too.
 check-packages:
-	@$(call require,GCC,16,$(CC) -dumpversion)
+	@$(call require,GCC,16,$(CC) -dumpversion,See docs/keeping.md.)
 	@$(PACKAGES) check build
 
 $(BUILD)/skald: $(call objects,$(SOURCES)) $(BUILD)/objects/embedded-files.o
@@ -73,7 +74,8 @@ $(BUILD)/with-%:
 	@mkdir -p $(@D) && rm -f $(BUILD)/with-* && touch $@
 
 # The folders too, so that removing a module rebuilds it.
-$(BUILD)/objects/embedded-files.o: interp/base/embed.lua $(EMBEDDED) $(sort $(dir $(EMBEDDED))) | check-packages
+$(BUILD)/objects/embedded-files.o: interp/base/embed.lua $(EMBEDDED) $(sort $(dir $(EMBEDDED))) \
+  interp/base/embedded.h interp/base/bytes.h Makefile | check-packages
 	@echo embed
 	@mkdir -p $(@D)/bytecode
 	@lua5.4 interp/base/embed.lua $(@D)/bytecode $(EMBEDDED) >$(@:.o=.c)

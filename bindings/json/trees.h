@@ -13,7 +13,7 @@ typedef struct {
   size_t weight;
 } Trees;
 
-// False if it has none. The tree of "null" is null.
+// False if it has none. The tree of "null" is a null pointer.
 bool trees_find(Trees *trees, Slice text, json_object **tree);
 
 // Takes over the tree, which lasts at least until the next call.
