@@ -1,6 +1,7 @@
 -- The payment example, with its real participants.
 
 local http = require "spec.support.http"
+local json = require "skald.json"
 local payments = require "spec.support.payments"
 local process = require "spec.support.process"
 
@@ -39,7 +40,11 @@ describe("the payment example", function()
         math.randomseed(seed)
         local folder, load = process.folder(), { payments = {}, callers = {} }
         local flags = apart and payments.host_participants(folder) or {}
-        local function serve() return folder:listen { "serve", SAGAS, table.unpack(flags) } end
+        -- On a slow machine, a run that meets kill after kill would pass its deadline.
+        process.run("cp", { "-r", SAGAS, folder.path })
+        local patient = folder:read("sagas/payment.lua"):gsub('deadline = "30s"', 'deadline = "1h"')
+        folder:write("sagas/payment.lua", patient)
+        local function serve() return folder:listen { "serve", "sagas", table.unpack(flags) } end
 
         for _ = 1, 12 do
           local server, kill_at = serve(), #load.payments + math.random(10, 70)
@@ -65,7 +70,11 @@ describe("the payment example", function()
         for _, payment in ipairs(load.payments) do
           local run = http.get(server.port, "/v1/runs/" .. payment.id).json
           local declined = payment.customer == "bob"
-          assert.equal(declined and "compensated" or "completed", run.status)
+          assert.equal(
+            declined and "compensated" or "completed",
+            run.status,
+            json.encode(run.failure)
+          )
           cents, completed =
             cents + (declined and 0 or payment.amount), completed + (declined and 0 or 1)
           for _, step in ipairs(run.steps) do

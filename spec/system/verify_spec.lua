@@ -475,7 +475,7 @@ describe("verify", function()
     if file:find "%.lua$" or file:find "%.json$" then
       it("passes the example " .. file .. ", and reaches all of it", function()
         -- Under the sanitizers, all pairs would take minutes.
-        local limit = os.getenv "LSAN_OPTIONS" and "--time=3s" or "--time=5m"
+        local limit = process.IS_SANITIZED and "--time=3s" or "--time=5m"
         local report =
           process.folder():json { "verify", SAGAS .. "/" .. file, limit, "--random=100" }
         assert.same({}, report.findings)

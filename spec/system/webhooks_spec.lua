@@ -275,7 +275,7 @@ describe("the deposit example", function()
         local report, status = folder:json {
           "verify",
           "sagas/deposit.lua",
-          os.getenv "LSAN_OPTIONS" and "--time=8s" or "--time=5m",
+          process.IS_SANITIZED and "--time=30s" or "--time=8s", -- single faults are enough
           "--random=0",
         }
         assert.same({ 1, case[4] }, { status, report.findings[1].check })
