@@ -145,8 +145,9 @@ describe("a flow", function()
     p.mock:on("/b", 400)
     p.mock:on("/undo-a", 400)
     local ran = p.folder:skald { "run", "sagas/test.lua", "--key", "K" }
-    local child = p.folder:json({ "show", "K" }).steps[2].child
-    assert.equal(3, ran.status)
+    local step = p.folder:json({ "show", "K" }).steps[2]
+    local child = step.child
+    assert.same({ 3, "stuck" }, { ran.status, step.status })
     assert.matches("skald skip " .. child, ran.out, 1, true)
     assert.matches(
       "its parent.*undone +first",

@@ -63,6 +63,7 @@ local function act_and_follow(client, what, deed)
     if not client.flags.json then
       print("\n" .. style.paint("bold", "its parent") .. " " .. style.paint("dim", parent.id))
     end
+    parent.ended_child = below.id
     below = follow(client, parent)
   end
   return conclude(run)

@@ -20,6 +20,7 @@ local FRAME_MS = 100
 ---@field thorough boolean? it also waits for detached steps
 ---@field brief boolean? it leaves a run that waits for anything to its server
 ---@field aside boolean? it is not the run that --json prints
+---@field ended_child string? a run below it, whose end it may not have heard of yet; needs `patience`
 ---@field stepping boolean?
 ---@field folder string? of skald.conf
 
@@ -79,6 +80,17 @@ local function can_leave(client, journal, what)
   return is_idle(client, what.id, not is_brief)
 end
 
+---A parent looks settled until it hears that its stuck child has gone on.
+---@param client Session
+---@param what Following
+---@return boolean
+local function awaits_child(client, what)
+  for _, step in ipairs(what.ended_child and client:get("/v1/runs/" .. what.id).steps or {}) do
+    if step.child == what.ended_child and step.status == "stuck" then return true end
+  end
+  return false
+end
+
 ---@param client Session
 ---@param id string
 local function tell_of_holder(client, id)
@@ -97,6 +109,7 @@ local function watch(client, what)
   local told, seen, quiet = story.new(), what.seen or 0, client.flags.json
   local leaves_at = what.patience and text.now() + what.patience
   while true do
+    local is_behind = awaits_child(client, what) and text.now() < leaves_at -- before the journal
     local journal = client:get(
       "/v1/runs/" .. what.id .. "/journal",
       { after = tostring(seen), wait = FRAME_MS .. "ms" }
@@ -110,7 +123,9 @@ local function watch(client, what)
     end
     local alone = not client:has_server()
     -- This process would have to see a detached step's open attempt out anyway.
-    local lingers = what.thorough and not journal.quiet or alone and told:has_open_attempt()
+    local lingers = is_behind
+      or what.thorough and not journal.quiet
+      or alone and told:has_open_attempt()
     if journal.halted or can_leave(client, journal, what) and not lingers then
       return journal.halted
     end
