@@ -109,7 +109,8 @@ local function watch(client, what)
   local told, seen, quiet = story.new(), what.seen or 0, client.flags.json
   local leaves_at = what.patience and text.now() + what.patience
   while true do
-    local is_behind = awaits_child(client, what) and text.now() < leaves_at -- before the journal
+    -- Asked before the journal, which is then at least as new.
+    local is_behind = seen == what.seen and awaits_child(client, what) and text.now() < leaves_at
     local journal = client:get(
       "/v1/runs/" .. what.id .. "/journal",
       { after = tostring(seen), wait = FRAME_MS .. "ms" }
